@@ -15,7 +15,7 @@ from benchmarks.papers.records import kept
 from fedworth import InputError
 from fedworth.engine import Settings
 from fedworth.engine.sources import gather
-from fedworth.learning.backbone import Backbone
+from fedworth.learning.networks.backbone import Backbone
 from fedworth.reports.trial import Material, Trial
 from fedworth.tables import conform, table_from
 

@@ -9,9 +9,9 @@ from benchmarks.papers.datasets import Columns
 from benchmarks.papers.one_vs_rest import OneVsRest
 from fedworth import HistoryDeviation
 from fedworth.learning import METRICS, Data
-from fedworth.valuation.method import Method
+from fedworth.valuation.methods.method import Method
+from fedworth.valuation.methods.weights import layer_weights
 from fedworth.valuation.stopping import Check
-from fedworth.valuation.weights import layer_weights
 
 UPDATES_AT_ONCE = 10
 MOST_REDRAWS = 1000

@@ -12,7 +12,7 @@ from torch.linalg import solve_triangular
 from torch.nn.functional import logsigmoid, one_hot, softplus
 
 from fedworth.learning import Data, chunks
-from fedworth.learning.linear import with_intercept
+from fedworth.learning.linear.model import with_intercept
 
 C = 10
 STEPS = torch.tensor([4, 2, 1, 1 / 2, 2**-2, 2**-4, 2**-7, 2**-11, 2**-16, 2**-22]).double()

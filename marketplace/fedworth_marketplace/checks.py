@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from fedworth import proofs
 from fedworth.errors import InputError, VerificationError
 from fedworth.valuation import LARGEST_AMOUNT, Evidence, Method, Split, recompute, split_budget
-from fedworth.valuation.payout import UNITS_PER_VALUE
+from fedworth.valuation.payouts.split import UNITS_PER_VALUE
 from fedworth.valuation.sharing import Groups, player_numbers, shared
 from fedworth_marketplace.entries import Agreed, Copies, Payout, Terms
 

@@ -15,7 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from fedworth.errors import VerificationError
 from fedworth.proofs import decode_entry, encode_entry
 from fedworth.valuation import LARGEST_AMOUNT
-from fedworth.valuation.payout import BASIS_POINTS
+from fedworth.valuation.payouts.split import BASIS_POINTS
 
 OUTSIDE = "outside"
 """Where deposits come from and withdrawals go. The only account that goes below zero."""

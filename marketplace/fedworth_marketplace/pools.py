@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from fedworth.errors import InputError
 from fedworth.proofs import canonical_json
 from fedworth.valuation import LARGEST_AMOUNT, METHODS
-from fedworth.valuation.payout import BASIS_POINTS
+from fedworth.valuation.payouts.split import BASIS_POINTS
 from fedworth_marketplace import accounts
 from fedworth_marketplace.currency import Currency
 from fedworth_marketplace.errors import ConflictError, NotFoundError

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedworth.errors import InputError
-from fedworth.learning.catalogue import MODELS as CATALOGUE
+from fedworth.learning.registry import MODELS as CATALOGUE
 from fedworth.tables import Column, Rows, Schema
 from fedworth_client.node.disclosure import hide_rare_levels
 from fedworth_client.node.policy import MODELS, POLICY, Policy, read_policy, write_policy

@@ -7,8 +7,8 @@ import pytest
 from sklearn.datasets import load_diabetes
 
 import fedworth
-from fedworth.learning import pinned
-from fedworth.learning.backbone import Backbone
+from fedworth.learning.networks import pinned
+from fedworth.learning.networks.backbone import Backbone
 from fedworth_cli.main import main
 from fedworth_client import ApiError
 from tests.support.images import digits, untrained_backbone, write_folder

@@ -10,8 +10,8 @@ from sklearn.decomposition import PCA
 
 import fedworth
 from fedworth import InputError
-from fedworth.learning import pinned
-from fedworth.learning.backbone import Backbone
+from fedworth.learning.networks import pinned
+from fedworth.learning.networks.backbone import Backbone
 from tests.support.images import digits, untrained_backbone
 
 CPU = torch.device("cpu")

@@ -8,7 +8,7 @@ from PIL import Image
 from safetensors.torch import save
 from sklearn.datasets import load_digits
 
-from fedworth.learning.resnet import ResNet18
+from fedworth.learning.networks.resnet import ResNet18
 
 
 def digits(rows, classes=3):

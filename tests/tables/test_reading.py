@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from fedworth.errors import InputError
-from fedworth.tables import conform, delimited, infer_schema, read_table, reading
+from fedworth.tables import conform, infer_schema, read_table, reading
+from fedworth.tables.formats import delimited
 
 CLEAN = (
     "age,blood pressure,pain,ill\n"

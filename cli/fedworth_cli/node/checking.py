@@ -108,7 +108,7 @@ def describe(rows: "Rows", rules: "Policy") -> dict[str, Any]:
 
 
 def say_rows(report: Mapping[str, Any]) -> None:
-    from fedworth.tables.spelling import counted, listed
+    from fedworth.tables.cells.spelling import counted, listed
 
     schema = report["schema"]
     output.say(f"The schema fits: {counted(report['rows'], 'row')}. Only this is used of them:")

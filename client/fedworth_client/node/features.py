@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     # Joining a pool opens a node's folder too, and needs no PyTorch.
     import torch
 
-    from fedworth.learning.backbone import Backbone
+    from fedworth.learning.networks.backbone import Backbone
 
 log = logging.getLogger(__name__)
 

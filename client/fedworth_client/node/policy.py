@@ -11,7 +11,7 @@ from pathlib import Path
 
 from fedworth.errors import InputError
 from fedworth.parameters import choice, flag, number, whole
-from fedworth.tables.charsets import decode
+from fedworth.tables.formats.charsets import decode
 from fedworth_client._files import write_file
 
 POLICY = "policy.toml"

@@ -15,7 +15,7 @@ from fedworth.errors import FedworthError, InputError, NodeError
 from fedworth.federation.link import serve_fleet
 from fedworth.federation.participant import site_app
 from fedworth.learning import pick_device
-from fedworth.learning.backbone import Backbone
+from fedworth.learning.networks.backbone import Backbone
 from fedworth_client._memory import ForkError
 from fedworth_client.node.consent import accept
 from fedworth_client.node.folder import NodeFolder

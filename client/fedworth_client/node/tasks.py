@@ -7,9 +7,9 @@ import torch
 
 from fedworth.errors import InputError
 from fedworth.learning import Arrays, Model, PrivateRidge
-from fedworth.learning.logistic import Logistic
+from fedworth.learning.linear.logistic import Logistic
+from fedworth.learning.linear.ridge import Ridge
 from fedworth.learning.networks.models import Cnn, Mlp
-from fedworth.learning.ridge import Ridge
 from fedworth.tables import Schema
 
 COALITIONS, STOPS = "coalitions", "stops"

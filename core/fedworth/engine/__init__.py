@@ -1,8 +1,8 @@
 """Turns sites and a model into a game, and runs one valuation."""
 
 from fedworth.engine.delivery import TrainedModel, load_model
-from fedworth.engine.lineup import WHOLE, Lineup, encode, split_into_players
 from fedworth.engine.local import Valuation, value
+from fedworth.engine.players import WHOLE, Lineup, encode, split_into_players
 from fedworth.engine.preparation import Preparation, check_order
 from fedworth.engine.projection import Projection
 from fedworth.engine.run import Forecast, Progress, Run, payout_intervals

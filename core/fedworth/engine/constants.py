@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from fedworth.errors import InputError
 from fedworth.learning import Model
-from fedworth.learning.logistic import Logistic
+from fedworth.learning.linear.logistic import Logistic
 from fedworth.learning.networks.models import NetworkModel
 from fedworth.tables import Schema
 from fedworth.tables.encoding import CLIP

@@ -12,8 +12,8 @@ import torch
 from numpy.typing import NDArray
 
 from fedworth.engine.delivery import TrainedModel
-from fedworth.engine.lineup import Lineup, split_into_players
 from fedworth.engine.merging import Merged, merge
+from fedworth.engine.players import Lineup, split_into_players
 from fedworth.engine.preparation import Preparation
 from fedworth.engine.run import Forecast, Progress, Run, payout_intervals
 from fedworth.engine.settings import Settings

@@ -6,7 +6,7 @@ from typing import Self
 import torch
 
 from fedworth.engine.delivery import TrainedModel
-from fedworth.engine.lineup import encode
+from fedworth.engine.players import encode
 from fedworth.engine.projection import Projection, check_fittable
 from fedworth.engine.settings import Settings
 from fedworth.engine.start import Start

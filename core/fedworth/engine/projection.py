@@ -8,8 +8,8 @@ import torch
 from numpy.typing import NDArray
 
 from fedworth.errors import InputError
-from fedworth.learning.backbone import Backbone
-from fedworth.learning.resnet import FEATURES
+from fedworth.learning.networks.backbone import Backbone
+from fedworth.learning.networks.resnet import FEATURES
 from fedworth.tables import Column, Rows, Schema
 from fedworth.tables.documents import as_list, as_numbers, as_object
 

@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 from fedworth.engine.constants import with_constants
 from fedworth.engine.delivery import TrainedModel
 from fedworth.engine.game import TrainingGame
-from fedworth.engine.lineup import Lineup
+from fedworth.engine.players import Lineup
 from fedworth.engine.scores import Scores
 from fedworth.engine.settings import Settings
 from fedworth.learning import Cohort, Data
-from fedworth.learning.logistic import Logistic
+from fedworth.learning.linear.logistic import Logistic
 from fedworth.tables import Encoding
 from fedworth.valuation import Estimate, Evidence, Plan, estimate, plan, to_units
-from fedworth.valuation.caution import split_warnings
+from fedworth.valuation.payouts.caution import split_warnings
 from fedworth.valuation.players import Players
 from fedworth.valuation.recompute import UNFINISHED
 

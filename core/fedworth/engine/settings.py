@@ -8,7 +8,7 @@ from fedworth.engine.constants import with_constants, with_orders
 from fedworth.engine.projection import projected
 from fedworth.errors import InputError
 from fedworth.learning import METRICS_BY_CLASS, Model, PrivateRidge, model_from_json
-from fedworth.learning.backbone import Backbone
+from fedworth.learning.networks.backbone import Backbone
 from fedworth.parameters import choice, number, only, whole
 from fedworth.tables import Encoding, Schema
 from fedworth.tables.limits import MAX_WIDTH

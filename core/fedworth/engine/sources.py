@@ -21,9 +21,9 @@ from fedworth.tables import (
     read_table,
     table_from,
 )
+from fedworth.tables.cells.spelling import fold, listed
 from fedworth.tables.images import Size, check_scaled, label_of
 from fedworth.tables.rows import check_kind
-from fedworth.tables.spelling import fold, listed
 
 Source: TypeAlias = Any
 """A file's or a folder's path, a pandas DataFrame, or a mapping of columns or of arrays."""

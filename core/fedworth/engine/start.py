@@ -10,7 +10,7 @@ from fedworth.engine.projection import Projection
 from fedworth.engine.settings import Settings
 from fedworth.errors import InputError
 from fedworth.learning import Arrays, Model, start_from
-from fedworth.learning.backbone import Backbone
+from fedworth.learning.networks.backbone import Backbone
 from fedworth.tables import MAX_BYTES, Encoding, Schema
 
 

@@ -22,7 +22,7 @@ from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
 from fedworth.errors import NodeError
-from fedworth.federation.crew import Crew
+from fedworth.federation.workers import Crew
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fedworth.valuation import Estimate, Evidence, Method, recompute
+from fedworth.valuation.estimators.stratified import (
+    LEAST_PER_STRATUM,
+    StratifiedSampler,
+    deal_folds,
+)
+from fedworth.valuation.methods.weights import Semivalue
 from fedworth.valuation.recompute import EXACT
-from fedworth.valuation.stratified import LEAST_PER_STRATUM, StratifiedSampler, deal_folds
-from fedworth.valuation.weights import Semivalue
 
 SEMIVALUES = ("delta", "shapley", "banzhaf", "beta", "loo")
 ROUGHEST = 0.1

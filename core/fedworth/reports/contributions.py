@@ -10,8 +10,8 @@ import numpy as np
 
 from fedworth.valuation import Evidence, recompute
 from fedworth.valuation.arrays import Bools, Floats, Ints
-from fedworth.valuation.marginals import marginals_of
-from fedworth.valuation.weights import choose
+from fedworth.valuation.estimators.marginals import marginals_of
+from fedworth.valuation.methods.weights import choose
 
 _OF_MARGINALS = ("pairs/1", "permutations/1", "layers/1")
 

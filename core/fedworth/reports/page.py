@@ -18,8 +18,8 @@ from fedworth.reports.findings import Money, Report
 from fedworth.reports.plots import COLOURS, GREY
 from fedworth.valuation import Estimate, Method
 from fedworth.valuation.arrays import Floats, Ints
+from fedworth.valuation.methods.weights import band
 from fedworth.valuation.sharing import shared
-from fedworth.valuation.weights import band
 
 LINES = (*COLOURS, GREY)
 """With more players than colours, lines are of groups."""

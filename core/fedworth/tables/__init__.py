@@ -8,7 +8,7 @@ width]. Errors and notes quote cells, so they are for the file's owner only.
 
 from fedworth.tables.editing import format_schema, read_schema
 from fedworth.tables.encoding import Encoding
-from fedworth.tables.folders import zip_folder
+from fedworth.tables.formats.folders import zip_folder
 from fedworth.tables.images import Images
 from fedworth.tables.inference import infer_schema
 from fedworth.tables.limits import MAX_BYTES

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 
 from fedworth.errors import InputError
-from fedworth.tables.spelling import listed
+from fedworth.tables.cells.spelling import listed
 
 
 def as_object(

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from fedworth.errors import InputError
-from fedworth.tables.charsets import decode
+from fedworth.tables.cells.spelling import listed, quoted
+from fedworth.tables.formats.charsets import decode
 from fedworth.tables.reading import fetch
 from fedworth.tables.schema import Schema
-from fedworth.tables.spelling import listed, quoted
 
 
 def format_schema(schema: Schema) -> str:

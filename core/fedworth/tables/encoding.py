@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedworth.errors import InputError
+from fedworth.tables.cells.spelling import listed
 from fedworth.tables.documents import as_number, as_numbers, as_object
 from fedworth.tables.images import Pixels, brightness
 from fedworth.tables.limits import MAX_COLUMNS, MAX_ENCODED
 from fedworth.tables.rows import Rows
 from fedworth.tables.schema import Schema
-from fedworth.tables.spelling import listed
 
 CLIP = 5.0
 

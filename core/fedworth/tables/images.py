@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from fedworth.errors import InputError
 from fedworth.parameters import whole
+from fedworth.tables.cells.spelling import fold, listed, quoted
 from fedworth.tables.limits import MAX_ENCODED, MAX_IMAGES, MAX_SIDE
 from fedworth.tables.schema import ImageFormat
-from fedworth.tables.spelling import fold, listed, quoted
 from fedworth.tables.table import Table
 
 Pixels: TypeAlias = NDArray[Any]

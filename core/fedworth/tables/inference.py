@@ -8,14 +8,20 @@ import numpy as np
 
 from fedworth.errors import InputError
 from fedworth.tables.bounds import suggest_bounds
-from fedworth.tables.dates import looks_like_date
-from fedworth.tables.identifiers import FEW, counts_rows, is_id, named_like_id, nearly_all_differ
+from fedworth.tables.cells.dates import looks_like_date
+from fedworth.tables.cells.identifiers import (
+    FEW,
+    counts_rows,
+    is_id,
+    named_like_id,
+    nearly_all_differ,
+)
+from fedworth.tables.cells.numerals import read_number, readings
+from fedworth.tables.cells.spelling import fold, in_order, is_missing_number, listed, quoted
 from fedworth.tables.images import Images, format_of
 from fedworth.tables.limits import MAX_CLASSES, MAX_LEVELS, MAX_NAME_LENGTH
-from fedworth.tables.numerals import read_number, readings
 from fedworth.tables.rows import check_kind
 from fedworth.tables.schema import Column, Kind, Schema
-from fedworth.tables.spelling import fold, in_order, is_missing_number, listed, quoted
 from fedworth.tables.table import Table, Written
 
 # Measurements that are not plain numbers: $1,200, 71.5 kg, 120/80.

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from fedworth.errors import InputError
-from fedworth.tables.arrays import images_from
+from fedworth.tables.cells.spelling import clean, quoted
+from fedworth.tables.formats.npz import images_from
 from fedworth.tables.limits import MAX_COLUMNS
-from fedworth.tables.spelling import clean, quoted
 from fedworth.tables.table import Table, cells_from
 
 

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fedworth.errors import InputError
-from fedworth.tables import archives
-from fedworth.tables.arrays import load_npz
-from fedworth.tables.charsets import decode
-from fedworth.tables.delimited import load_delimited, split_lines
-from fedworth.tables.folders import load_folder, load_picture, load_zipped_folder
+from fedworth.tables.formats import archives
+from fedworth.tables.formats.charsets import decode
+from fedworth.tables.formats.delimited import load_delimited, split_lines
+from fedworth.tables.formats.folders import load_folder, load_picture, load_zipped_folder
+from fedworth.tables.formats.npz import load_npz
+from fedworth.tables.formats.records import load_json, looks_like_json
 from fedworth.tables.images import Size
 from fedworth.tables.limits import MAX_BYTES
-from fedworth.tables.records import load_json, looks_like_json
 from fedworth.tables.table import Table
 
 _ZIP = b"PK\x03\x04"
@@ -91,7 +91,7 @@ def read_table(
     if content.startswith(_ZIP):
         return _load_zip(content, name, header, image_size)
     if re.match(_PARQUET, content):
-        from fedworth.tables.parquet import load_parquet
+        from fedworth.tables.formats.parquet import load_parquet
 
         return load_parquet(content, name)
     if re.match(_PICTURE, content, re.DOTALL):
@@ -109,7 +109,7 @@ def _load_zip(content: bytes, name: str, header: bool, image_size: Size | None) 
     with archives.opened(content, name) as archive:
         members = archive.namelist()
         if "xl/workbook.xml" in members:
-            from fedworth.tables.workbook import load_workbook
+            from fedworth.tables.formats.workbook import load_workbook
 
             return load_workbook(archive, content, name, header)
         if "[Content_Types].xml" in members or "Index/Document.iwa" in members:

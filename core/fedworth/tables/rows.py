@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedworth.errors import InputError
+from fedworth.tables.cells.spelling import counted, fold, listed, quoted
 from fedworth.tables.images import Images, brightness, pixels_in
 from fedworth.tables.schema import Column, Schema
-from fedworth.tables.spelling import counted, fold, listed, quoted
 from fedworth.tables.table import Table
 
 

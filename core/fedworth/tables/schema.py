@@ -7,6 +7,7 @@ from typing import Any, Literal, Self, cast, get_args
 
 from fedworth.errors import InputError
 from fedworth.tables.bounds import Bounds, bounds_from_json, bounds_to_json, check_bounds
+from fedworth.tables.cells.spelling import clean, fold, is_missing, listed, quoted
 from fedworth.tables.documents import as_list, as_object, as_text, as_texts
 from fedworth.tables.limits import (
     MAX_CLASSES,
@@ -16,7 +17,6 @@ from fedworth.tables.limits import (
     MAX_SIDE,
     MAX_WIDTH,
 )
-from fedworth.tables.spelling import clean, fold, is_missing, listed, quoted
 
 Kind = Literal["number", "date", "text"]
 

@@ -10,10 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fedworth.errors import InputError
-from fedworth.tables.dates import day_comes_first, read_date
-from fedworth.tables.limits import MAX_MAGNITUDE
-from fedworth.tables.numerals import decimal_marks, plain_numeral, read_plain, readings, written
-from fedworth.tables.spelling import (
+from fedworth.tables.cells.dates import day_comes_first, read_date
+from fedworth.tables.cells.numerals import (
+    decimal_marks,
+    plain_numeral,
+    read_plain,
+    readings,
+    written,
+)
+from fedworth.tables.cells.spelling import (
     clean,
     fold,
     is_missing,
@@ -22,6 +27,7 @@ from fedworth.tables.spelling import (
     quoted,
     usual_spellings,
 )
+from fedworth.tables.limits import MAX_MAGNITUDE
 
 
 @dataclass(frozen=True, eq=False)

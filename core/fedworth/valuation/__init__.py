@@ -1,8 +1,8 @@
 """Values of players in a game. This package knows games, not models."""
 
 from fedworth.valuation.evidence import Evidence
-from fedworth.valuation.method import METHODS, Method
-from fedworth.valuation.payout import LARGEST_AMOUNT, Split, split_budget, to_units
+from fedworth.valuation.methods.method import METHODS, Method
+from fedworth.valuation.payouts.split import LARGEST_AMOUNT, Split, split_budget, to_units
 from fedworth.valuation.planning import DEFAULT_PRECISION, Plan
 from fedworth.valuation.recompute import recompute
 from fedworth.valuation.result import Estimate

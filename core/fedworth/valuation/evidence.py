@@ -11,9 +11,9 @@ import numpy as np
 from fedworth.errors import VerificationError
 from fedworth.parameters import whole
 from fedworth.valuation.arrays import Bools, Floats, Ints
-from fedworth.valuation.method import Method
+from fedworth.valuation.estimators.subsets import keys
+from fedworth.valuation.methods.method import Method
 from fedworth.valuation.players import Players
-from fedworth.valuation.subsets import keys
 
 FORMAT = "fedworth-evidence/1"
 LARGEST_UTILITY = 1e200

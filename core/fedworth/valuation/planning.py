@@ -7,21 +7,21 @@ from typing import Protocol
 from fedworth.errors import InputError
 from fedworth.parameters import number, whole
 from fedworth.valuation.arrays import Ints
-from fedworth.valuation.marginals import (
+from fedworth.valuation.estimators.marginals import (
     LayerSampler,
     PairSampler,
     PermutationSampler,
     required_orders,
     required_samples,
 )
-from fedworth.valuation.method import Method
-from fedworth.valuation.mixture import MixtureSampler
+from fedworth.valuation.estimators.mixture import MixtureSampler
+from fedworth.valuation.estimators.stratified import StratifiedSampler
+from fedworth.valuation.estimators.trainings import Trainings
+from fedworth.valuation.methods.method import Method
+from fedworth.valuation.methods.weights import Semivalue
 from fedworth.valuation.players import Players
 from fedworth.valuation.recompute import exact_trainings, method_warnings
 from fedworth.valuation.stopping import MaxTrainings, Precision, Rule, parse_rule
-from fedworth.valuation.stratified import StratifiedSampler
-from fedworth.valuation.trainings import Trainings
-from fedworth.valuation.weights import Semivalue
 
 DEFAULT_PRECISION = 0.01
 MOST_MEMBERSHIPS = 2**29

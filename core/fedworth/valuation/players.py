@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from fedworth.errors import InputError
 from fedworth.parameters import whole
 from fedworth.valuation.arrays import Ints
-from fedworth.valuation.method import Method
+from fedworth.valuation.methods.method import Method
 
 MOST_PLAYERS = 5000
 

@@ -5,9 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fedworth.valuation.arrays import Floats
-from fedworth.valuation.classwise import exact_classwise_values, normalised
-from fedworth.valuation.evidence import Evidence, require
-from fedworth.valuation.marginals import (
+from fedworth.valuation.estimators.marginals import (
     layer_moments,
     layers_of,
     marginal_moments,
@@ -15,12 +13,14 @@ from fedworth.valuation.marginals import (
     required_orders,
     required_samples,
 )
-from fedworth.valuation.method import Method
-from fedworth.valuation.mixture import mixture_moments
-from fedworth.valuation.moments import Errors, Moments
+from fedworth.valuation.estimators.mixture import mixture_moments
+from fedworth.valuation.estimators.moments import Errors, Moments
+from fedworth.valuation.estimators.stratified import exact_values, stratified_moments
+from fedworth.valuation.evidence import Evidence, require
+from fedworth.valuation.methods.classwise import exact_classwise_values, normalised
+from fedworth.valuation.methods.method import Method
+from fedworth.valuation.methods.weights import COUNTLESS, Semivalue, band, choose
 from fedworth.valuation.result import Estimate
-from fedworth.valuation.stratified import exact_values, stratified_moments
-from fedworth.valuation.weights import COUNTLESS, Semivalue, band, choose
 
 EXACT = "exact/1"
 RANDOM = "random/1"

@@ -8,8 +8,8 @@ from scipy.special import stdtrit
 
 from fedworth.parameters import number
 from fedworth.valuation.arrays import Floats
+from fedworth.valuation.estimators.moments import Errors
 from fedworth.valuation.evidence import Evidence
-from fedworth.valuation.moments import Errors
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,17 +12,17 @@ from numpy.typing import ArrayLike
 from fedworth.errors import InputError
 from fedworth.parameters import named, whole
 from fedworth.valuation.arrays import Bools, Game, Ints
+from fedworth.valuation.estimators.subsets import all_of_size
+from fedworth.valuation.estimators.trainings import Trainings
 from fedworth.valuation.evidence import Evidence
 from fedworth.valuation.games import checked, saving
-from fedworth.valuation.method import Method
+from fedworth.valuation.methods.method import Method
+from fedworth.valuation.methods.weights import Semivalue
 from fedworth.valuation.planning import Plan, Sampler, make_plan, sampler_for
 from fedworth.valuation.players import Players
 from fedworth.valuation.recompute import EXACT, RANDOM, RANDOM_STEPS, UNFINISHED, recompute
 from fedworth.valuation.result import Estimate
 from fedworth.valuation.stopping import Check, MaxTrainings, Rule
-from fedworth.valuation.subsets import all_of_size
-from fedworth.valuation.trainings import Trainings
-from fedworth.valuation.weights import Semivalue
 
 MethodSpec = str | Mapping[str, Any]
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fedworth.valuation.arrays import Ints
-from fedworth.valuation.moments import Errors
+from fedworth.valuation.estimators.moments import Errors
 from fedworth.valuation.result import Estimate
 
 Groups = Sequence[Sequence[str]]

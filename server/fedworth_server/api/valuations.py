@@ -13,7 +13,7 @@ from pydantic import Field
 from sqlalchemy.orm import Session
 
 from fedworth.errors import InputError
-from fedworth.valuation.payout import UNITS_PER_VALUE
+from fedworth.valuation.payouts.split import UNITS_PER_VALUE
 from fedworth_marketplace import jobs, records, retention, valuations
 from fedworth_marketplace.valuations import State
 from fedworth_server import quotes

@@ -8,9 +8,9 @@ from sqlalchemy.orm import Session
 
 from fedworth.reports.contributions import by_class, by_size
 from fedworth.valuation import Evidence
-from fedworth.valuation.payout import UNITS_PER_VALUE
+from fedworth.valuation.methods.weights import band
+from fedworth.valuation.payouts.split import UNITS_PER_VALUE
 from fedworth.valuation.sharing import player_numbers
-from fedworth.valuation.weights import band
 from fedworth_marketplace import rosters, valuations
 from fedworth_marketplace.currency import Currency
 from fedworth_marketplace.entries import Payout

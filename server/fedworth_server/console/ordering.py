@@ -9,7 +9,7 @@ from fastapi import APIRouter, Form, Response, UploadFile
 from pydantic import BaseModel
 
 from fedworth.errors import InputError
-from fedworth.learning.catalogue import MODELS
+from fedworth.learning.registry import MODELS
 from fedworth_marketplace import accounts, pools, valuations
 from fedworth_server.console import fields
 from fedworth_server.console.drafts import KEPT_MINUTES, Draft, Drafts

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Response
 from sqlalchemy.orm import Session
 
 from fedworth.reports.findings import Report
-from fedworth.valuation.payout import UNITS_PER_VALUE
+from fedworth.valuation.payouts.split import UNITS_PER_VALUE
 from fedworth_marketplace import jobs, retention, valuations
 from fedworth_marketplace.entries import Payout, Terms
 from fedworth_marketplace.records import Valuation

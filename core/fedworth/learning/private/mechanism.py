@@ -13,7 +13,7 @@ import torch
 from numpy.typing import NDArray
 
 from fedworth.learning.devices import chunks
-from fedworth.learning.linear import with_intercept
+from fedworth.learning.linear.model import with_intercept
 from fedworth.learning.sites import Data
 from fedworth.tables import Schema
 

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fedworth.errors import InputError, TrainingError
-from fedworth.learning.linear import DEFAULT_L2, linear_outputs
+from fedworth.learning.linear.model import DEFAULT_L2, linear_outputs
+from fedworth.learning.linear.ridge import Ridge
 from fedworth.learning.model import Parameters, Trainer
 from fedworth.learning.private.mechanism import GRID, Mechanism
 from fedworth.learning.private.trainer import PrivateTrainer
-from fedworth.learning.ridge import Ridge
 from fedworth.learning.sites import Arrays, Cohort, Data, Site
 from fedworth.parameters import choice, number
 from fedworth.tables import Schema

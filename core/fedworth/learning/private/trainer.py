@@ -5,9 +5,9 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from fedworth.learning.linear.ridge import Ridge, RidgeTrainer
 from fedworth.learning.model import Score
 from fedworth.learning.private.mechanism import GRID, Mechanism
-from fedworth.learning.ridge import Ridge, RidgeTrainer
 from fedworth.learning.sites import Arrays, Cohort, Data
 
 

@@ -1,0 +1,1 @@
+"""Logistic and ridge regression, and their solver."""

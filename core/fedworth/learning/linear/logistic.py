@@ -1,0 +1,252 @@
+"""Logistic regression. Sites add up losses and gradients, so the model is the pooled one."""
+
+import itertools
+import math
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+from torch.linalg import vecdot
+from torch.nn.functional import softplus
+
+from fedworth.errors import InputError, TrainingError
+from fedworth.learning.devices import batch_bytes, chunks, working_bytes
+from fedworth.learning.faults import Fault, NotFiniteError
+from fedworth.learning.linear.fault_attribution import hunt
+from fedworth.learning.linear.lbfgs import Loss, Solver, StallError
+from fedworth.learning.linear.model import (
+    AVERAGES,
+    DEFAULT_L2,
+    LinearTrainer,
+    linear_outputs,
+    with_intercept,
+)
+from fedworth.learning.linear.preconditioner import Geometry
+from fedworth.learning.model import CLASS_METRICS, Parameters
+from fedworth.learning.sites import Arrays, Cohort, Data
+from fedworth.parameters import choice, flag, number, whole
+
+DEFAULT_TOLERANCE = 1e-6
+MILD_CONDITION = 10
+"""Up to this condition number, the features' axes save no rounds."""
+MOST_AXES = 32
+SUSPICIOUS = 5
+"""Times the expected rounds. Nodes are then examined, long before the solver gives up."""
+TAME_WEIGHT = 1e12
+"""No true loss overflows at weights up to this."""
+_MISCOUNTED = Fault("bad-reply", "Its rows are not as many as it signed up with.")
+
+
+@dataclass(frozen=True)
+class Logistic:
+    """Minimises (log loss summed over the coalition's rows) / N + l2 / 2 · ‖W‖²."""
+
+    name: ClassVar[str] = "logistic"
+    metrics: ClassVar[tuple[str, ...]] = CLASS_METRICS
+    caveats: ClassVar[tuple[str, ...]] = ()
+
+    l2: float | None = None
+    """0.1 unless `C` is given."""
+    C: float | None = None
+    """scikit-learn's way to state the penalty: l2 = 1 / (C · N)."""
+    average: str = "all"
+    """N counts the rows of `all` participants, or those of the `coalition`."""
+    standardise: bool = True
+    tolerance: float | None = None
+    """On the largest gradient entry: 1e-6, or less in proportion to a penalty under 0.1."""
+    max_rounds: int = 1000
+
+    def __post_init__(self) -> None:
+        choice("average", self.average, AVERAGES)
+        flag("standardise", self.standardise)
+        if self.tolerance is not None:
+            number("tolerance", self.tolerance, below=1)
+        whole("max_rounds", self.max_rounds, most=100_000)
+        if self.C is None:
+            object.__setattr__(self, "l2", number("l2", DEFAULT_L2 if self.l2 is None else self.l2))
+        elif self.l2 is not None or self.average != "all":
+            raise InputError("`C` weighs the summed loss, so it excludes `l2` and `average`.")
+        else:
+            number("C", self.C)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"name": self.name} | {k: v for k, v in asdict(self).items() if v is not None}
+
+    def check(self, shape: tuple[int, ...], classes: int) -> None:
+        if classes < 2:
+            raise InputError(
+                "The model `logistic` needs a label with classes. For a number, choose `ridge`."
+            )
+
+    def expected_rounds(self, sites: int, batches: int) -> int:
+        return batches * (20 if self.well_conditioned else 100)
+
+    def penalty(self, total_rows: int) -> float:
+        return self.l2 or 1 / ((self.C or 1) * total_rows)
+
+    @property
+    def well_conditioned(self) -> bool:
+        """Whether single precision and a short memory reach the tolerance."""
+        strong = self.l2 is not None and self.l2 >= DEFAULT_L2
+        return strong and self.standardise and (self.tolerance or 1) >= DEFAULT_TOLERANCE
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return torch.float32 if self.well_conditioned else torch.float64
+
+    def site(self, data: Data, players: Tensor) -> "LogisticSite":
+        return LogisticSite(data, players, self.dtype)
+
+    def trainer(self, cohort: Cohort, validation: Data, seed: int) -> "LogisticTrainer":
+        return LogisticTrainer(self, cohort, validation)
+
+    def predict(self, parameters: Parameters, features: Tensor) -> Tensor:
+        return linear_outputs(parameters, features)
+
+
+class LogisticSite:
+    def __init__(self, data: Data, players: Tensor, dtype: torch.dtype) -> None:
+        self.features = with_intercept(data.features, dtype)
+        self.targets, self.players, self.classes = data.targets, players, data.classes
+        self.one_hot = data.truth(dtype).T.contiguous()
+        if self.classes == 2:
+            # With the label's sign folded in, a row's loss is softplus(weights · features).
+            self.features *= (1 - 2 * data.targets)[:, None]
+
+    def answer(self, task: str, request: Arrays) -> Arrays:
+        if choice("task", task, ("census", "gradient")) == "census":
+            counts = self.one_hot.new_zeros(int(self.players.max()) + 1, self.classes)
+            return {"counts": counts.index_add_(0, self.players, self.one_hot.T)}
+        return self._gradient(request["members"], request["models"].to(self.features.dtype))
+
+    def _gradient(self, members: Tensor, models: Tensor) -> Arrays:
+        """`models` is `[coalitions, outputs, width]`. Losses and gradients are summed on rows."""
+        count, outputs, _ = models.shape
+        losses, gradients = models.new_zeros(count), torch.zeros_like(models)
+        members = members.to(models.dtype)
+        room = working_bytes(models.device) // (outputs * models.element_size())
+        for rows in chunks(len(self.features), max(room // 64, 64)):
+            features, players = self.features[rows], self.players[rows]
+            for part in chunks(count, room // len(features)):
+                inside = members[part]
+                if members.shape[1] > 1:
+                    inside = inside.gather(1, players.expand(len(inside), -1))
+                measure = self._binary if outputs == 1 else self._softmax
+                loss, slope = measure(models[part], rows, inside[:, None])
+                losses[part] += vecdot(loss, inside)
+                gradients[part].flatten(0, 1).addmm_(slope.flatten(0, 1), features)
+        return {"losses": losses, "gradients": gradients}
+
+    def _binary(self, models: Tensor, rows: slice, inside: Tensor) -> tuple[Tensor, Tensor]:
+        """Each row's loss, and its derivative by the logits where the row is `inside`."""
+        logits = models @ self.features[rows].T
+        return softplus(logits[:, 0], threshold=40), logits.sigmoid_().mul_(inside)
+
+    def _softmax(self, models: Tensor, rows: slice, inside: Tensor) -> tuple[Tensor, Tensor]:
+        # In bits, since powers of two take half the time of powers of e.
+        logits = models @ (self.features[rows].T / math.log(2))
+        logits -= logits.amax(1, keepdim=True)
+        own = logits.gather(1, self.targets[rows].expand(len(logits), 1, -1))
+        total = logits.exp2_().sum(1, keepdim=True)
+        slope = logits.mul_(inside / total).addcmul_(self.one_hot[:, rows], inside, value=-1)
+        return total.log_().sub_(own, alpha=math.log(2))[:, 0], slope
+
+
+class LogisticTrainer(LinearTrainer):
+    def __init__(self, model: Logistic, cohort: Cohort, validation: Data) -> None:
+        super().__init__(cohort, validation, model.average)
+        self.model, self.classes = model, validation.classes
+        # At zero, a sigmoid's second derivative is 1/4, and a softmax's is 1 / classes.
+        self.bend = 1 / (4 if self.classes == 2 else self.classes)
+        self.shape = (1 if self.classes == 2 else self.classes, self.validation.shape[1])
+        l2 = model.penalty(cohort.total_rows)
+        # Weights are off by up to the gradient over l2, so a weak penalty needs a small gradient.
+        tolerance = DEFAULT_TOLERANCE * min(max(l2 / DEFAULT_L2, 1e-4), 1)
+        self.solver = Solver(
+            self._geometry(l2),
+            l2=l2,
+            tolerance=model.tolerance or tolerance,
+            max_rounds=model.max_rounds,
+            memory=2 if model.well_conditioned else 20,
+        )
+        # This tells the coordinator nothing new: any gradient at zero holds the class counts.
+        self.counts = cohort.per_player("census", {"counts": (self.classes,)})["counts"].double()
+        # Single precision counts exactly up to 2**24.
+        miscounted = (self.counts.sum(1) != cohort.rows) & (cohort.rows <= 2**24)
+        if (miscounted := miscounted | (self.counts < 0).any(1)).any():
+            raise cohort.blame(miscounted.nonzero()[:, 0], _MISCOUNTED)
+        self._examined = False
+
+        model_bytes = self.shape[0] * self.shape[1] * model.dtype.itemsize
+        state_bytes = model_bytes * (2 * self.solver.memory + 6) + 8 * cohort.n_players
+        if cohort.message_bytes is None:
+            # Wide models outgrow any cache, and then gain from sharing each pass over the rows.
+            room = max(batch_bytes(cohort.device), min(64 * state_bytes, 2**28))
+            self.batch_size = max(1, room // state_bytes)
+        else:
+            self.batch_size = max(1, min(cohort.message_bytes // model_bytes, 2**28 // state_bytes))
+
+    def train(self, members: Tensor) -> Tensor:
+        loss, curvature = self._problems(members)
+        try:
+            watched = self._watched(loss) if self.cohort.remote else loss
+            weights = self.solver.minimise(watched, curvature, self.shape[0]).double()
+        except StallError:
+            self._hunt()
+            raise
+        if self.classes == 2:
+            return weights
+        return _tie_absent_classes(weights, members.double() @ self.counts == 0)
+
+    def _problems(self, members: Tensor) -> tuple[Loss, Tensor]:
+        rows = ((members * self.cohort.weights) @ self.counts).sum(1).to(self.model.dtype)
+        scale = 1 / self.divisors(rows)
+
+        def loss(live: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+            shapes = {"losses": (), "gradients": self.shape}
+            sums = self.cohort.total("gradient", members[live], weights, shapes)
+            factor = scale[live]
+            return sums["losses"].mul_(factor), sums["gradients"].mul_(factor[:, None, None])
+
+        return loss, rows * scale * self.bend
+
+    def _watched(self, loss: Loss) -> Loss:
+        rounds, suspicious = itertools.count(), SUSPICIOUS * self.model.expected_rounds(1, 1)
+
+        def watched(live: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+            if next(rounds) == suspicious and not self._examined:
+                self._hunt()
+            try:
+                return loss(live, weights)
+            except NotFiniteError:
+                if (weights.abs() <= TAME_WEIGHT).all():
+                    raise
+            # One node's false gradient can lead to weights at which the honest ones overflow.
+            self._hunt()
+            raise TrainingError(
+                "Training diverged, and no node is shown to be the cause. Standardise the data, "
+                "or strengthen the penalty."
+            )
+
+        return watched
+
+    def _hunt(self) -> None:
+        if self.cohort.remote:
+            self._examined = True
+            hunt(
+                self.cohort, self.solver, self._problems, self.shape[0], self.model.well_conditioned
+            )
+
+    def _geometry(self, l2: float) -> Geometry:
+        if not self.model.well_conditioned:
+            return Geometry.complete(self.validation)
+        negligible = MILD_CONDITION * l2 / self.bend
+        return Geometry.principal(self.validation, MOST_AXES, self.model.dtype, negligible)
+
+
+def _tie_absent_classes(weights: Tensor, absent: Tensor) -> Tensor:
+    """Classes that a coalition lacks have equal weights. Rounding must not break their ties."""
+    absent = absent[:, :, None]
+    shared = (weights * absent).sum(1, keepdim=True) / absent.sum(1, keepdim=True).clamp(min=1)
+    return torch.where(absent, shared, weights)

@@ -1,0 +1,217 @@
+"""From a sheet's rows of cells to a table: finds the header, and checks the rows against it."""
+
+import re
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Iterator, Sequence
+from itertools import chain, count, islice
+from operator import getitem
+from statistics import median_high
+from typing import NamedTuple
+
+import numpy as np
+
+from fedworth.errors import InputError
+from fedworth.tables.cells.numerals import decimal_marks, read_number, readings
+from fedworth.tables.cells.spelling import clean, counted, is_missing_number, listed, quoted
+from fedworth.tables.limits import MAX_COLUMNS
+from fedworth.tables.table import Table, Written
+
+_OPENING_ROWS = 100
+_TOTAL = re.compile(r"(?:(?:grand |sub)?totals?|sum|summe|gesamt):?", re.IGNORECASE)
+
+UNCALCULATED = "#UNCALCULATED!"
+"""What a loader puts for a formula that has no result."""
+_BROKEN = {
+    error: f"a formula gave {error}. Correct it, or leave the cell empty."
+    for error in ("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!")
+} | {
+    UNCALCULATED: "the formula has not been calculated. Open the workbook in a spreadsheet "
+    "program, recalculate it and save it."
+}
+
+
+class Record(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+def table_from_records(
+    records: Iterable[Record],
+    *,
+    name: str,
+    header: bool,
+    usual_mark: str | None,
+    notes: list[str],
+    typed: Container[str] = (),
+) -> Table:
+    """`usual_mark` is the decimal mark where the cells prove none. Adds to `notes`.
+
+    `typed` are cells that were stored as numbers. They prove nothing about those stored as text.
+    """
+    rows = _not_empty(records, name, notes)
+    opening = list(islice(rows, _OPENING_ROWS))
+    if not opening:
+        raise InputError(f"{name} is empty. Export it again.")
+    if header:
+        at = _find_header(opening)
+        _check_header(opening[at], opening[at + 1 :], name, notes)
+        if at:
+            notes.append(
+                f"{name}: took row {opening[at].line} as the header, "
+                f"and skipped {counted(at, 'line')} of text above it."
+            )
+        model, opening = opening[at], opening[at + 1 :]
+        names = [clean(cell) for cell in model.cells]
+    else:
+        model, names = opening[0], [""] * len(opening[0].cells)
+    if not opening:
+        raise InputError(f"{name} has a header but no rows. Export it again.")
+    _check_first_row(opening, name)
+
+    lines, columns = _columns(chain(opening, rows), model, header, name)
+    _check_last_row(columns, lines[-1], name)
+    # A delimiter at the end of each line leaves a column with neither name nor values.
+    while not names[-1] and not any(columns[-1].texts) and len(names) > 1:
+        del names[-1], columns[-1]
+    proofs = [[t for t in c.texts if t not in typed] if typed else c.texts for c in columns]
+    marks = decimal_marks(proofs, usual=usual_mark)
+    if "," in marks:
+        notes.append(f"{name}: read commas in numbers as decimal marks.")
+    unnamed = "unnamed {}" if header else "{}"
+    return Table(
+        name,
+        tuple(given or unnamed.format(i) for i, given in enumerate(names, start=1)),
+        tuple(
+            Written(c.texts, c.codes, mark, _fault(c, lines))
+            for c, mark in zip(columns, marks, strict=True)
+        ),
+        np.array(lines, dtype=np.int64),
+        tuple(notes),
+    )
+
+
+def _fault(column: Written, lines: Sequence[int]) -> tuple[int, str] | None:
+    """The first cell with a spreadsheet's error, which must not pass for a level."""
+    if _BROKEN.keys().isdisjoint(column.texts):
+        return None
+    row, code = column.first_rows(np.array([text in _BROKEN for text in column.texts]))[0]
+    return lines[row], _BROKEN[column.texts[code]]
+
+
+def _not_empty(records: Iterable[Record], name: str, notes: list[str]) -> Iterator[Record]:
+    started, pending, between = False, 0, 0
+    for record in records:
+        if len(record.cells) > MAX_COLUMNS:
+            raise InputError(
+                f"{name}, row {record.line} is over the limit of {MAX_COLUMNS:,} columns."
+            )
+        if any(map(clean, record.cells)):
+            started, pending, between = True, 0, between + pending
+            yield record
+        else:
+            pending += started
+    if between:
+        notes.append(f"{name}: skipped {counted(between, 'empty row')}.")
+
+
+def _filled(record: Record) -> list[int]:
+    return [position for position, cell in enumerate(record.cells) if cell.strip()]
+
+
+def _is_number(cell: str) -> bool:
+    return bool(readings(cell.strip(), None))
+
+
+def _has_number(record: Record) -> bool:
+    return any(map(_is_number, record.cells))
+
+
+def _above_numbers(record: Record, below: Sequence[Record]) -> list[str]:
+    """The record's cells that are not missing, in the columns where numbers follow."""
+    numeric = {i for row in below[:10] for i, cell in enumerate(row.cells) if _is_number(cell)}
+    cells = (clean(cell) for i, cell in enumerate(record.cells) if i in numeric)
+    return [cell for cell in cells if not is_missing_number(cell)]
+
+
+def _find_header(opening: Sequence[Record]) -> int:
+    """The index of the first row that names the columns in use. Titles and details do not."""
+    filled = [set(_filled(record)) for record in opening]
+    width = median_high(len(record.cells) for record in opening)
+    uses = Counter(position for positions in filled for position in positions)
+    # The first column may be an index, which often has no name.
+    in_use = {position for position, used in uses.items() if 2 * used > len(opening)} - {0}
+    usual = median_high(map(len, filled))
+    full = [i for i, positions in enumerate(filled) if 2 * len(positions) > usual]
+    exact = next((i for i in full if in_use <= filled[i] and max(filled[i]) < width), full[0])
+    # A header that lacks a name must not give way to the first row of data.
+    is_words_above_numbers = not _has_number(opening[exact]) and any(
+        map(_has_number, opening[exact + 1 :])
+    )
+    return exact if is_words_above_numbers else full[0]
+
+
+def _check_header(header: Record, below: Sequence[Record], name: str, notes: list[str]) -> None:
+    """Refuse to lose a row of data by taking it for the names."""
+    values = [read_number(cell) for cell in _above_numbers(header, below)]
+    numbers = [value for value in values if value is not None]
+    if not numbers or len(numbers) < len(values):
+        return
+    # Names can be numbers too: 0, 1, 2 from pandas, or years, or wavelengths.
+    steps = np.diff(numbers)
+    if (len(steps) >= 1 and (steps == 1).all()) or (len(steps) >= 7 and (steps > 0).all()):
+        notes.append(f"{name}: took row {header.line} as the header, though it holds numbers.")
+        return
+    raise InputError(
+        f"{name}, row {header.line} looks like data, not like column names. "
+        "Add a header row, or say that there is none (--no-header)."
+    )
+
+
+def _check_first_row(rows: Sequence[Record], name: str) -> None:
+    if re.fullmatch(r"[-–—=:\s]+", "".join(rows[0].cells)):
+        raise InputError(f"{name}, row {rows[0].line} holds only dashes. Delete it.")
+    words = _above_numbers(rows[0], rows[1:])
+    if len(words) > 1 and not any(map(_is_number, words)):
+        raise InputError(
+            f"{name}, row {rows[0].line} has words above columns of numbers ({listed(words, 3)}), "
+            "like units or a second header. Keep one row of names, and delete the other."
+        )
+
+
+def _check_last_row(columns: Sequence[Written], line: int, name: str) -> None:
+    """A spreadsheet's totals would pass for a row, with the sum of the labels as its class."""
+    for column in columns:
+        if text := column.texts[column.codes[-1]]:
+            if _TOTAL.fullmatch(text) and column.codes[-1] not in column.codes[:-1]:
+                raise InputError(
+                    f"{name}, row {line} starts with {quoted(text)}, like a row of totals. "
+                    "Delete it."
+                )
+            return
+
+
+def _columns(
+    records: Iterable[Record], model: Record, header: bool, name: str
+) -> tuple[list[int], list[Written]]:
+    """Each row's line, and the cells by column. Every row must be as wide as `model`."""
+    width = len(model.cells)
+    least = width - 1 if header and not model.cells[-1].strip() else width
+    # Each column numbers its texts as they first appear.
+    seen: list[dict[str, int]] = [defaultdict(count().__next__) for _ in range(width)]
+    codes, lines = array("i"), []
+    for line, cells in records:
+        if len(cells) != width:
+            if len(cells) < least or any(map(clean, cells[width:])):
+                raise InputError(
+                    f"{name}, row {line} has {counted(len(cells), 'cell')}, but row {model.line} "
+                    f"has {width}. Give every row one cell for each column, and put quotes "
+                    f"around a cell that holds the delimiter. It starts with {quoted(cells[0])}."
+                )
+            cells = (cells + [""] * width)[:width]
+        if header and cells == model.cells and not all(map(_is_number, cells)):
+            raise InputError(f"{name}, row {line} repeats the header. Delete it.")
+        codes.extend(map(getitem, seen, cells))
+        lines.append(line)
+    by_column = np.frombuffer(codes, dtype=np.int32).reshape(-1, width).T.copy()
+    return lines, [Written(list(map(clean, s)), c) for s, c in zip(seen, by_column, strict=True)]

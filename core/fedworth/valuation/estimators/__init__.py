@@ -1,0 +1,1 @@
+"""How values are estimated from sampled coalitions."""

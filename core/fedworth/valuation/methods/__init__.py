@@ -1,0 +1,1 @@
+"""What a value is: the methods, and their weights on the layers."""
