@@ -33,7 +33,8 @@ from fedworth.tables import infer_schema, table_from
 from fedworth_client import Client
 from fedworth_client.node.folder import join_pool, open_node
 from fedworth_client.node.service import run_node
-from fedworth_marketplace import audit, leases
+from fedworth_marketplace import audit
+from fedworth_marketplace.valuations import leases
 from fedworth_server.home import open_home
 from fedworth_server.serve import serving
 

@@ -17,9 +17,10 @@ from sqlalchemy import insert
 
 from benchmarks.measuring import Figure, UnavailableError, print_table, seconds
 from fedworth import __version__, proofs
-from fedworth_marketplace import audit, entries, log
+from fedworth_marketplace import audit
+from fedworth_marketplace.db.records import Account, Posting
+from fedworth_marketplace.ledger import entries, log
 from fedworth_marketplace.market import Marketplace
-from fedworth_marketplace.records import Account, Posting
 from fedworth_server.home import open_home
 
 SMALL, LARGE = 1_000, 100_000

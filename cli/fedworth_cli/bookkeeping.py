@@ -9,7 +9,7 @@ from typer import Argument, Option, Typer
 from fedworth.errors import InputError
 from fedworth_cli import output, statements
 from fedworth_cli.options import DEFAULT_SERVER, Ca, IdempotencyKey, Json, Key, Server, connect
-from fedworth_marketplace.currency import Currency
+from fedworth_marketplace.money.currency import Currency
 
 if TYPE_CHECKING:
     from fedworth_client import Batch

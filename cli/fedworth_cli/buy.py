@@ -18,7 +18,7 @@ from fedworth_cli.options import (
     connect,
 )
 from fedworth_cli.purchases import describe_quote, say_result
-from fedworth_marketplace.currency import Currency
+from fedworth_marketplace.money.currency import Currency
 
 if TYPE_CHECKING:
     from fedworth_client import Client, Result

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from fedworth_cli import output
-from fedworth_marketplace.currency import Currency
+from fedworth_marketplace.money.currency import Currency
 
 if TYPE_CHECKING:
     from fedworth_client import Quote, Result

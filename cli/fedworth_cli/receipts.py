@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from fedworth_cli import output
-from fedworth_marketplace.currency import Currency
+from fedworth_marketplace.money.currency import Currency
 
 if TYPE_CHECKING:
     from fedworth.proofs import Receipt

@@ -10,7 +10,7 @@ from fedworth_cli import output, results, settings
 from fedworth_cli.options import ImageSize, Json, parse_image_size
 from fedworth_cli.process import Device
 from fedworth_cli.progress import progress_bar
-from fedworth_marketplace.currency import Currency
+from fedworth_marketplace.money.currency import Currency
 
 if TYPE_CHECKING:
     from fedworth import Evidence, Forecast, Valuation

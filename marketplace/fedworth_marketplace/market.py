@@ -10,12 +10,14 @@ from sqlalchemy.orm import Session
 
 from fedworth.errors import FedworthError, InputError
 from fedworth.proofs import Signer, VerifierKey, sign_handover
-from fedworth_marketplace import accounts, log, principals
-from fedworth_marketplace.currency import Currency
-from fedworth_marketplace.database import transaction
-from fedworth_marketplace.entries import Event, Founded, Rotated
+from fedworth_marketplace.db.database import transaction
+from fedworth_marketplace.db.records import Charter, Rotation
 from fedworth_marketplace.errors import ConflictError
-from fedworth_marketplace.records import Charter, Rotation
+from fedworth_marketplace.ledger import log
+from fedworth_marketplace.ledger.entries import Event, Founded, Rotated
+from fedworth_marketplace.money import accounts
+from fedworth_marketplace.money.currency import Currency
+from fedworth_marketplace.parties import principals
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from fedworth_marketplace.records import Record
+from fedworth_marketplace.db.records import Record
 
 context.configure(
     connection=context.config.attributes["connection"],

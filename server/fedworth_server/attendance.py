@@ -8,7 +8,7 @@ from fedworth.federation.coordinator import ROUND_SECONDS, Failure, RemoteJob, s
 from fedworth.federation.hub import Hub
 from fedworth.learning import Arrays, Exchange
 from fedworth.learning.faults import Fault, SiteError
-from fedworth_marketplace.rosters import NodeLeftError
+from fedworth_marketplace.valuations.rosters import NodeLeftError
 from fedworth_server.roster import OFFLINE, Offer
 from fedworth_server.seating import Seat
 from fedworth_server.shift import Shift

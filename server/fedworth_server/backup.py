@@ -11,10 +11,10 @@ from sqlalchemy import Connection, Engine
 
 import fedworth_migrations
 from fedworth.errors import InputError
-from fedworth_marketplace import log
 from fedworth_marketplace.audit.offline import read_claim
-from fedworth_marketplace.copying import copy_tables
-from fedworth_marketplace.database import transaction
+from fedworth_marketplace.db.copying import copy_tables
+from fedworth_marketplace.db.database import transaction
+from fedworth_marketplace.ledger import log
 from fedworth_server import keys
 from fedworth_server.files import lost, move_file, write_file
 from fedworth_server.home import OPERATOR_KEY, VERIFIER_KEY, read_home, verifier_key

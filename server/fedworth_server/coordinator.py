@@ -12,11 +12,11 @@ from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from fedworth.errors import FedworthError
 from fedworth.federation.hub import Hub
 from fedworth.parameters import whole
-from fedworth_marketplace import jobs, leases
-from fedworth_marketplace.jobs import Job
-from fedworth_marketplace.leases import LeaseLostError
+from fedworth_marketplace.db.records import now
 from fedworth_marketplace.market import Marketplace
-from fedworth_marketplace.records import now
+from fedworth_marketplace.valuations import jobs, leases
+from fedworth_marketplace.valuations.jobs import Job
+from fedworth_marketplace.valuations.leases import LeaseLostError
 from fedworth_server.limits import Limits
 from fedworth_server.shift import Shift, ShiftEndedError, Tally
 from fedworth_server.turns import Turns

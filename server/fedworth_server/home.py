@@ -17,12 +17,13 @@ from sqlalchemy import Engine, select
 import fedworth_migrations
 from fedworth.errors import InputError
 from fedworth.proofs import Signer, VerifierKey
-from fedworth_marketplace import log, principals
-from fedworth_marketplace.currency import Currency
-from fedworth_marketplace.database import transaction
-from fedworth_marketplace.keys import reset_operator
+from fedworth_marketplace.db.database import transaction
+from fedworth_marketplace.db.records import Charter
+from fedworth_marketplace.ledger import log
 from fedworth_marketplace.market import Marketplace, found
-from fedworth_marketplace.records import Charter
+from fedworth_marketplace.money.currency import Currency
+from fedworth_marketplace.parties import principals
+from fedworth_marketplace.parties.keys import reset_operator
 from fedworth_server import certificates, keys
 from fedworth_server.files import lost, write_file
 from fedworth_server.keys import Keys

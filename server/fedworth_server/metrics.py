@@ -7,9 +7,10 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from fedworth_marketplace import log, valuations
 from fedworth_marketplace.errors import BehindError
+from fedworth_marketplace.ledger import log
 from fedworth_marketplace.market import Marketplace
+from fedworth_marketplace.valuations import orders
 
 if TYPE_CHECKING:
     from fedworth_server.coordinator import Statistics
@@ -48,7 +49,7 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         with self._market.read() as session:
-            size, states = log.latest_checkpoint(session).size, valuations.count_by_state(session)
+            size, states = log.latest_checkpoint(session).size, orders.count_by_state(session)
         by_state = GaugeMetricFamily("fedworth_valuations", "Valuations.", labels=["state"])
         for state, count in states.items():
             by_state.add_metric([state], count)

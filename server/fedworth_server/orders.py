@@ -6,10 +6,10 @@ from typing import BinaryIO
 
 from fedworth.engine import Settings, check_order, read_start
 from fedworth.tables import MAX_BYTES, Schema, conform, read_table
-from fedworth_marketplace import pools
 from fedworth_marketplace.errors import TooLargeError
 from fedworth_marketplace.market import Marketplace
-from fedworth_marketplace.valuations import Order
+from fedworth_marketplace.parties import pools
+from fedworth_marketplace.valuations.orders import Order
 from fedworth_server.feasibility import check_size, check_weights
 from fedworth_server.limits import MIB, Limits
 

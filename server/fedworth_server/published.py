@@ -19,8 +19,8 @@ from fedworth.errors import InputError, VerificationError
 from fedworth.machine import state_folder
 from fedworth.proofs import Checkpoint
 from fedworth.proofs.notes import read_checkpoint
-from fedworth_marketplace import log as ledger
 from fedworth_marketplace.errors import BehindError
+from fedworth_marketplace.ledger import log as ledger
 from fedworth_server.files import move_file, write_file
 
 log = logging.getLogger(__name__)

@@ -10,9 +10,9 @@ from fedworth.errors import InputError
 from fedworth.federation.wire import MESSAGE_BYTES
 from fedworth.tables import Schema
 from fedworth.valuation import split_budget
-from fedworth_marketplace import contributors, pools
+from fedworth_marketplace.db.records import Pool
 from fedworth_marketplace.market import Marketplace
-from fedworth_marketplace.records import Pool
+from fedworth_marketplace.parties import contributors, pools
 from fedworth_server.feasibility import check_size, count_weights, plan_for
 from fedworth_server.limits import Limits
 from fedworth_server.orders import read_settings

@@ -6,10 +6,11 @@ from fedworth.engine import payout_intervals
 from fedworth.reports.findings import Money, Report, describe_model
 from fedworth.valuation import Evidence, recompute
 from fedworth.valuation.sharing import player_numbers, shared
-from fedworth_marketplace import pools, rosters, valuations
+from fedworth_marketplace.db.records import Principal, ValuationFile
 from fedworth_marketplace.market import Marketplace
-from fedworth_marketplace.records import Principal, ValuationFile
-from fedworth_marketplace.valuations import FileKind
+from fedworth_marketplace.parties import pools
+from fedworth_marketplace.valuations import orders, rosters
+from fedworth_marketplace.valuations.orders import FileKind
 
 
 def report_of(market: Marketplace, caller: Principal, valuation_id: str) -> Report:
@@ -18,9 +19,9 @@ def report_of(market: Marketplace, caller: Principal, valuation_id: str) -> Repo
     Raises NotFoundError for another's valuation, and ConflictError for one that is not settled.
     """
     with market.read() as session:
-        found = valuations.get(session, caller, valuation_id)
-        paid, terms = valuations.payouts_of(session, found), valuations.terms_of(session, found)
-        refusals, pool = valuations.refusals_of(session, found), pools.get(session, found.pool_id)
+        found = orders.get(session, caller, valuation_id)
+        paid, terms = orders.payouts_of(session, found), orders.terms_of(session, found)
+        refusals, pool = orders.refusals_of(session, found), pools.get(session, found.pool_id)
         evidence = session.get_one(ValuationFile, (found.id, FileKind.EVIDENCE)).content
         copies = rosters.copies_of(session, found)
     summary, ids = found.summary or {}, tuple(payout.contributor for _, payout in paid)

@@ -17,8 +17,8 @@ from fedworth.learning.sketch import Sketch, sketch_side
 from fedworth.parameters import whole
 from fedworth.proofs import Participation, verify_participation
 from fedworth.valuation.players import MOST_PLAYERS
-from fedworth_marketplace.jobs import Job, PoolNode
-from fedworth_marketplace.records import now
+from fedworth_marketplace.db.records import now
+from fedworth_marketplace.valuations.jobs import Job, PoolNode
 from fedworth_server.seating import Roster, Seat
 from fedworth_server.shift import Shift
 

@@ -15,7 +15,7 @@ from fedworth.learning.sites import weight_under
 from fedworth.learning.sketch import Sketch
 from fedworth.proofs import Participation
 from fedworth.valuation import sharing
-from fedworth_marketplace import rosters
+from fedworth_marketplace.valuations import rosters
 
 
 @dataclass(frozen=True)

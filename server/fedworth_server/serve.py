@@ -9,9 +9,9 @@ from pathlib import Path
 
 from fedworth.federation.hub import Hub
 from fedworth.learning import pick_device
-from fedworth_marketplace import contributors
-from fedworth_marketplace.currency import Currency
 from fedworth_marketplace.market import Marketplace
+from fedworth_marketplace.money.currency import Currency
+from fedworth_marketplace.parties import contributors
 from fedworth_server.addresses import decide
 from fedworth_server.api import create_app
 from fedworth_server.coordinator import MOST_JOBS, Coordinator

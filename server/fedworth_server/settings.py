@@ -11,7 +11,7 @@ from pydantic import Field, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
 from fedworth.errors import InputError
-from fedworth_marketplace.currency import Currency
+from fedworth_marketplace.money.currency import Currency
 from fedworth_server.limits import MIB, Limits
 
 _PREFIX = "FEDWORTH_"

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Callable
 from datetime import datetime, timedelta
 
-from fedworth_marketplace import leases, rosters
-from fedworth_marketplace.jobs import Job
+from fedworth_marketplace.db.records import now
 from fedworth_marketplace.market import Marketplace
-from fedworth_marketplace.records import now
+from fedworth_marketplace.valuations import leases, rosters
+from fedworth_marketplace.valuations.jobs import Job
 from fedworth_server.turns import Turns
 
 RECONNECT = timedelta(seconds=15)

@@ -8,8 +8,8 @@ from sqlalchemy import URL, Engine, inspect, make_url, select
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from fedworth.errors import InputError
-from fedworth_marketplace import database
-from fedworth_marketplace.records import Charter, Record
+from fedworth_marketplace.db import database
+from fedworth_marketplace.db.records import Charter, Record
 
 FILE = "marketplace.db"
 

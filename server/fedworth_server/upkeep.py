@@ -5,9 +5,9 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from fedworth_marketplace import retention
+from fedworth_marketplace.db.records import now
 from fedworth_marketplace.market import Marketplace
-from fedworth_marketplace.records import now
+from fedworth_marketplace.valuations import retention
 
 log = logging.getLogger(__name__)
 

@@ -26,10 +26,10 @@ from fedworth.learning.faults import SiteError
 from fedworth.tables import Encoding, Schema, conform, read_table
 from fedworth.valuation import Estimate, Split, sharing, split_budget, to_units
 from fedworth.valuation.players import MOST_PLAYERS
-from fedworth_marketplace import jobs, rosters
-from fedworth_marketplace.jobs import Job, Outcome
 from fedworth_marketplace.market import Marketplace
-from fedworth_marketplace.rosters import Drop, NodeLeftError
+from fedworth_marketplace.valuations import jobs, rosters
+from fedworth_marketplace.valuations.jobs import Job, Outcome
+from fedworth_marketplace.valuations.rosters import Drop, NodeLeftError
 from fedworth_server.attendance import Attendance
 from fedworth_server.limits import Limits
 from fedworth_server.roster import call_roster, inputs_of

@@ -11,8 +11,8 @@ from fedworth.errors import InputError
 from fedworth_cli.buy import say_result
 from fedworth_cli.main import main
 from fedworth_client import Client, join
-from fedworth_marketplace import jobs
-from fedworth_marketplace.currency import Currency
+from fedworth_marketplace.money.currency import Currency
+from fedworth_marketplace.valuations import jobs
 from tests.support.market import MODEL, SCHEMA, node_key, outcome_of, play, players_of
 from tests.support.market_server import serving, stock
 

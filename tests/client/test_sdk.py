@@ -6,7 +6,8 @@ import pytest
 from fedworth.errors import InputError, VerificationError
 from fedworth.proofs import Invitation
 from fedworth_client import ApiError, Client, UnreachableError, join
-from fedworth_marketplace import buyers, jobs, principals
+from fedworth_marketplace.parties import buyers, principals
+from fedworth_marketplace.valuations import jobs
 from tests.support.market import MODEL, SCHEMA, node_key, outcome_of, players_of
 from tests.support.market_server import FLEET, enrol, serving, stock
 

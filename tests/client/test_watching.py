@@ -8,7 +8,7 @@ from fedworth import proofs
 from fedworth.errors import InputError, VerificationError
 from fedworth_client import ApiError, Client
 from fedworth_client._memory import ForkError
-from fedworth_marketplace import entries
+from fedworth_marketplace.ledger import entries
 from tests.support.logs import back_up, rotate
 from tests.support.market import SCHEMA, play
 from tests.support.market_server import enrol, serving

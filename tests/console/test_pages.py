@@ -6,7 +6,7 @@ import pytest
 from sqlalchemy import update
 
 from fedworth_client import Client
-from fedworth_marketplace.records import Account
+from fedworth_marketplace.db.records import Account
 from fedworth_server import console
 from tests.support.browsing import Visitor
 from tests.support.market import SCHEMA, VALIDATION, play

@@ -15,7 +15,8 @@ from fedworth.federation import participant
 from fedworth.proofs import sign_participation
 from fedworth_client.node.consent import accept
 from fedworth_client.node.folder import open_node
-from fedworth_marketplace import jobs, log
+from fedworth_marketplace.ledger import log
+from fedworth_marketplace.valuations import jobs
 from fedworth_server import turns, valuing
 from fedworth_server.serve import serving
 from tests.support.live import FUNDS, eventually, live_marketplace

@@ -11,7 +11,7 @@ import fedworth
 from fedworth_client import Client
 from fedworth_client.node.consent import accept
 from fedworth_client.node.policy import Policy, write_policy
-from fedworth_marketplace import jobs, leases
+from fedworth_marketplace.valuations import jobs, leases
 from fedworth_server import valuing
 from fedworth_server.limits import Limits
 from fedworth_server.shift import ShiftEndedError

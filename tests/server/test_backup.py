@@ -8,9 +8,10 @@ from sqlalchemy import select
 
 from fedworth.errors import InputError
 from fedworth_client import ApiError, Client, ForkError
-from fedworth_marketplace import audit, log
+from fedworth_marketplace import audit
+from fedworth_marketplace.db.records import Record
 from fedworth_marketplace.errors import BehindError
-from fedworth_marketplace.records import Record
+from fedworth_marketplace.ledger import log
 from fedworth_server.backup import back_up, restore
 from fedworth_server.home import open_home, read_home, rotate_key, verifier_key
 from tests.server.test_keys import audited, deposit

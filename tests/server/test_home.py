@@ -7,9 +7,9 @@ from cryptography.x509.verification import PolicyBuilder, Store
 from sqlalchemy import inspect
 
 from fedworth.errors import InputError
-from fedworth_marketplace import database as databases
-from fedworth_marketplace import principals
-from fedworth_marketplace.currency import Currency
+from fedworth_marketplace.db import database as databases
+from fedworth_marketplace.money.currency import Currency
+from fedworth_marketplace.parties import principals
 from fedworth_server.certificates import parse_host
 from fedworth_server.home import open_home, read_home
 

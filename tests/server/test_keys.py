@@ -9,7 +9,8 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from fedworth.errors import FedworthError, InputError
 from fedworth_cli import passphrase
-from fedworth_marketplace import audit, entries
+from fedworth_marketplace import audit
+from fedworth_marketplace.ledger import entries
 from fedworth_server import home as homes
 from fedworth_server import keys
 from fedworth_server.home import open_home, rotate_key

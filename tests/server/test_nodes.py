@@ -1,7 +1,8 @@
 import pytest
 
 from fedworth_client import ApiError, Client, join
-from fedworth_marketplace import audit, contributors
+from fedworth_marketplace import audit
+from fedworth_marketplace.parties import contributors
 from tests.support.market import node_key, play
 from tests.support.market_server import enrol, serving, stock
 

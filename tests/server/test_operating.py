@@ -11,7 +11,7 @@ from sqlalchemy.exc import OperationalError
 from fedworth.errors import InputError
 from fedworth.proofs import Invitation
 from fedworth_client import Client, join
-from fedworth_marketplace import pools
+from fedworth_marketplace.parties import pools
 from fedworth_server import logs
 from fedworth_server.settings import load_settings
 from tests.server.test_api import assert_problem

@@ -3,8 +3,9 @@ from datetime import timedelta
 from sqlalchemy import select
 
 from fedworth.valuation import Method
-from fedworth_marketplace import audit, retention, valuations
-from fedworth_marketplace.records import ValuationFile, now
+from fedworth_marketplace import audit
+from fedworth_marketplace.db.records import ValuationFile, now
+from fedworth_marketplace.valuations import orders, retention
 from fedworth_server.upkeep import sweeping
 from tests.support.live import eventually
 from tests.support.market import Stall
@@ -15,9 +16,9 @@ ROWS, WEIGHTS = b"a patient's row\n" * 5000, b"the buyer's weights" * 5000
 
 def order(stall, key):
     settings = {"method": Method.from_json("shapley").to_json()}
-    asked = valuations.Order("pool", 100, settings, "mine.csv", ROWS, start=WEIGHTS)
+    asked = orders.Order("pool", 100, settings, "mine.csv", ROWS, start=WEIGHTS)
     with stall.market.write() as books:
-        return valuations.place(books, stall.buyer.id, asked, idempotency_key=key).id
+        return orders.place(books, stall.buyer.id, asked, idempotency_key=key).id
 
 
 def kinds(stall, valuation):
@@ -54,4 +55,4 @@ def test_a_running_server_leaves_only_the_hash_in_sqlites_files(tmp_path):
         eventually(lambda: "validation" not in kinds(stall, ended))
     assert b"a patient's row" not in stored()
     assert b"the buyer's weights" not in stored()
-    assert valuations.sha256(ROWS).encode() in stored()
+    assert orders.sha256(ROWS).encode() in stored()

@@ -10,11 +10,13 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from fedworth.proofs import Signer, sign_participation
 from fedworth.valuation import Method, estimate
-from fedworth_marketplace import accounts, buyers, contributors, jobs, pools, principals, valuations
-from fedworth_marketplace.currency import Currency
-from fedworth_marketplace.database import connect
+from fedworth_marketplace.db.database import connect
 from fedworth_marketplace.market import found
-from fedworth_marketplace.principals import Role
+from fedworth_marketplace.money import accounts
+from fedworth_marketplace.money.currency import Currency
+from fedworth_marketplace.parties import buyers, contributors, pools, principals
+from fedworth_marketplace.parties.principals import Role
+from fedworth_marketplace.valuations import jobs, orders
 from fedworth_migrations import upgrade
 
 SCHEMA = {"columns": [{"name": "x", "kind": "number"}], "label": "y", "classes": ["a", "b"]}
@@ -86,10 +88,10 @@ class Stall:
 
     def order(self, budget=10_000, key=None, method="shapley", seed=None, pool="pool"):
         settings = {"method": Method.from_json(method).to_json()}
-        order = valuations.Order(pool, budget, settings, "validation.csv", VALIDATION, seed)
+        order = orders.Order(pool, budget, settings, "validation.csv", VALIDATION, seed)
         with self.market.write() as books:
             key = key or uuid.uuid4().hex
-            return valuations.place(books, self.buyer.id, order, idempotency_key=key).id
+            return orders.place(books, self.buyer.id, order, idempotency_key=key).id
 
     def play(self, worths):
         return play(self.market, self.keys, worths)
@@ -100,7 +102,7 @@ class Stall:
 
     def valuation(self, valuation):
         with self.market.read() as session:
-            return valuations.get(session, self.buyer, valuation)
+            return orders.get(session, self.buyer, valuation)
 
     def log_size(self):
         with self.market.write() as books:

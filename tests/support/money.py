@@ -4,8 +4,9 @@ import uuid
 
 from sqlalchemy import func, select
 
-from fedworth_marketplace import audit, payments, reversals, statements, withdrawals
-from fedworth_marketplace.records import Account, Posting
+from fedworth_marketplace import audit
+from fedworth_marketplace.db.records import Account, Posting
+from fedworth_marketplace.money import payments, reversals, statements, withdrawals
 
 
 def operate(stall, operation, *arguments, key=None):

@@ -9,7 +9,7 @@ from fedworth.engine import Settings
 from fedworth.tables import Column, Encoding, Schema, conform, table_from
 from fedworth_client.node.consent import accept
 from fedworth_client.node.policy import Policy, write_policy
-from fedworth_marketplace.entries import Terms
+from fedworth_marketplace.ledger.entries import Terms
 from tests.support.live import CPU
 
 SCHEMA = Schema(

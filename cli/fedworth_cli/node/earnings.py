@@ -12,7 +12,7 @@ from fedworth_cli import output
 from fedworth_cli.node.options import DEFAULT_HOME, Home
 from fedworth_cli.options import Json
 from fedworth_cli.receipts import say_receipts
-from fedworth_marketplace.currency import Currency
+from fedworth_marketplace.money.currency import Currency
 
 if TYPE_CHECKING:
     from fedworth.proofs import Receipt

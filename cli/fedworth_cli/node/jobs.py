@@ -11,7 +11,7 @@ from fedworth_cli import output
 from fedworth_cli.node.checking import shown_arrays
 from fedworth_cli.node.options import DEFAULT_HOME, Home, command
 from fedworth_cli.options import Json
-from fedworth_marketplace.currency import Currency
+from fedworth_marketplace.money.currency import Currency
 
 if TYPE_CHECKING:
     from fedworth_client.node.journal import Job, Journal, Round

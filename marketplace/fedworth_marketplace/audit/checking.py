@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from fedworth import proofs
 from fedworth.errors import FedworthError, VerificationError
 from fedworth_marketplace.audit.replay import Replay, WrongEntryError
-from fedworth_marketplace.currency import Currency
-from fedworth_marketplace.entries import Entry, Event, Measured, Rotated, read_entry
+from fedworth_marketplace.ledger.entries import Entry, Event, Measured, Rotated, read_entry
+from fedworth_marketplace.money.currency import Currency
 
 
 @dataclass(frozen=True)

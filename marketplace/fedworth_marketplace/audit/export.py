@@ -8,11 +8,11 @@ from typing import IO
 from sqlalchemy import Engine, select
 
 from fedworth.errors import InputError
-from fedworth_marketplace import log
 from fedworth_marketplace.audit.layout import CHECKPOINT, ENTRIES, EVIDENCE
-from fedworth_marketplace.database import transaction
-from fedworth_marketplace.records import LogEntry, ValuationFile
-from fedworth_marketplace.valuations import FileKind, sha256
+from fedworth_marketplace.db.database import transaction
+from fedworth_marketplace.db.records import LogEntry, ValuationFile
+from fedworth_marketplace.ledger import log
+from fedworth_marketplace.valuations.orders import FileKind, sha256
 
 
 def export(engine: Engine, folder: Path) -> int:

@@ -15,10 +15,8 @@ from fedworth.errors import VerificationError
 from fedworth_marketplace.audit.checking import Audit, Claim, Report
 from fedworth_marketplace.audit.offline import read_claim
 from fedworth_marketplace.audit.replay import WrongEntryError
-from fedworth_marketplace.database import transaction
-from fedworth_marketplace.entries import Event, Measured, Rotated
-from fedworth_marketplace.log import as_bytes
-from fedworth_marketplace.records import (
+from fedworth_marketplace.db.database import transaction
+from fedworth_marketplace.db.records import (
     Account,
     Charter,
     LogEntry,
@@ -28,7 +26,9 @@ from fedworth_marketplace.records import (
     SignedCheckpoint,
     ValuationFile,
 )
-from fedworth_marketplace.valuations import FileKind
+from fedworth_marketplace.ledger.entries import Event, Measured, Rotated
+from fedworth_marketplace.ledger.log import as_bytes
+from fedworth_marketplace.valuations.orders import FileKind
 
 
 def verify_live(engine: Engine, key: str, since: Path | None = None) -> Report:

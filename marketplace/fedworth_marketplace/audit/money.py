@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Mapping
 
 from fedworth.errors import VerificationError
-from fedworth_marketplace import entries
+from fedworth_marketplace.ledger import entries
 
 
 class Movements:

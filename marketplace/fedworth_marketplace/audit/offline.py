@@ -12,7 +12,7 @@ from fedworth.errors import InputError, VerificationError
 from fedworth_marketplace.audit.checking import Audit, Claim, Report
 from fedworth_marketplace.audit.layout import CHECKPOINT, ENTRIES, EVIDENCE
 from fedworth_marketplace.audit.replay import WrongEntryError
-from fedworth_marketplace.entries import Measured
+from fedworth_marketplace.ledger.entries import Measured
 
 _LARGEST_CHECKPOINT = 1 << 20
 

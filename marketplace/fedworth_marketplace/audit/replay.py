@@ -8,9 +8,9 @@ from typing import assert_never
 from fedworth.errors import VerificationError
 from fedworth.proofs import Participation, VerifierKey
 from fedworth.valuation import LARGEST_AMOUNT, Split, sharing
-from fedworth_marketplace import checks, entries
 from fedworth_marketplace.audit.money import Movements
-from fedworth_marketplace.currency import Currency
+from fedworth_marketplace.ledger import checks, entries
+from fedworth_marketplace.money.currency import Currency
 
 
 class WrongEntryError(VerificationError):

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from fastapi import APIRouter
 from sqlalchemy.orm import Session
 
-from fedworth_marketplace import accounts, buyers, principals
-from fedworth_marketplace.principals import Role
-from fedworth_marketplace.records import Principal
+from fedworth_marketplace.db.records import Principal
+from fedworth_marketplace.money import accounts
+from fedworth_marketplace.parties import buyers, principals
+from fedworth_marketplace.parties.principals import Role
 from fedworth_server.api.context import Anyone, Operator, Overseer, Served
 from fedworth_server.api.keys import AccountRequest, NewKey
 from fedworth_server.api.paging import PAGE_SIZE, After, Limit, Page, page_of

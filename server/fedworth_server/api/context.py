@@ -10,11 +10,11 @@ from fastapi.security import HTTPBearer
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 from pydantic_core import PydanticCustomError
 
-from fedworth_marketplace import principals
+from fedworth_marketplace.db.records import ApiKey, Principal
 from fedworth_marketplace.errors import AuthenticationError
 from fedworth_marketplace.market import Marketplace
-from fedworth_marketplace.principals import OVERSEERS, Role
-from fedworth_marketplace.records import ApiKey, Principal
+from fedworth_marketplace.parties import principals
+from fedworth_marketplace.parties.principals import OVERSEERS, Role
 from fedworth_server.limits import Limits
 from fedworth_server.metrics import Metrics
 

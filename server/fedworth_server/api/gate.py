@@ -13,11 +13,11 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from fedworth_marketplace import principals
+from fedworth_marketplace.db.records import ApiKey
 from fedworth_marketplace.errors import AuthenticationError, BusyError, TooLargeError
 from fedworth_marketplace.market import Marketplace
-from fedworth_marketplace.principals import Role
-from fedworth_marketplace.records import ApiKey
+from fedworth_marketplace.parties import principals
+from fedworth_marketplace.parties.principals import Role
 from fedworth_server import limits as fixed
 from fedworth_server.api import problems
 from fedworth_server.limits import MIB, Limits

@@ -6,7 +6,7 @@ from typing import Literal
 from fastapi import APIRouter, HTTPException, Response
 from prometheus_client import generate_latest
 
-from fedworth_marketplace import log
+from fedworth_marketplace.ledger import log
 from fedworth_server.api.context import Overseer, Served
 
 router = APIRouter(tags=["health"])

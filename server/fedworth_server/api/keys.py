@@ -5,8 +5,9 @@ from datetime import datetime
 
 from fastapi import APIRouter
 
-from fedworth_marketplace import keys, records
-from fedworth_marketplace.principals import Role
+from fedworth_marketplace.db import records
+from fedworth_marketplace.parties import keys
+from fedworth_marketplace.parties.principals import Role
 from fedworth_server.api.context import Body, Key, Operator, Served, examples
 from fedworth_server.api.paging import PAGE_SIZE, After, Limit, Page, page_of
 

@@ -5,18 +5,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from fedworth_marketplace import (
-    accounts,
-    buyers,
-    entries,
-    log,
-    principals,
-    reversals,
-    spreadsheets,
-    statements,
-    withdrawals,
-)
-from fedworth_marketplace.principals import Role
+from fedworth_marketplace.ledger import entries, log
+from fedworth_marketplace.money import accounts, reversals, spreadsheets, statements, withdrawals
+from fedworth_marketplace.parties import buyers, principals
+from fedworth_marketplace.parties.principals import Role
 from fedworth_server.api.context import (
     Amount,
     Anyone,

@@ -9,7 +9,8 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from fedworth import proofs
-from fedworth_marketplace import contributors, nodes, pools, principals, records
+from fedworth_marketplace.db import records
+from fedworth_marketplace.parties import contributors, nodes, pools, principals
 from fedworth_server.api.context import (
     Body,
     ContributorOrOverseer,

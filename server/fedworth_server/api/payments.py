@@ -7,7 +7,8 @@ from typing import Literal
 from fastapi import APIRouter, Response
 from sqlalchemy.orm import Session
 
-from fedworth_marketplace import payments, records, spreadsheets
+from fedworth_marketplace.db import records
+from fedworth_marketplace.money import payments, spreadsheets
 from fedworth_server.api.context import (
     Body,
     ContributorItself,

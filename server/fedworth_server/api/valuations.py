@@ -14,8 +14,9 @@ from sqlalchemy.orm import Session
 
 from fedworth.errors import InputError
 from fedworth.valuation.payouts.split import UNITS_PER_VALUE
-from fedworth_marketplace import jobs, records, retention, valuations
-from fedworth_marketplace.valuations import State
+from fedworth_marketplace.db import records
+from fedworth_marketplace.valuations import jobs, orders, retention
+from fedworth_marketplace.valuations.orders import State
 from fedworth_server import quotes
 from fedworth_server.api.context import (
     NOT_AN_AMOUNT,
@@ -151,7 +152,7 @@ async def create_valuation(
     def place() -> Valuation:
         order, most = read(), served.limits.max_open_valuations
         with served.market.write() as books:
-            placed = valuations.place(books, buyer.id, order, idempotency_key=key, most_open=most)
+            placed = orders.place(books, buyer.id, order, idempotency_key=key, most_open=most)
             answer = _valuation(books.session, placed)
         served.wake()
         return answer
@@ -166,7 +167,7 @@ def list_valuations(
 ) -> Page[Valuation]:
     """Newest first. A buyer sees its own, and the operator and auditors see all."""
     with served.market.read() as session:
-        found = valuations.page(session, caller, after, limit + 1)
+        found = orders.page(session, caller, after, limit + 1)
         return page_of([_valuation(session, each) for each in found], limit, lambda each: each.id)
 
 
@@ -174,7 +175,7 @@ def list_valuations(
 def get_valuation(served: Served, caller: BuyerOrOverseer, valuation: str) -> Valuation:
     """Its state, progress and precision. Poll this until `ended_at` is set."""
     with served.market.read() as session:
-        return _valuation(session, valuations.get(session, caller, valuation))
+        return _valuation(session, orders.get(session, caller, valuation))
 
 
 @router.post("/valuations/{valuation}/cancel")
@@ -190,8 +191,8 @@ def cancel_valuation(served: Served, caller: BuyerOrOperator, valuation: str) ->
 def get_result(served: Served, caller: BuyerOrOverseer, valuation: str) -> Result:
     """Each contributor's value and payout, once the valuation is settled."""
     with served.market.read() as session:
-        found = valuations.get(session, caller, valuation)
-        terms, payouts = valuations.terms_of(session, found), valuations.payouts_of(session, found)
+        found = orders.get(session, caller, valuation)
+        terms, payouts = orders.terms_of(session, found), orders.payouts_of(session, found)
     shares = [
         Share(
             contributor=payout.contributor,
@@ -216,7 +217,7 @@ def get_result(served: Served, caller: BuyerOrOverseer, valuation: str) -> Resul
 def get_model(served: Served, buyer: Buyer, valuation: str) -> Response:
     """For its buyer, once it is settled: the model trained on the paid contributors."""
     with served.market.read() as session:
-        model = valuations.model_of(session, valuations.get(session, buyer, valuation))
+        model = orders.model_of(session, orders.get(session, buyer, valuation))
     return Response(model, media_type=_BINARY)
 
 
@@ -246,7 +247,7 @@ def _parse_settings(text: str) -> object:
 
 
 def _valuation(session: Session, valuation: records.Valuation) -> Valuation:
-    terms = valuations.terms_of(session, valuation)
+    terms = orders.terms_of(session, valuation)
     return Valuation(
         id=valuation.id,
         buyer=valuation.buyer_id,
@@ -266,7 +267,7 @@ def _valuation(session: Session, valuation: records.Valuation) -> Valuation:
                 seat.refusal or "",
                 dropped=seat.place is not None,
             )
-            for seat in valuations.refusals_of(session, valuation)
+            for seat in orders.refusals_of(session, valuation)
         ],
         refund=valuation.refund,
         reason=valuation.reason,

@@ -4,18 +4,11 @@ from typing import Literal
 
 from fastapi import APIRouter, Response
 
-from fedworth_marketplace import (
-    accounts,
-    buyers,
-    keys,
-    principals,
-    spreadsheets,
-    statements,
-    withdrawals,
-)
-from fedworth_marketplace.entries import FEES
 from fedworth_marketplace.errors import ForbiddenError
-from fedworth_marketplace.principals import Role
+from fedworth_marketplace.ledger.entries import FEES
+from fedworth_marketplace.money import accounts, spreadsheets, statements, withdrawals
+from fedworth_marketplace.parties import buyers, keys, principals
+from fedworth_marketplace.parties.principals import Role
 from fedworth_server.api.downloads import csv_file
 from fedworth_server.api.paging import page_of
 from fedworth_server.console import queries

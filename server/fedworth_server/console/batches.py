@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Response
 
-from fedworth_marketplace import payments, spreadsheets
+from fedworth_marketplace.money import payments, spreadsheets
 from fedworth_server.api.downloads import csv_file
 from fedworth_server.api.paging import page_of
 from fedworth_server.console import queries

@@ -8,8 +8,8 @@ from urllib.parse import urlencode, urlsplit
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
+from fedworth_marketplace.db.records import ApiKey
 from fedworth_marketplace.market import Marketplace
-from fedworth_marketplace.records import ApiKey
 from fedworth_server.api.problems import Problem
 from fedworth_server.console.rendering import environment
 from fedworth_server.console.sessions import Sessions

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from fedworth_marketplace.errors import NotFoundError
-from fedworth_marketplace.valuations import Order
+from fedworth_marketplace.valuations.orders import Order
 from fedworth_server.quotes import Quote
 
 KEPT_MINUTES = 30

@@ -3,10 +3,12 @@
 from fastapi import APIRouter, Response
 from sqlalchemy.orm import Session
 
-from fedworth_marketplace import accounts, log, payments, receipts, valuations
-from fedworth_marketplace.entries import Payout
+from fedworth_marketplace.db.records import PaymentDetails, Pool, Principal, Seat, Valuation
 from fedworth_marketplace.errors import NotFoundError
-from fedworth_marketplace.records import PaymentDetails, Pool, Principal, Seat, Valuation
+from fedworth_marketplace.ledger import log, receipts
+from fedworth_marketplace.ledger.entries import Payout
+from fedworth_marketplace.money import accounts, payments
+from fedworth_marketplace.valuations import orders
 from fedworth_server.api.paging import page_of
 from fedworth_server.console import queries
 from fedworth_server.console.downloads import download
@@ -56,7 +58,7 @@ def show_payout(visit: Contributor, valuation: str) -> Response:
             "payout",
             why=explain(session, found, visit.caller.id, visit.served.market.currency),
             valuation=found,
-            terms=valuations.terms_of(session, found),
+            terms=orders.terms_of(session, found),
             pool=session.get_one(Pool, found.pool_id).name,
             rows=seat.row_count,
             entry=entry,

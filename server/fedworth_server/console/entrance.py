@@ -5,9 +5,11 @@ from http import HTTPStatus
 
 from fastapi import APIRouter, Request, Response
 
-from fedworth_marketplace import log, principals, valuations
 from fedworth_marketplace.errors import AuthenticationError
-from fedworth_marketplace.principals import Role
+from fedworth_marketplace.ledger import log
+from fedworth_marketplace.parties import principals
+from fedworth_marketplace.parties.principals import Role
+from fedworth_marketplace.valuations import orders
 from fedworth_server.api.context import Served
 from fedworth_server.console import queries
 from fedworth_server.console.door import SIGN_IN, Door
@@ -62,8 +64,8 @@ def show_overview(visit: Anyone) -> Response:
         return visit.page(
             "overview",
             held=queries.holdings(session),
-            states=valuations.count_by_state(session),
+            states=orders.count_by_state(session),
             nodes=[key in online for key in queries.node_keys(session)],
             entries=log.latest_checkpoint(session).size,
-            rows=rows_of(session, valuations.page(session, visit.caller, "", _LATEST)),
+            rows=rows_of(session, orders.page(session, visit.caller, "", _LATEST)),
         )

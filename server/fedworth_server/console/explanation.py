@@ -11,11 +11,11 @@ from fedworth.valuation import Evidence
 from fedworth.valuation.methods.weights import band
 from fedworth.valuation.payouts.split import UNITS_PER_VALUE
 from fedworth.valuation.sharing import player_numbers
-from fedworth_marketplace import rosters, valuations
-from fedworth_marketplace.currency import Currency
-from fedworth_marketplace.entries import Payout
-from fedworth_marketplace.records import Pool, Valuation, ValuationFile
-from fedworth_marketplace.valuations import FileKind
+from fedworth_marketplace.db.records import Pool, Valuation, ValuationFile
+from fedworth_marketplace.ledger.entries import Payout
+from fedworth_marketplace.money.currency import Currency
+from fedworth_marketplace.valuations import orders, rosters
+from fedworth_marketplace.valuations.orders import FileKind
 from fedworth_server.console.bars import Bar, bars
 from fedworth_server.console.valuations import interval_of
 
@@ -53,7 +53,7 @@ class Explanation:
 def explain(
     session: Session, valuation: Valuation, contributor_id: str, currency: Currency
 ) -> Explanation:
-    payouts = [payout for _, payout in valuations.payouts_of(session, valuation)]
+    payouts = [payout for _, payout in orders.payouts_of(session, valuation)]
     members = [payout.contributor for payout in payouts]
     place = members.index(contributor_id)
     owner = int(player_numbers(members, rosters.copies_of(session, valuation))[place])

@@ -10,9 +10,11 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from fedworth.errors import InputError, VerificationError
-from fedworth_marketplace import audit, entries, log, reversals
+from fedworth_marketplace import audit
+from fedworth_marketplace.db.records import LogEntry, Reversal, now
 from fedworth_marketplace.errors import NotFoundError
-from fedworth_marketplace.records import LogEntry, Reversal, now
+from fedworth_marketplace.ledger import entries, log
+from fedworth_marketplace.money import reversals
 from fedworth_server.api.log import export_log
 from fedworth_server.console import queries
 from fedworth_server.console.downloads import download

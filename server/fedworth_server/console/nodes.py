@@ -5,7 +5,7 @@ from datetime import timedelta
 from fastapi import APIRouter, Response
 
 from fedworth import proofs
-from fedworth_marketplace import contributors, nodes, pools
+from fedworth_marketplace.parties import contributors, nodes, pools
 from fedworth_server.api.paging import page_of
 from fedworth_server.console import fields, queries
 from fedworth_server.console.visits import (

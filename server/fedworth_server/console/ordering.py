@@ -10,7 +10,9 @@ from pydantic import BaseModel
 
 from fedworth.errors import InputError
 from fedworth.learning.registry import MODELS
-from fedworth_marketplace import accounts, pools, valuations
+from fedworth_marketplace.money import accounts
+from fedworth_marketplace.parties import pools
+from fedworth_marketplace.valuations import orders
 from fedworth_server.console import fields
 from fedworth_server.console.drafts import KEPT_MINUTES, Draft, Drafts
 from fedworth_server.console.pools import supply_of
@@ -81,10 +83,10 @@ def show_quote(visit: Buyer, draft: str) -> Response:
 async def confirm_quote(visit: Buyer, draft: str) -> Response:
     found, served = _drafts(visit).get(visit.caller.id, draft), visit.served
 
-    def place(order: valuations.Order) -> str:
+    def place(order: orders.Order) -> str:
         most = served.limits.max_open_valuations
         with visit.write() as books:
-            placed = valuations.place(
+            placed = orders.place(
                 books, visit.caller.id, order, idempotency_key=found.id, most_open=most
             )
         served.wake()

@@ -9,8 +9,8 @@ from sqlalchemy.orm import Session
 
 from fedworth.tables import Schema
 from fedworth.valuation import METHODS
-from fedworth_marketplace import contributors, pools
-from fedworth_marketplace.records import Pool
+from fedworth_marketplace.db.records import Pool
+from fedworth_marketplace.parties import contributors, pools
 from fedworth_server.api.paging import page_of
 from fedworth_server.console import fields, queries
 from fedworth_server.console.visits import PAGE_SIZE, BuyerOrOverseer, Operator, Text, corrected_on

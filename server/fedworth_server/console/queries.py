@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from sqlalchemy import func, or_, select, tuple_
 from sqlalchemy.orm import Session
 
-from fedworth_marketplace.records import (
+from fedworth_marketplace.db.records import (
     Account,
     Invitation,
     Node,

@@ -7,7 +7,7 @@ from decimal import Decimal
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fedworth import __version__
-from fedworth_marketplace.currency import Currency
+from fedworth_marketplace.money.currency import Currency
 
 METHODS = {
     "delta": "δ-Shapley",

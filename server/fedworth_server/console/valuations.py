@@ -9,10 +9,10 @@ from sqlalchemy.orm import Session
 
 from fedworth.reports.findings import Report
 from fedworth.valuation.payouts.split import UNITS_PER_VALUE
-from fedworth_marketplace import jobs, retention, valuations
-from fedworth_marketplace.entries import Payout, Terms
-from fedworth_marketplace.records import Valuation
-from fedworth_marketplace.valuations import State
+from fedworth_marketplace.db.records import Valuation
+from fedworth_marketplace.ledger.entries import Payout, Terms
+from fedworth_marketplace.valuations import jobs, orders, retention
+from fedworth_marketplace.valuations.orders import State
 from fedworth_server.api.downloads import csv_file
 from fedworth_server.api.paging import page_of
 from fedworth_server.console import queries
@@ -53,7 +53,7 @@ class Share:
 def rows_of(session: Session, found: Sequence[Valuation]) -> list[Row]:
     pools, buyers = queries.pool_names(session), queries.names(session, [v.buyer_id for v in found])
     return [
-        Row(each, valuations.terms_of(session, each), pools[each.pool_id], buyers[each.buyer_id])
+        Row(each, orders.terms_of(session, each), pools[each.pool_id], buyers[each.buyer_id])
         for each in found
     ]
 
@@ -67,20 +67,20 @@ def interval_of(valuation: Valuation, place: int) -> Interval | None:
 @router.get("/valuations")
 def list_valuations(visit: BuyerOrOverseer, after: str = "") -> Response:
     with visit.read() as session:
-        rows = rows_of(session, valuations.page(session, visit.caller, after, PAGE_SIZE + 1))
+        rows = rows_of(session, orders.page(session, visit.caller, after, PAGE_SIZE + 1))
     return visit.page("valuations", page=page_of(rows, PAGE_SIZE, lambda row: row.valuation.id))
 
 
 @router.get("/valuations/{valuation}")
 def show_valuation(visit: BuyerOrOverseer, valuation: str) -> Response:
     with visit.read() as session:
-        found = valuations.get(session, visit.caller, valuation)
+        found = orders.get(session, visit.caller, valuation)
         (row,) = rows_of(session, [found])
         return visit.page(
             "valuation",
             row=row,
-            players=len(valuations.players_of(session, found)),
-            refusals=valuations.refusals_of(session, found),
+            players=len(orders.players_of(session, found)),
+            refusals=orders.refusals_of(session, found),
             shares=_shares(session, found) if found.state == State.SETTLED else [],
             kept_until=retention.kept_until(found.ended_at, row.terms.validation_days),
         )
@@ -97,8 +97,8 @@ def cancel_valuation(visit: BuyerOrOperator, valuation: str) -> Response:
 @router.get("/valuations/{valuation}/model")
 def download_model(visit: Buyer, valuation: str) -> Response:
     with visit.read() as session:
-        found = valuations.get(session, visit.caller, valuation)
-        model = valuations.model_of(session, found)
+        found = orders.get(session, visit.caller, valuation)
+        model = orders.model_of(session, found)
     return download(model, f"{found.id}.safetensors", "application/octet-stream")
 
 
@@ -122,7 +122,7 @@ async def _reported(visit: Visit, valuation: str, write: Callable[[Report], byte
 
 def _shares(session: Session, valuation: Valuation) -> list[Share]:
     """The largest value first."""
-    payouts = valuations.payouts_of(session, valuation)
+    payouts = orders.payouts_of(session, valuation)
     values = [payout.value / UNITS_PER_VALUE for _, payout in payouts]
     drawn = bars(values, [interval_of(valuation, place) for place in range(len(values))])
     ranges = (valuation.summary or {}).get("payout_intervals") or [None] * len(values)

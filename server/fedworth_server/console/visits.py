@@ -11,11 +11,11 @@ from fastapi import Depends, Form, Query, Request, Response
 from sqlalchemy.orm import Session
 
 from fedworth.errors import InputError
-from fedworth_marketplace import principals
+from fedworth_marketplace.db.records import ApiKey, Principal
 from fedworth_marketplace.errors import AuthenticationError, ForbiddenError
 from fedworth_marketplace.market import Books
-from fedworth_marketplace.principals import OVERSEERS, Role
-from fedworth_marketplace.records import ApiKey, Principal
+from fedworth_marketplace.parties import principals
+from fedworth_marketplace.parties.principals import OVERSEERS, Role
 from fedworth_server.api import problems
 from fedworth_server.api.context import Context
 from fedworth_server.console.door import SIGN_IN, Door

@@ -1,0 +1,35 @@
+"""A request that moves money is carried out once, however often it is sent."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Mapping
+
+from fedworth.errors import InputError
+from fedworth_marketplace.db.records import HandledRequest
+from fedworth_marketplace.errors import ConflictError
+from fedworth_marketplace.market import Books
+
+
+def once(
+    books: Books, caller_id: str, key: str, request: Mapping[str, object], act: Callable[[], str]
+) -> str:
+    """What `act` returned the first time that this caller sent this key.
+
+    `request` holds the `kind` of operation and all that was asked, so a key serves no other.
+    The key is stored in the same transaction as the act, so a refused request doesn't use it up.
+    """
+    if not re.fullmatch(r"[!-~]{1,255}", key):
+        raise InputError("An idempotency key has 1 to 255 ASCII characters and no spaces.")
+    fingerprint = hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()
+    handled = books.session.get(HandledRequest, (caller_id, key))
+    if handled is None:
+        handled = HandledRequest(
+            principal_id=caller_id, idempotency_key=key, fingerprint=fingerprint, outcome=act()
+        )
+        books.session.add(handled)
+    elif handled.fingerprint != fingerprint:
+        raise ConflictError(
+            f"The idempotency key {key!r} was already used for a different request. Use a new one."
+        )
+    return handled.outcome

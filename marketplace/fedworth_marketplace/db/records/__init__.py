@@ -1,0 +1,48 @@
+"""The database's tables. A change to them needs a revision in `fedworth_migrations`."""
+
+from fedworth_marketplace.db.records.base import Record, new_id, now
+from fedworth_marketplace.db.records.jobs import Seat, Valuation, ValuationFile
+from fedworth_marketplace.db.records.ledger import (
+    Account,
+    Charter,
+    LogEntry,
+    LogHash,
+    Posting,
+    Rotation,
+    SignedCheckpoint,
+)
+from fedworth_marketplace.db.records.money import Batch, Payment, PaymentDetails, Reversal
+from fedworth_marketplace.db.records.parties import (
+    ApiKey,
+    HandledRequest,
+    Invitation,
+    Node,
+    Pool,
+    Principal,
+)
+
+__all__ = [
+    "Account",
+    "ApiKey",
+    "Batch",
+    "Charter",
+    "HandledRequest",
+    "Invitation",
+    "LogEntry",
+    "LogHash",
+    "Node",
+    "Payment",
+    "PaymentDetails",
+    "Pool",
+    "Posting",
+    "Principal",
+    "Record",
+    "Reversal",
+    "Rotation",
+    "Seat",
+    "SignedCheckpoint",
+    "Valuation",
+    "ValuationFile",
+    "new_id",
+    "now",
+]

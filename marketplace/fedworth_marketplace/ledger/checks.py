@@ -1,0 +1,130 @@
+"""What must hold of a roster and of evidence.
+
+The audit checks this afterwards. The marketplace checks it before it writes, because an entry that
+fails the audit could never be taken out again.
+"""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from fedworth import proofs
+from fedworth.errors import InputError, VerificationError
+from fedworth.valuation import LARGEST_AMOUNT, Evidence, Method, Split, recompute, split_budget
+from fedworth.valuation.payouts.split import UNITS_PER_VALUE
+from fedworth.valuation.sharing import Groups, player_numbers, shared
+from fedworth_marketplace.ledger.entries import Agreed, Copies, Payout, Terms
+
+ABSOLUTE_TOLERANCE = 1e-9
+RELATIVE_TOLERANCE = 1e-6
+
+
+@dataclass(frozen=True)
+class Recomputed:
+    value: float
+    stderr: float
+    shared_by: int
+
+
+def check_agreement(agreed: Agreed, terms_hash: bytes, owners: Mapping[str, str]) -> list[bytes]:
+    """The nonces of a contributor's nodes, if each is its own node and signed these terms.
+
+    `owners` maps the public keys of the pool's nodes to their contributors.
+    """
+    participations = [proofs.Participation.from_json(node) for node in agreed.nodes]
+    if len({each.public_key for each in participations}) < len(participations):
+        raise VerificationError(f"A node of {agreed.contributor} is listed twice.")
+    for participation in participations:
+        if owners.get(participation.public_key) != agreed.contributor:
+            raise VerificationError(
+                f"It is signed by a key that is no node of {agreed.contributor} in this pool."
+            )
+        proofs.verify_participation(participation, terms_hash)
+    return [participation.nonce for participation in participations]
+
+
+def check_copies(copies: Copies, terms: Terms, rows: Mapping[str, int], earlier: Groups) -> None:
+    """`rows` are those of each contributor who agreed, in the log's order."""
+    group = copies.contributors
+    if not terms.merge_copies:
+        raise VerificationError("The terms do not merge copies.")
+    if any(set(group).intersection(other) for other in earlier):
+        raise VerificationError("A contributor is in two groups of copies.")
+    if group != sorted((each for each in rows if each in group), key=rows.__getitem__):
+        raise VerificationError(
+            "A group of copies lists contributors who agreed, each once, by their rows and then "
+            "in the order of their agreement."
+        )
+
+
+def seed_of(terms: Terms, terms_hash: bytes, nonces: Iterable[bytes]) -> int:
+    return proofs.derive_seed(terms_hash, nonces) if terms.seed is None else terms.seed
+
+
+def check_evidence(
+    content: bytes, terms: Terms, seed: int, contributors: Sequence[str], groups: Groups
+) -> list[Recomputed]:
+    """Each contributor's value, if the evidence is of the agreed method, seed and roster."""
+    evidence = Evidence.from_bytes(content)
+    method, agreed = evidence.method.to_json(), terms.settings.get("method")
+    try:
+        fulfils = evidence.method.fulfils(Method.from_json(agreed))
+    except InputError:
+        fulfils = False
+    if not fulfils:
+        raise VerificationError(f"The evidence is for the method {method}; the terms say {agreed}.")
+    if evidence.seed != seed:
+        raise VerificationError(
+            f"The evidence has the seed {evidence.seed}; the roster has {seed}."
+        )
+    result, numbers = recompute(evidence), player_numbers(contributors, groups)
+    if len(result.values) != (players := len(set(numbers))):
+        raise VerificationError(
+            f"The evidence values {len(result.values)} contributors; the roster has {players}."
+        )
+    result, sizes = shared(result, numbers), {each: len(g) for g in groups for each in g}
+    return [
+        Recomputed(float(value), float(stderr), sizes.get(contributor, 1))
+        for contributor, value, stderr in zip(
+            contributors, result.values, result.stderr, strict=True
+        )
+    ]
+
+
+def split_of(terms: Terms, units: Mapping[str, int], groups: Groups) -> Split:
+    if any(units[each] != units[group[0]] for group in groups for each in group):
+        raise VerificationError("Copies must have equal parts of their group's value.")
+    return split_budget(terms.budget, units, terms.fee_basis_points, groups)
+
+
+def check_value(payout: Payout, recomputed: Recomputed) -> None:
+    if payout.shared_by != recomputed.shared_by:
+        raise VerificationError(
+            f"The value of {payout.contributor} is shared by {recomputed.shared_by} "
+            f"contributors, and is given as shared by {payout.shared_by}."
+        )
+    if not _agrees(payout.value, recomputed.value):
+        raise VerificationError(
+            f"The value of {payout.contributor} is given as {payout.value / UNITS_PER_VALUE}, "
+            f"but the evidence gives {recomputed.value}."
+        )
+    if not (
+        stderr_units(recomputed.stderr) is None
+        if payout.stderr is None
+        else _agrees(payout.stderr, recomputed.stderr)
+    ):
+        raise VerificationError(
+            f"The standard error of {payout.contributor} is not the evidence's, "
+            f"{recomputed.stderr}."
+        )
+
+
+def stderr_units(stderr: float) -> int | None:
+    """A standard error as it is logged. Nobody is paid on it, so an unbounded one is only null."""
+    units = stderr * UNITS_PER_VALUE
+    return round(units) if math.isfinite(units) and units <= LARGEST_AMOUNT else None
+
+
+def _agrees(units: int, recomputed: float) -> bool:
+    tolerance = ABSOLUTE_TOLERANCE + RELATIVE_TOLERANCE * abs(recomputed)
+    return math.isfinite(recomputed) and abs(units / UNITS_PER_VALUE - recomputed) <= tolerance

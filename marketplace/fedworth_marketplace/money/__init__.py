@@ -1,0 +1,1 @@
+"""Balances, and every way in which money moves outside a valuation."""

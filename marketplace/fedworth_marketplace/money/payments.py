@@ -1,0 +1,204 @@
+"""Paying contributors: their payment details, batches, and what became of each payment.
+
+Closing a period moves each balance into a payment's own account. From there it leaves as paid or
+goes back as returned, so no later batch or withdrawal can take the same money.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from sqlalchemy import ColumnElement, func, select
+from sqlalchemy.orm import Session
+
+from fedworth.errors import InputError
+from fedworth_marketplace.db import idempotency
+from fedworth_marketplace.db.records import (
+    Account,
+    Batch,
+    LogEntry,
+    Payment,
+    PaymentDetails,
+    Posting,
+    Principal,
+    new_id,
+    now,
+)
+from fedworth_marketplace.errors import ConflictError, NotFoundError
+from fedworth_marketplace.ledger import entries
+from fedworth_marketplace.market import Books
+from fedworth_marketplace.parties.principals import LONGEST_NAME, Role, clean_line
+
+LONGEST_DESTINATION = 200
+_MOST_NAMED = 10
+
+
+class State(StrEnum):
+    PENDING = "pending"
+    PAID = "paid"
+    RETURNED = "returned"
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A payment now. `entry` is the one that put it in this state."""
+
+    payment: Payment
+    state: State
+    entry: int
+
+
+def set_details(books: Books, contributor_id: str, payee: str, destination: str) -> PaymentDetails:
+    """For later batches. A payment keeps the details with which it was made."""
+    details = PaymentDetails(
+        contributor_id=contributor_id,
+        payee=clean_line(payee, "A payee", LONGEST_NAME),
+        destination=clean_line(destination, "A destination", LONGEST_DESTINATION),
+        updated_at=now(),
+    )
+    return books.session.merge(details)
+
+
+def details_of(session: Session, contributor_id: str) -> PaymentDetails:
+    details = session.get(PaymentDetails, contributor_id)
+    if details is None:
+        raise NotFoundError("You have no payment details, so batches pass you over. Register them.")
+    return details
+
+
+def close_period(books: Books, operator_id: str, *, idempotency_key: str) -> Batch:
+    """A payment of its whole balance for each contributor with payment details."""
+    batch_id = idempotency.once(
+        books, operator_id, idempotency_key, {"kind": "batch"}, lambda: _close(books)
+    )
+    return books.session.get_one(Batch, batch_id)
+
+
+def mark(
+    books: Books, operator_id: str, payment_id: str, state: State, *, idempotency_key: str
+) -> Standing:
+    """Say that a pending payment was paid, or that it came back."""
+    if state == State.PENDING:
+        raise InputError("Mark a payment as paid or returned. To undo a mark, reverse its entry.")
+    request = {"kind": state, "payment": payment_id}
+    idempotency.once(
+        books, operator_id, idempotency_key, request, lambda: str(_mark(books, payment_id, state))
+    )
+    return _standing(books.session, payment_id)
+
+
+def get_batch(session: Session, batch_id: str) -> Batch:
+    batch = session.get(Batch, batch_id)
+    if batch is None:
+        raise NotFoundError(f"There is no batch {batch_id!r}. List the batches to see their ids.")
+    return batch
+
+
+def page(session: Session, after: str, limit: int) -> Sequence[Batch]:
+    """Newest first, starting after the batch with the id `after`, if one is given."""
+    query = select(Batch).order_by(Batch.first_entry.desc()).limit(limit)
+    if after:
+        query = query.where(Batch.first_entry < get_batch(session, after).first_entry)
+    return session.scalars(query).all()
+
+
+def payments_of(session: Session, batch: Batch) -> list[Standing]:
+    """By the contributor's name."""
+    found = _standings(session, Payment.batch_id == batch.id)
+    return sorted(found, key=lambda each: each.payment.contributor.name)
+
+
+def details_for(caller: Principal, payment: Payment) -> tuple[str | None, str | None]:
+    """The payee and the destination, which only the operator and the contributor see."""
+    if caller.role == Role.OPERATOR or caller.id == payment.contributor_id:
+        return payment.payee, payment.destination
+    return None, None
+
+
+def carried_over(session: Session, batch: Batch) -> list[tuple[Principal, int]]:
+    """Who was owed how much at the close, but had no payment details. By name."""
+    found = session.scalars(select(Principal).where(Principal.id.in_(batch.carried_over)))
+    return [(each, batch.carried_over[each.id]) for each in sorted(found, key=lambda p: p.name)]
+
+
+def _close(books: Books) -> str:
+    # By id, since the order of the entries would otherwise hint at the names.
+    owed = books.session.execute(
+        select(Principal, Account.balance, PaymentDetails)
+        .join(Account, Account.id == Principal.id)
+        .outerjoin(PaymentDetails, PaymentDetails.contributor_id == Principal.id)
+        .where(Principal.role == Role.CONTRIBUTOR, Account.balance > 0)
+        .order_by(Principal.id)
+    ).all()
+    if not any(details for _, _, details in owed):
+        raise ConflictError(_why_empty(sorted(each.name for each, _, _ in owed)))
+
+    batch_id, first_entry, made = new_id("batch"), books.charter.log_size, []
+    for contributor, amount, details in owed:
+        if details:
+            due = entries.PaymentDue(
+                payment=new_id("payment"), batch=batch_id, contributor=contributor.id, amount=amount
+            )
+            books.record(due)
+            made.append(
+                Payment(
+                    id=due.payment,
+                    batch_id=batch_id,
+                    contributor_id=contributor.id,
+                    amount=amount,
+                    payee=details.payee,
+                    destination=details.destination,
+                )
+            )
+    left = {contributor.id: amount for contributor, amount, details in owed if not details}
+    books.session.add(Batch(id=batch_id, first_entry=first_entry, carried_over=left))
+    books.session.flush()
+    books.session.add_all(made)
+    return batch_id
+
+
+def _why_empty(names: list[str]) -> str:
+    if not names:
+        return "There is nothing to pay: no contributor has a balance."
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return (
+        "Nobody with a balance has payment details. Ask these to register theirs: "
+        f"{', '.join(names[:_MOST_NAMED])}{more}."
+    )
+
+
+def _mark(books: Books, payment_id: str, state: State) -> int:
+    standing = _standing(books.session, payment_id)
+    if standing.state != State.PENDING:
+        raise ConflictError(
+            f"{payment_id} is already marked as {standing.state}. "
+            f"If that was wrong, reverse entry {standing.entry}."
+        )
+    payment = standing.payment
+    kind = entries.Paid if state == State.PAID else entries.Returned
+    return books.record(
+        kind(payment=payment.id, contributor=payment.contributor_id, amount=payment.amount)
+    )
+
+
+def _standing(session: Session, payment_id: str) -> Standing:
+    found = _standings(session, Payment.id == payment_id)
+    if not found:
+        raise NotFoundError(f"There is no payment {payment_id!r}. Its batch lists its id.")
+    return found[0]
+
+
+def _standings(session: Session, wanted: ColumnElement[bool]) -> list[Standing]:
+    """A state is read from the last entry that moved the payment, so it cannot leave the log."""
+    last = select(func.max(Posting.entry)).where(Posting.account_id == Payment.id)
+    query = select(Payment, LogEntry.content).join(
+        LogEntry, LogEntry.position == last.correlate(Payment).scalar_subquery()
+    )
+    found = []
+    for payment, content in session.execute(query.where(wanted)):
+        entry = entries.read_entry(content)
+        marked = isinstance(entry.event, entries.Mark)
+        found.append(
+            Standing(payment, State(entry.event.kind) if marked else State.PENDING, entry.index)
+        )
+    return found

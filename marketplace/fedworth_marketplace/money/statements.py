@@ -1,0 +1,81 @@
+"""An account's history, read from the log itself, so that its owner sees what an auditor checks."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import case, func, or_, select
+from sqlalchemy.orm import Session
+
+from fedworth_marketplace.db.records import LogEntry, Payment, Posting, Reversal
+from fedworth_marketplace.ledger import entries
+
+
+@dataclass(frozen=True)
+class Line:
+    """`amount` is what the entry added to the balance, and `balance` is that after it.
+
+    `reference` is the id of a valuation or a payment. A reversal has the last three fields.
+    """
+
+    entry: int
+    time: datetime
+    kind: str
+    reference: str | None
+    amount: int
+    balance: int
+    reverses: int | None
+    reason: str | None
+    reason_salt: str | None
+
+
+def lines(session: Session, account_id: str, after: int, limit: int | None) -> list[Line]:
+    """Oldest first, starting after the entry `after`.
+
+    A contributor also sees what became of its payments, even where its balance did not change.
+    """
+    own = Posting.account_id == account_id
+    payments = select(Payment.id).where(Payment.contributor_id == account_id)
+    moves = (
+        select(Posting.entry, func.sum(case((own, Posting.amount), else_=0)).label("amount"))
+        .where(or_(own, Posting.account_id.in_(payments)), Posting.entry > after)
+        .group_by(Posting.entry)
+        .order_by(Posting.entry)
+        .limit(limit)
+        .subquery()
+    )
+    query = (
+        select(LogEntry.content, moves.c.amount, Reversal)
+        .join(moves, moves.c.entry == LogEntry.position)
+        .outerjoin(Reversal, Reversal.entry == LogEntry.position)
+        .order_by(LogEntry.position)
+    )
+    before = select(func.sum(Posting.amount)).where(own, Posting.entry <= after)
+    # PostgreSQL sums integers as decimals.
+    balance, found = int(session.scalar(before) or 0), []
+    for content, amount, reversal in session.execute(query):
+        entry = entries.read_entry(content)
+        balance += int(amount)
+        found.append(
+            Line(
+                entry=entry.index,
+                time=datetime.fromisoformat(entry.time),
+                kind=entry.event.kind,
+                reference=_reference(entry.event),
+                amount=int(amount),
+                balance=balance,
+                reverses=reversal.reverses if reversal else None,
+                reason=reversal.reason if reversal else None,
+                reason_salt=reversal.salt if reversal else None,
+            )
+        )
+    return found
+
+
+def _reference(event: entries.Event) -> str | None:
+    if isinstance(event, entries.Terms | entries.Step):
+        return event.valuation
+    if isinstance(event, entries.PaymentDue | entries.Mark):
+        return event.payment
+    if isinstance(event, entries.Reversed) and event.target.startswith("payment_"):
+        return event.target
+    return None

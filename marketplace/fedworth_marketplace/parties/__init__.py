@@ -1,0 +1,1 @@
+"""Who takes part, with which keys, and in which pools."""

@@ -1,0 +1,128 @@
+"""Pools: a schema to which contributors offer data, and the rules for buying from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import or_, select
+from sqlalchemy.orm import Session
+
+from fedworth.errors import InputError
+from fedworth.proofs import canonical_json
+from fedworth.valuation import LARGEST_AMOUNT, METHODS
+from fedworth.valuation.payouts.split import BASIS_POINTS
+from fedworth_marketplace.db.records import Pool, new_id
+from fedworth_marketplace.errors import ConflictError, NotFoundError
+from fedworth_marketplace.market import Books
+from fedworth_marketplace.money import accounts
+from fedworth_marketplace.money.currency import Currency
+from fedworth_marketplace.parties.principals import clean_line, clean_name
+
+LONGEST_LICENCE = 500
+LONGEST_WAIT_SECONDS = 7 * 24 * 3600
+LONGEST_VALIDATION_DAYS = 3650
+
+
+@dataclass(frozen=True)
+class Rules:
+    least_budget: int = 1
+    fewest_contributors: int = 2
+    methods: Sequence[str] = tuple(method for method in METHODS if method != "random")
+    """Random values are a baseline, and split money only where an operator asks for that."""
+    buyers_choose_seed: bool = False
+    fee_basis_points: int = 0
+    licence: str | None = None
+    """Of the delivered model. It is part of every valuation's terms, and so of the log."""
+    absence_seconds: int = 300
+    """How long a job waits for a node that is away, before it drops the contributor."""
+    approval_seconds: int = 900
+    """How long a roster waits for owners who approve each job."""
+    validation_days: int = 30
+    """How long after a valuation's end its validation set and its start are deleted."""
+    merge_copies: bool = True
+    """Contributors who hold the same rows, or nearly, are one player and share its payout."""
+    weight_cap: int | None = None
+    """The most rows that a contributor counts for. A larger one's rows are weighed down."""
+
+
+def create(books: Books, name: str, schema: dict[str, Any], rules: Rules) -> Pool:
+    name = clean_name(name)
+    licence = rules.licence and clean_line(rules.licence, "A licence", LONGEST_LICENCE)
+    accounts.check_amount(rules.least_budget, "The least budget", books.currency)
+    if not 1 <= rules.fewest_contributors <= LARGEST_AMOUNT:
+        raise InputError("The fewest contributors of a pool must be a count of at least 1.")
+    if not 0 <= rules.fee_basis_points <= BASIS_POINTS:
+        raise InputError(f"A fee is 0 to {BASIS_POINTS} basis points; 250 is 2.5%.")
+    if not rules.methods or not set(rules.methods) <= set(METHODS):
+        raise InputError(f"A pool allows one or more of these methods: {', '.join(METHODS)}.")
+    for rule, least, most in (
+        ("absence_seconds", 1, LONGEST_WAIT_SECONDS),
+        ("approval_seconds", 0, LONGEST_WAIT_SECONDS),
+        ("validation_days", 0, LONGEST_VALIDATION_DAYS),
+    ):
+        if not least <= getattr(rules, rule) <= most:
+            raise InputError(f"A pool's {rule} must lie between {least} and {most:,}.")
+    if rules.weight_cap is not None and not 1 <= rules.weight_cap <= LARGEST_AMOUNT:
+        raise InputError(
+            "A pool's weight_cap is a count of rows, at least 1. For none, leave it out."
+        )
+    if "/" in name or name in (".", ".."):
+        raise InputError("A pool's name is part of its URL, so it is no path: leave out `/`.")
+    # Terms commit to the schema's canonical form, so one that has none could never be bought from.
+    canonical_json(schema)
+    if _find(books.session, name):
+        raise ConflictError(f"There is already a pool named {name!r}. Choose another name.")
+    pool = Pool(
+        id=new_id("pool"),
+        name=name,
+        schema=schema,
+        least_budget=rules.least_budget,
+        fewest_contributors=rules.fewest_contributors,
+        methods=list(dict.fromkeys(rules.methods)),
+        buyers_choose_seed=rules.buyers_choose_seed,
+        fee_basis_points=rules.fee_basis_points,
+        licence=licence or None,
+        absence_seconds=rules.absence_seconds,
+        approval_seconds=rules.approval_seconds,
+        validation_days=rules.validation_days,
+        merge_copies=rules.merge_copies,
+        weight_cap=rules.weight_cap,
+    )
+    books.session.add(pool)
+    books.session.flush()
+    return pool
+
+
+def get(session: Session, id_or_name: str) -> Pool:
+    pool = _find(session, clean_name(id_or_name))
+    if pool is None:
+        raise NotFoundError(f"There is no pool {id_or_name!r}. List the pools to see their names.")
+    return pool
+
+
+def page(session: Session, after: str, limit: int) -> Sequence[Pool]:
+    """By name, starting after the name `after`."""
+    query = select(Pool).where(Pool.name > after).order_by(Pool.name).limit(limit)
+    return session.scalars(query).all()
+
+
+def _find(session: Session, id_or_name: str) -> Pool | None:
+    query = select(Pool).where(or_(Pool.id == id_or_name, Pool.name == id_or_name))
+    return session.scalars(query).first()
+
+
+def check_budget(pool: Pool, budget: int, currency: Currency) -> None:
+    accounts.check_amount(budget, "A budget", currency)
+    if budget < pool.least_budget:
+        raise InputError(
+            f"The pool {pool.name!r} takes budgets from {currency.format(pool.least_budget)}, "
+            f"and this one is {currency.format(budget)}."
+        )
+
+
+def check_method(pool: Pool, method: str) -> None:
+    if method not in pool.methods:
+        raise InputError(
+            f"The pool {pool.name!r} does not allow the method {method!r}. "
+            f"Choose from: {', '.join(pool.methods)}."
+        )

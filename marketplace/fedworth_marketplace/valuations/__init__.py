@@ -1,0 +1,1 @@
+"""A valuation from its order to its settlement or refund."""

@@ -1,0 +1,274 @@
+"""A valuation as the coordinator runs it: claim, roster, batches, then settle or fail.
+
+Each function is one transaction. An escrow resolves once, because `settle`, `fail` and `cancel`
+read the job's state under the same lock under which they end it. `lease` is the number of the
+caller's claim.
+"""
+
+import json
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from fedworth.errors import InputError
+from fedworth.proofs import hash_terms
+from fedworth.valuation import Split, to_units
+from fedworth.valuation.sharing import Groups
+from fedworth_marketplace.db.records import Pool, Principal, Valuation, ValuationFile, now
+from fedworth_marketplace.db.records.jobs import Lease, SavedBatch
+from fedworth_marketplace.errors import ConflictError, ForbiddenError, NotFoundError
+from fedworth_marketplace.ledger import checks, entries, log
+from fedworth_marketplace.market import Books, Marketplace
+from fedworth_marketplace.parties import contributors
+from fedworth_marketplace.parties.principals import Role
+from fedworth_marketplace.valuations import endings, leases, orders, rosters
+from fedworth_marketplace.valuations.orders import FileKind, State, sha256
+from fedworth_marketplace.valuations.rosters import Player as Player
+from fedworth_marketplace.valuations.rosters import record_roster as record_roster
+
+MOST_CRASHES = 5
+
+
+@dataclass(frozen=True)
+class PoolNode:
+    contributor: str
+    contributor_name: str
+    public_key: str
+    joined_at: datetime
+
+
+@dataclass(frozen=True)
+class Job:
+    """`terms_entry` is the log entry itself, which nodes read and hash. `nodes` are those that
+    were in the pool at this claim, in the order of joining. `started_at` is of the first claim,
+    and `roster` is what an earlier one logged."""
+
+    id: str
+    terms: entries.Terms
+    terms_entry: bytes
+    terms_hash: bytes
+    schema: dict[str, Any]
+    settings: dict[str, Any]
+    validation_name: str
+    validation: bytes
+    start: bytes | None
+    nodes: tuple[PoolNode, ...]
+    lease: int
+    crashes: int
+    started_at: datetime
+    roster: rosters.Roster | None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`values` and `stderr` are in the roster's order, without the dropped. `model` may be None
+    if no value is positive. `summary` is JSON that the buyer is shown after settlement."""
+
+    evidence: bytes
+    values: Sequence[float]
+    stderr: Sequence[float]
+    model: bytes | None
+    summary: Mapping[str, Any]
+
+
+def claim(market: Marketplace, besides: Collection[str] = ()) -> Job | None:
+    """Take the oldest job that is queued, or whose lease has run out. No two callers get the same.
+
+    A job that keeps bringing its coordinator down is refunded here.
+    """
+    with market.write() as books:
+        while valuation := leases.oldest_free(books.session, besides):
+            lease = leases.take(books.session, valuation.id)
+            if lease.crashes < MOST_CRASHES:
+                return _start(books.session, valuation, lease)
+            reason = f"The server died {lease.crashes} times in a row while it worked on this job."
+            endings.refund(books, valuation, "failed", reason)
+        return None
+
+
+def pin_inputs(
+    market: Marketplace, job_id: str, inputs: dict[str, Any], *, lease: int
+) -> dict[str, Any]:
+    """Keep the way from rows to a model's inputs, or give the one that an earlier claim kept."""
+    with market.write() as books:
+        _, held = leases.held(books.session, job_id, lease)
+        pinned = held.inputs = held.inputs or inputs
+        return pinned
+
+
+def has_ended(market: Marketplace, job_id: str) -> bool:
+    with market.read() as session:
+        return session.get_one(Valuation, job_id).ended_at is not None
+
+
+def save_batch(market: Marketplace, job_id: str, content: bytes, *, lease: int) -> None:
+    with market.write() as books:
+        leases.held(books.session, job_id, lease)[1].crashes = 0
+        last = select(func.max(SavedBatch.number)).where(SavedBatch.valuation_id == job_id)
+        number = (books.session.scalar(last) or 0) + 1
+        books.session.add(SavedBatch(valuation_id=job_id, number=number, content=content))
+
+
+def saved_batches(market: Marketplace, job_id: str) -> Sequence[bytes]:
+    with market.read() as session:
+        query = select(SavedBatch.content).where(SavedBatch.valuation_id == job_id)
+        return session.scalars(query.order_by(SavedBatch.number)).all()
+
+
+def report_progress(
+    market: Marketplace,
+    job_id: str,
+    trainings: int,
+    planned: int | None,
+    precision: float | None,
+    *,
+    lease: int = leases.FIRST,
+) -> None:
+    with market.write() as books:
+        valuation, _ = leases.held(books.session, job_id, lease)
+        # SQLite would store a NumPy integer as bytes.
+        valuation.trainings = int(trainings)
+        valuation.planned_trainings = None if planned is None else int(planned)
+        known = precision is not None and math.isfinite(precision)
+        valuation.precision = precision if known else None
+
+
+def settle(
+    market: Marketplace, job_id: str, outcome: Outcome, *, lease: int = leases.FIRST
+) -> Split:
+    """Log the evidence, the values and the payouts, move the money and sign, all or nothing.
+
+    Raises VerificationError, and writes nothing, if the outcome would fail an audit. That
+    includes NodeLeftError, after which the player must be dropped.
+    """
+    # Recomputing may take seconds, so it is done before the lock is taken.
+    with market.read() as session:
+        valuation, _ = leases.held(session, job_id, lease)
+        terms = orders.terms_of(session, valuation)
+        players = [seat.contributor_id for seat in orders.players_of(session, valuation)]
+        groups = rosters.copies_of(session, valuation)
+    if valuation.seed is None:
+        raise ConflictError(f"{job_id} cannot be settled before its roster is recorded.")
+    split, payouts = _checked_payouts(terms, valuation.seed, players, groups, outcome)
+    # An unbounded interval becomes null: infinity is not JSON, and PostgreSQL would refuse it.
+    summary = json.loads(json.dumps(dict(outcome.summary)), parse_constant=lambda _: None)
+
+    with market.write() as books:
+        valuation, _ = leases.held(books.session, job_id, lease)
+        rosters.require_none_left(books.session, valuation)
+        books.record(
+            entries.Measured(
+                valuation=job_id, sha256=_keep(books, job_id, FileKind.EVIDENCE, outcome.evidence)
+            )
+        )
+        for seat, payout in zip(orders.players_of(books.session, valuation), payouts, strict=True):
+            seat.payout_entry = books.record(payout)
+        if split.refund:
+            reason = "No contributor's data had a positive value on this validation set."
+            endings.refund(books, valuation, "no-positive-value", reason)
+        elif outcome.model is None:
+            raise InputError(f"{job_id} pays contributors, so its buyer is owed a model.")
+        else:
+            model_sha256 = _keep(books, job_id, FileKind.MODEL, outcome.model)
+            books.record(
+                entries.Settled(valuation=job_id, fee=split.fee, model_sha256=model_sha256)
+            )
+            endings.close(books, valuation, State.SETTLED)
+            valuation.fee, valuation.summary = split.fee, summary
+    return split
+
+
+def fail(market: Marketplace, job_id: str, reason: str, *, lease: int = leases.FIRST) -> bool:
+    """Refund the budget and tell the buyer why. False if the job had ended or changed hands."""
+    with market.write() as books:
+        valuation, latest = books.session.get(Valuation, job_id), books.session.get(Lease, job_id)
+        if valuation is None:
+            raise NotFoundError(f"There is no valuation {job_id!r}.")
+        if valuation.ended_at or (latest and latest.number != lease):
+            return False
+        endings.refund(books, valuation, "failed", reason)
+        return True
+
+
+def cancel(market: Marketplace, caller: Principal, valuation_id: str) -> Valuation:
+    """Refund a queued or running job, for its buyer or the operator. Its coordinator then stops.
+
+    A job that was already refunded stays as it is. Raises ConflictError for a settled one.
+    """
+    with market.write() as books:
+        valuation = orders.get(books.session, caller, valuation_id)
+        if caller.role != Role.OPERATOR and caller.id != valuation.buyer_id:
+            raise ForbiddenError("Only its buyer or the operator can cancel a valuation.")
+        if valuation.state == State.SETTLED:
+            raise ConflictError(f"{valuation.id} is already settled, so it cannot be cancelled.")
+        if valuation.state != State.REFUNDED:
+            reason = f"The {caller.role} cancelled this valuation."
+            endings.refund(books, valuation, "cancelled", reason)
+        return valuation
+
+
+def _start(session: Session, valuation: Valuation, lease: Lease) -> Job:
+    started_at = valuation.started_at or now()
+    valuation.state, valuation.started_at = State.RUNNING, started_at
+    terms = orders.terms_of(session, valuation)
+    terms_entry = log.entry_at(session, valuation.terms_entry)
+    validation = session.get_one(ValuationFile, (valuation.id, FileKind.VALIDATION))
+    start = session.get(ValuationFile, (valuation.id, FileKind.START))
+    return Job(
+        id=valuation.id,
+        terms=terms,
+        terms_entry=terms_entry,
+        terms_hash=hash_terms(terms_entry),
+        schema=session.get_one(Pool, valuation.pool_id).schema,
+        settings=terms.settings,
+        validation_name=validation.name,
+        validation=validation.content,
+        start=start.content if start else None,
+        nodes=tuple(
+            PoolNode(node.contributor_id, node.contributor.name, node.public_key, node.created_at)
+            for node in contributors.nodes_of(session, valuation.pool_id)
+        ),
+        lease=lease.number,
+        crashes=lease.crashes,
+        started_at=started_at,
+        roster=rosters.roster_of(session, valuation),
+    )
+
+
+def _checked_payouts(
+    terms: entries.Terms, seed: int, players: Sequence[str], groups: Groups, outcome: Outcome
+) -> tuple[Split, list[entries.Payout]]:
+    if not len(players) == len(outcome.values) == len(outcome.stderr):
+        raise InputError(f"The roster needs {len(players)} values and standard errors.")
+    recomputed = checks.check_evidence(outcome.evidence, terms, seed, players, groups)
+    units = {player: to_units(float(outcome.values[at])) for at, player in enumerate(players)}
+    split = checks.split_of(terms, units, groups)
+    positive_sum, pot = sum(max(value, 0) for value in units.values()), sum(split.payouts.values())
+    payouts = [
+        entries.Payout(
+            valuation=terms.valuation,
+            contributor=player,
+            value=units[player],
+            stderr=checks.stderr_units(float(stderr)),
+            positive_sum=str(positive_sum),
+            pot=pot,
+            amount=split.payouts[player],
+            shared_by=expected.shared_by,
+        )
+        for player, stderr, expected in zip(players, outcome.stderr, recomputed, strict=True)
+    ]
+    for payout, expected in zip(payouts, recomputed, strict=True):
+        checks.check_value(payout, expected)
+    return split, payouts
+
+
+def _keep(books: Books, job_id: str, kind: FileKind, content: bytes) -> str:
+    """Store a file under its hash, and return the hash."""
+    digest = sha256(content)
+    books.session.add(ValuationFile(valuation_id=job_id, kind=kind, name=digest, content=content))
+    return digest

@@ -1,0 +1,237 @@
+"""A valuation as its buyer sees it: ordering one, following it, and collecting its result."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from fedworth import __version__
+from fedworth.errors import InputError
+from fedworth.proofs import canonical_json
+from fedworth.valuation import LARGEST_AMOUNT
+from fedworth_marketplace.db import idempotency
+from fedworth_marketplace.db.records import Pool, Principal, Seat, Valuation, ValuationFile, new_id
+from fedworth_marketplace.errors import BusyError, ConflictError, NotFoundError
+from fedworth_marketplace.ledger import log
+from fedworth_marketplace.ledger.entries import Payout, Terms
+from fedworth_marketplace.market import Books
+from fedworth_marketplace.parties import contributors, pools
+from fedworth_marketplace.parties.principals import OVERSEERS
+
+
+class State(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    SETTLED = "settled"
+    REFUNDED = "refunded"
+
+
+_OPEN = Valuation.state.in_((State.QUEUED, State.RUNNING))
+
+
+class FileKind(StrEnum):
+    VALIDATION = "validation"
+    START = "start"
+    EVIDENCE = "evidence"
+    MODEL = "model"
+
+
+@dataclass(frozen=True)
+class Order:
+    """`settings` are normalised, and they and the files are known to suit the pool.
+
+    `check_size` raises InputError if they cannot be carried out with so many contributors.
+    """
+
+    pool: str
+    budget: int
+    settings: dict[str, Any]
+    validation_name: str
+    validation: bytes
+    seed: int | None = None
+    start: bytes | None = None
+    check_size: Callable[[int], object] | None = None
+
+    @property
+    def start_sha256(self) -> str | None:
+        return None if self.start is None else sha256(self.start)
+
+
+def place(
+    books: Books, buyer_id: str, order: Order, *, idempotency_key: str, most_open: int | None = None
+) -> Valuation:
+    """Log the terms, put the budget in escrow and queue the job.
+
+    `most_open` is how many valuations a buyer may have queued or running.
+    """
+    pool = pools.get(books.session, order.pool)
+    request = {
+        "kind": "terms",
+        "pool": pool.id,
+        "budget": order.budget,
+        "settings": order.settings,
+        "validation": sha256(order.validation),
+        "start": order.start_sha256,
+        "seed": order.seed,
+    }
+
+    def queue() -> str:
+        if most_open is not None:
+            _check_room(books.session, buyer_id, most_open)
+        return _queue(books, buyer_id, pool, order)
+
+    valuation_id = idempotency.once(books, buyer_id, idempotency_key, request, queue)
+    return books.session.get_one(Valuation, valuation_id)
+
+
+def get(session: Session, caller: Principal, valuation_id: str) -> Valuation:
+    """A buyer finds only its own valuations; the operator and auditors find all."""
+    valuation = session.get(Valuation, valuation_id)
+    if valuation is None or (caller.role not in OVERSEERS and valuation.buyer_id != caller.id):
+        raise NotFoundError(f"You have no valuation {valuation_id!r}. Check its id.")
+    return valuation
+
+
+def page(session: Session, caller: Principal, after: str, limit: int) -> Sequence[Valuation]:
+    """Newest first, starting after the valuation with the id `after`, if one is given."""
+    query = select(Valuation).order_by(Valuation.terms_entry.desc()).limit(limit)
+    if caller.role not in OVERSEERS:
+        query = query.where(Valuation.buyer_id == caller.id)
+    if after:
+        query = query.where(Valuation.terms_entry < get(session, caller, after).terms_entry)
+    return session.scalars(query).all()
+
+
+def count_by_state(session: Session) -> dict[State, int]:
+    query = select(Valuation.state, func.count()).group_by(Valuation.state)
+    counts = {row[0]: row[1] for row in session.execute(query)}
+    return {state: counts.get(state, 0) for state in State}
+
+
+def terms_of(session: Session, valuation: Valuation) -> Terms:
+    return log.event_at(session, valuation.terms_entry, Terms)
+
+
+def players_of(session: Session, valuation: Valuation) -> Sequence[Seat]:
+    """Those who agreed, in the order of the game's players."""
+    query = select(Seat).where(Seat.valuation_id == valuation.id, Seat.player.is_not(None))
+    return session.scalars(query.order_by(Seat.player)).all()
+
+
+def refusals_of(session: Session, valuation: Valuation) -> Sequence[Seat]:
+    query = select(Seat).where(Seat.valuation_id == valuation.id, Seat.player.is_(None))
+    return sorted(session.scalars(query), key=lambda seat: seat.contributor.name)
+
+
+def payouts_of(session: Session, valuation: Valuation) -> list[tuple[Seat, Payout]]:
+    """Read from the log itself, so that a buyer is shown what an auditor checks."""
+    _require_settled(valuation)
+    return [
+        (seat, log.event_at(session, seat.payout_entry, Payout))
+        for seat in players_of(session, valuation)
+        if seat.payout_entry is not None
+    ]
+
+
+def model_of(session: Session, valuation: Valuation) -> bytes:
+    _require_settled(valuation)
+    return session.get_one(ValuationFile, (valuation.id, FileKind.MODEL)).content
+
+
+def sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _require_settled(valuation: Valuation) -> None:
+    if valuation.state == State.REFUNDED:
+        raise ConflictError(f"This valuation was refunded and has no result. {valuation.reason}")
+    if valuation.state != State.SETTLED:
+        raise ConflictError(f"This valuation is still {valuation.state}. Wait until it is settled.")
+
+
+def _check_room(session: Session, buyer_id: str, most_open: int) -> None:
+    waiting = select(func.count()).where(Valuation.buyer_id == buyer_id, _OPEN)
+    if session.scalars(waiting).one() >= most_open:
+        raise BusyError(
+            f"A buyer may have {most_open:,} valuations queued or running. Wait for one to end, "
+            "or cancel one.",
+            seconds=60,
+        )
+
+
+def _queue(books: Books, buyer_id: str, pool: Pool, order: Order) -> str:
+    _check_rules(books, pool, order)
+    terms = Terms(
+        valuation=new_id("valuation"),
+        buyer=buyer_id,
+        pool=pool.id,
+        budget=order.budget,
+        currency=books.currency.code,
+        decimals=books.currency.decimals,
+        fee_basis_points=pool.fee_basis_points,
+        payout_rule="largest-remainder-v1",
+        fewest_contributors=pool.fewest_contributors,
+        settings=order.settings,
+        seed=order.seed,
+        schema_sha256=sha256(canonical_json(pool.schema)),
+        validation_sha256=sha256(order.validation),
+        start_sha256=order.start_sha256,
+        licence=pool.licence,
+        approval_seconds=pool.approval_seconds,
+        absence_seconds=pool.absence_seconds,
+        validation_days=pool.validation_days,
+        merge_copies=pool.merge_copies,
+        weight_cap=pool.weight_cap,
+        software=f"fedworth {__version__}",
+    )
+    books.session.add(
+        Valuation(
+            id=terms.valuation,
+            buyer_id=buyer_id,
+            pool_id=pool.id,
+            terms_entry=books.record(terms),
+            state=State.QUEUED,
+        )
+    )
+    books.session.flush()
+    books.session.add(
+        ValuationFile(
+            valuation_id=terms.valuation,
+            kind=FileKind.VALIDATION,
+            name=order.validation_name,
+            content=order.validation,
+        )
+    )
+    if order.start is not None:
+        books.session.add(
+            ValuationFile(
+                valuation_id=terms.valuation,
+                kind=FileKind.START,
+                name=order.start_sha256,
+                content=order.start,
+            )
+        )
+    return terms.valuation
+
+
+def _check_rules(books: Books, pool: Pool, order: Order) -> None:
+    pools.check_budget(pool, order.budget, books.currency)
+    pools.check_method(pool, order.settings["method"]["name"])
+    if order.seed is not None and not pool.buyers_choose_seed:
+        raise InputError(
+            f"The pool {pool.name!r} does not let buyers choose the seed. Leave it out."
+        )
+    if order.seed is not None and not 0 <= order.seed <= LARGEST_AMOUNT:
+        raise InputError(f"A seed is a whole number from 0 to {LARGEST_AMOUNT}.")
+    joined = {node.contributor_id for node in contributors.nodes_of(books.session, pool.id)}
+    if len(joined) < pool.fewest_contributors:
+        raise ConflictError(
+            f"The pool {pool.name!r} needs {pool.fewest_contributors} contributors and has "
+            f"{len(joined)}. Try again when more have joined."
+        )
+    if order.check_size:
+        order.check_size(len(joined))

@@ -1,0 +1,40 @@
+"""A buyer's validation set and start are deleted in time. The log keeps their hashes."""
+
+from datetime import datetime, timedelta
+
+from sqlalchemy import delete, select
+
+from fedworth_marketplace.db.database import flush_journal
+from fedworth_marketplace.db.records import Pool, Valuation, ValuationFile
+from fedworth_marketplace.market import Marketplace
+from fedworth_marketplace.valuations.orders import FileKind
+
+UPLOADED = ValuationFile.kind.in_((FileKind.VALIDATION, FileKind.START))
+
+
+def kept_until(ended_at: datetime | None, days: int) -> datetime | None:
+    return ended_at and ended_at + timedelta(days=days)
+
+
+def sweep(market: Marketplace, moment: datetime) -> list[str]:
+    """Delete what is due at that moment. Returns the ids of the valuations that it belonged to."""
+    # A pool's rules never change, so its days are those of each valuation's terms.
+    holding = (
+        select(Valuation.id, Valuation.ended_at, Pool.validation_days)
+        .join(Pool, Pool.id == Valuation.pool_id)
+        .where(Valuation.id.in_(select(ValuationFile.valuation_id).where(UPLOADED)))
+    )
+    with market.read() as session:
+        due = [
+            valuation
+            for valuation, ended_at, days in session.execute(holding)
+            if (until := kept_until(ended_at, days)) and until <= moment
+        ]
+    for valuation in due:
+        with market.write() as books:
+            books.session.execute(
+                delete(ValuationFile).where(ValuationFile.valuation_id == valuation, UPLOADED)
+            )
+    # Also when nothing was due, as a reader or a crash may have kept the last sweep from it.
+    flush_journal(market.engine)
+    return due
