@@ -35,8 +35,8 @@ from fedworth_client.node.folder import join_pool, open_node
 from fedworth_client.node.service import run_node
 from fedworth_marketplace import audit
 from fedworth_marketplace.valuations import leases
-from fedworth_server.home import open_home
-from fedworth_server.serve import serving
+from fedworth_server.app import serving
+from fedworth_server.home.folder import open_home
 
 NODES, OPEN_JOBS = 5, 3
 MOST_ROUNDS = 40
@@ -46,7 +46,7 @@ TOLERANCE = 2e-5
 LEASE_SECONDS = 1.0
 """In place of the server's own, for which every restart would wait."""
 PATIENCE_SECONDS = 300
-PRELOADED = ["benchmarks.nodes", "fedworth_server.serve", "fedworth_client.node.service"]
+PRELOADED = ["benchmarks.nodes", "fedworth_server.app", "fedworth_client.node.service"]
 ORDERS: list[dict[str, Any]] = [
     {"method": "shapley"},
     {"method": "classwise", "max_trainings": 300, "precision": 1e-4},

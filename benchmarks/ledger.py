@@ -21,7 +21,7 @@ from fedworth_marketplace import audit
 from fedworth_marketplace.db.records import Account, Posting
 from fedworth_marketplace.ledger import entries, log
 from fedworth_marketplace.market import Marketplace
-from fedworth_server.home import open_home
+from fedworth_server.home.folder import open_home
 
 SMALL, LARGE = 1_000, 100_000
 BUYERS, CALLS, REPEATS = 100, 100, 9

@@ -26,7 +26,7 @@ from fedworth.federation.link import serve_fleet
 from fedworth.federation.participant import site_app
 from fedworth.federation.wire import MESSAGE_BYTES
 from fedworth.learning import Cohort, Data, Holding
-from fedworth_server.home import open_home
+from fedworth_server.home.folder import open_home
 from fedworth_server.listening import bind, listening
 
 START_SECONDS = 120.0

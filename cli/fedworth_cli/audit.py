@@ -33,7 +33,7 @@ def key(home: Home, as_json: Json = False) -> None:
     \b
     fedworth audit key --home market
     """
-    from fedworth_server.home import verifier_key
+    from fedworth_server.home.folder import verifier_key
 
     first = verifier_key(home)
     output.answer(first, {"key": first}, as_json)
@@ -65,7 +65,7 @@ def export(
         return
 
     from fedworth_marketplace import audit
-    from fedworth_server.home import read_home
+    from fedworth_server.home.folder import read_home
 
     with read_home(home, database) as engine:
         count = audit.export(engine, out)
@@ -103,7 +103,7 @@ def live(
     fedworth audit live --home market
     """
     from fedworth_marketplace import audit
-    from fedworth_server.home import read_home, verifier_key
+    from fedworth_server.home.folder import read_home, verifier_key
 
     with read_home(home, database) as engine:
         report = audit.verify_live(engine, key or verifier_key(home), since)
@@ -153,7 +153,7 @@ def rotate(
     \b
     fedworth audit rotate --home market
     """
-    from fedworth_server.home import rotate_key
+    from fedworth_server.home.folder import rotate_key
 
     successor = rotate_key(
         home, database, _passphrase(home, passphrase_file), accept_loss=accept_loss
@@ -174,7 +174,7 @@ def change_passphrase(
     \b
     fedworth audit passphrase --home market
     """
-    from fedworth_server import home as homes
+    from fedworth_server.home import folder as homes
 
     old = _passphrase(home, passphrase_file)
     homes.change_passphrase(home, old, passphrase.new(new_passphrase_file, remove=remove))
@@ -196,7 +196,7 @@ def _say_passed(report: "Report", remarks: list[str], since: Path | None, as_jso
 
 
 def _passphrase(home: Path, file: Path | None) -> bytes | None:
-    from fedworth_server.keys import Keys
+    from fedworth_server.home.keys import Keys
 
     return passphrase.present(file, needed=Keys(home).encrypted)
 

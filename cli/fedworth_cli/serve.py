@@ -13,7 +13,7 @@ from fedworth_cli.passphrase import PassphraseFile
 from fedworth_cli.process import terminate_as_interrupt
 
 if TYPE_CHECKING:
-    from fedworth_server.settings import ServerSettings
+    from fedworth_server.config.settings import ServerSettings
 
 log = logging.getLogger("fedworth_server")
 
@@ -68,8 +68,8 @@ def serve(
     fedworth serve --home market --host 0.0.0.0 --public-host market.example.org
     fedworth serve --config fedworth.toml
     """
-    from fedworth_server.keys import Keys
-    from fedworth_server.settings import load_settings
+    from fedworth_server.config.settings import load_settings
+    from fedworth_server.home.keys import Keys
 
     settings = load_settings(
         config,
@@ -94,9 +94,9 @@ def serve(
 def _run(settings: "ServerSettings", secret: bytes | None) -> None:
     home, money = settings.home, settings.money
 
-    from fedworth_server.keys import Keys
-    from fedworth_server.logs import start_log
-    from fedworth_server.serve import serving
+    from fedworth_server.app import serving
+    from fedworth_server.home.keys import Keys
+    from fedworth_server.observability.logs import start_log
 
     start_log(settings.log_level, settings.log_format)
     with (

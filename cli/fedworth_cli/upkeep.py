@@ -25,7 +25,7 @@ def backup(
     \b
     fedworth admin backup --home market --out backup
     """
-    from fedworth_server.backup import back_up
+    from fedworth_server.home.backup import back_up
 
     size = back_up(home, out, database)
     said = f"Backed up to {out}, with the log at size {size:,}. Keep it private: it has keys."
@@ -51,7 +51,7 @@ def restore(
     fedworth admin restore backup --home restored --since checkpoint
     """
     from fedworth_marketplace.errors import BehindError
-    from fedworth_server.backup import restore
+    from fedworth_server.home.backup import restore
 
     try:
         size = restore(backup, home, database, since or [])
@@ -69,7 +69,7 @@ def reset_key(home: Home, database: Database = None, as_json: Json = False) -> N
     \b
     fedworth admin reset-key --home market
     """
-    from fedworth_server.home import reset_operator_key
+    from fedworth_server.home.folder import reset_operator_key
 
     file = reset_operator_key(home, database)
     output.answer(f"The operator's new key is in {file}.", {"file": file}, as_json)

@@ -8,7 +8,7 @@ from urllib.error import URLError
 import pytest
 import yaml
 
-from fedworth_server.serve import serving
+from fedworth_server.app import serving
 from tests.deploy.containers import image
 from tests.deploy.stage import ROOT
 

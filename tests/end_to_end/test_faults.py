@@ -17,8 +17,8 @@ from fedworth_client.node.consent import accept
 from fedworth_client.node.folder import open_node
 from fedworth_marketplace.ledger import log
 from fedworth_marketplace.valuations import jobs
-from fedworth_server import turns, valuing
-from fedworth_server.serve import serving
+from fedworth_server.app import serving
+from fedworth_server.jobs import runner, scheduler
 from tests.support.live import FUNDS, eventually, live_marketplace
 
 FRAME = load_breast_cancer(as_frame=True).frame.sample(frac=1, random_state=0)
@@ -37,7 +37,7 @@ def live(tmp_path):
 @pytest.fixture
 def small_batches(monkeypatch):
     """Five linear models to a batch."""
-    monkeypatch.setattr(valuing, "MESSAGE_BYTES", 5 * 31 * 4)
+    monkeypatch.setattr(runner, "MESSAGE_BYTES", 5 * 31 * 4)
 
 
 def start(live, *arguments, count=4, **options):
@@ -108,7 +108,7 @@ def trained(monkeypatch):
 
     def spy(market, job, content, **lease):
         save(market, job, content, **lease)
-        coalitions = valuing.Scores.from_bytes(content, 8).coalitions
+        coalitions = runner.Scores.from_bytes(content, 8).coalitions
         seen.extend(tuple(np.flatnonzero(each)) for each in coalitions)
 
     monkeypatch.setattr(jobs, "save_batch", spy)
@@ -161,7 +161,7 @@ def test_a_drop_that_leaves_too_few_refunds_the_buyer(live):
 def test_a_revoked_node_is_dropped_and_no_coalition_is_trained_again(
     live, monkeypatch, trained, method
 ):
-    monkeypatch.setattr(valuing, "MESSAGE_BYTES", (5 if method == "shapley" else 64) * 31 * 4)
+    monkeypatch.setattr(runner, "MESSAGE_BYTES", (5 if method == "shapley" else 64) * 31 * 4)
     start(live, pause := Pause(live, batches=1))
     job = pause.submit(method=method)
     live.operator.remove_node(next(n.id for n in live.operator.nodes() if n.name == "c1"))
@@ -175,7 +175,7 @@ def test_a_revoked_node_is_dropped_and_no_coalition_is_trained_again(
 @pytest.mark.parametrize("strategy", ["fedavg", "sequential", "replay"])
 def test_a_network_after_a_drop_is_that_of_the_others_alone(live, monkeypatch, strategy):
     model = {"name": "mlp", "hidden": 2, "rounds": 2, "strategy": strategy}
-    monkeypatch.setattr(valuing, "MESSAGE_BYTES", 3000)
+    monkeypatch.setattr(runner, "MESSAGE_BYTES", 3000)
     saved, save = [], jobs.save_batch
     monkeypatch.setattr(jobs, "save_batch", lambda *a, **k: saved.append(save(*a, **k)))
     start(live, lambda task, reply: crash(task, reply) if saved else reply)
@@ -297,7 +297,7 @@ def test_a_cancelled_job_stops_and_makes_room(live):
 
 
 def test_a_long_round_starves_no_other_job_here_or_on_its_node(live, monkeypatch):
-    monkeypatch.setattr(turns, "TURN_SECONDS", 0.5)
+    monkeypatch.setattr(scheduler, "TURN_SECONDS", 0.5)
     start(live, pause := Pause(live))
     slow = pause.submit()
     assert_values(live, finish(live, submit(live)))
@@ -311,7 +311,7 @@ def test_a_long_round_starves_no_other_job_here_or_on_its_node(live, monkeypatch
 
 def test_a_resumed_job_keeps_its_encoding_where_the_server_now_rounds_otherwise(live, monkeypatch):
     start(live, pause := Pause(live))
-    job, fit = pause.submit(), valuing.Preparation.fit
+    job, fit = pause.submit(), runner.Preparation.fit
 
     def otherwise(*arguments):
         prepared = fit(*arguments)
@@ -319,7 +319,7 @@ def test_a_resumed_job_keeps_its_encoding_where_the_server_now_rounds_otherwise(
         return replace(prepared, encoding=replace(prepared.encoding, means=means))
 
     with live.down():
-        monkeypatch.setattr(valuing.Preparation, "fit", otherwise)
+        monkeypatch.setattr(runner.Preparation, "fit", otherwise)
         pause.released.set()
     ended = finish(live, job)
     monkeypatch.undo()

@@ -12,9 +12,9 @@ from fedworth_client import Client
 from fedworth_client.node.consent import accept
 from fedworth_client.node.policy import Policy, write_policy
 from fedworth_marketplace.valuations import jobs, leases
-from fedworth_server import valuing
-from fedworth_server.limits import Limits
-from fedworth_server.shift import ShiftEndedError
+from fedworth_server.config.limits import Limits
+from fedworth_server.jobs import runner
+from fedworth_server.jobs.context import ShiftEndedError
 from tests.support.live import eventually, live_marketplace
 
 FRAME = load_breast_cancer(as_frame=True).frame.sample(frac=1, random_state=0)
@@ -86,7 +86,7 @@ def test_a_merged_contributor_is_told_by_its_receipt(live):
 
 
 def test_a_restarted_server_goes_on_with_the_logged_groups(live, copied, monkeypatch):
-    monkeypatch.setattr(valuing, "MESSAGE_BYTES", 2 * 31 * 4)
+    monkeypatch.setattr(runner, "MESSAGE_BYTES", 2 * 31 * 4)
     monkeypatch.setattr(leases, "LEASE_SECONDS", 2)
     save, saved = jobs.save_batch, []
 
@@ -184,7 +184,7 @@ def test_row_level_sets_the_fewest_rows_aside_only_for_rows_as_players(live, by_
 
 
 def test_more_rows_than_a_valuation_takes_are_refunded(live, by_row, monkeypatch):
-    monkeypatch.setattr(valuing, "MOST_PLAYERS", 7)
+    monkeypatch.setattr(runner, "MOST_PLAYERS", 7)
     ended = order(live, by_row, players="rows")
     assert (ended.state, "8 rows" in ended.reason, ended.trainings) == ("refunded", True, 0)
 

@@ -10,7 +10,7 @@ from fedworth.errors import InputError, VerificationError
 from fedworth_client import ApiError, UnreachableError
 from fedworth_client.node import folder, service
 from fedworth_client.node.witness import Witness
-from fedworth_server.home import rotate_key
+from fedworth_server.home.folder import rotate_key
 from tests.support.live import live_marketplace
 from tests.support.logs import back_up
 from tests.support.processes import run

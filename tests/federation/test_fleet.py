@@ -24,7 +24,7 @@ from fedworth.federation.link import fleet_client, serve_fleet
 from fedworth.federation.participant import site_app
 from fedworth.federation.wire import PENDING, ROUND, pack, unpack
 from fedworth.learning.faults import SiteMemoryError
-from fedworth_server.home import open_home
+from fedworth_server.home.folder import open_home
 from fedworth_server.listening import bind, listening
 from tests.support.live import eventually
 

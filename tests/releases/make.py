@@ -15,7 +15,7 @@ from sklearn.datasets import load_wine
 import fedworth
 from fedworth_client import Client
 from fedworth_client.node.policy import Policy, write_policy
-from fedworth_server.home import rotate_key
+from fedworth_server.home.folder import rotate_key
 from tests.support.live import live_marketplace
 
 FRAME = load_wine(as_frame=True).frame.iloc[:, [0, 6, 9, 13]].sample(frac=1, random_state=0)

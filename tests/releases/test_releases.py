@@ -13,8 +13,8 @@ from fedworth_client.node.journal import Journal
 from fedworth_client.node.policy import read_policy
 from fedworth_client.node.releases import Releases
 from fedworth_marketplace import audit
-from fedworth_server.home import verifier_key
-from fedworth_server.serve import serving
+from fedworth_server.app import serving
+from fedworth_server.home.folder import verifier_key
 
 
 @pytest.fixture(params=["0.1.0"])

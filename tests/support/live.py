@@ -16,7 +16,7 @@ from fedworth_client import Client
 from fedworth_client.node.consent import accept
 from fedworth_client.node.folder import join_pool
 from fedworth_marketplace import audit
-from fedworth_server.serve import serving
+from fedworth_server.app import serving
 
 CPU = torch.device("cpu")
 FUNDS = 10_000_000

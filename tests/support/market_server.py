@@ -10,8 +10,8 @@ import uvicorn
 
 from fedworth_client import Client, join
 from fedworth_server.api import create_app
-from fedworth_server.home import open_home
-from fedworth_server.limits import Limits
+from fedworth_server.config.limits import Limits
+from fedworth_server.home.folder import open_home
 from tests.support.market import SCHEMA, VALIDATION, node_key
 
 FLEET = "127.0.0.1:9092"

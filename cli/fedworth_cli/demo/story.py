@@ -20,7 +20,7 @@ from fedworth_client import Client
 from fedworth_client.node.folder import open_witness
 from fedworth_client.node.policy import Policy, write_policy
 from fedworth_marketplace import audit
-from fedworth_server.serve import Server, serving
+from fedworth_server.app import Server, serving
 
 POOL = "digits"
 BUDGET = 100_000

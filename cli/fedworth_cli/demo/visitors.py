@@ -7,7 +7,7 @@ from pathlib import Path
 from fedworth_cli import output
 from fedworth_cli.demo.contributors import CONTRIBUTORS
 from fedworth_client import Client
-from fedworth_server.serve import Server
+from fedworth_server.app import Server
 
 BUYER = "buyer"
 FUNDS = 1_000_000

@@ -20,15 +20,15 @@ from fedworth_server.api import (
     problems,
     valuations,
 )
-from fedworth_server.api.context import Context
-from fedworth_server.api.gate import Gate
+from fedworth_server.api.dependencies import Context
+from fedworth_server.api.middleware import Gate
 from fedworth_server.api.observing import Observer
-from fedworth_server.home import Home
-from fedworth_server.limits import Limits
-from fedworth_server.metrics import Metrics
+from fedworth_server.config.limits import Limits
+from fedworth_server.home.folder import Home
+from fedworth_server.observability.metrics import Metrics
 
 if TYPE_CHECKING:
-    from fedworth_server.coordinator import Statistics
+    from fedworth_server.jobs.coordinator import Statistics
 
 __all__ = ["create_app"]
 

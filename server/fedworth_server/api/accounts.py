@@ -9,10 +9,10 @@ from fedworth_marketplace.db.records import Principal
 from fedworth_marketplace.money import accounts
 from fedworth_marketplace.parties import buyers, principals
 from fedworth_marketplace.parties.principals import Role
-from fedworth_server.api.context import Anyone, Operator, Overseer, Served
+from fedworth_server.api.dependencies import Anyone, Operator, Overseer, Served
 from fedworth_server.api.keys import AccountRequest, NewKey
 from fedworth_server.api.paging import PAGE_SIZE, After, Limit, Page, page_of
-from fedworth_server.limits import Limits
+from fedworth_server.config.limits import Limits
 
 router = APIRouter(tags=["accounts"])
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, HTTPException, Response
 from prometheus_client import generate_latest
 
 from fedworth_marketplace.ledger import log
-from fedworth_server.api.context import Overseer, Served
+from fedworth_server.api.dependencies import Overseer, Served
 
 router = APIRouter(tags=["health"])
 

@@ -8,7 +8,7 @@ from fastapi import APIRouter
 from fedworth_marketplace.db import records
 from fedworth_marketplace.parties import keys
 from fedworth_marketplace.parties.principals import Role
-from fedworth_server.api.context import Body, Key, Operator, Served, examples
+from fedworth_server.api.dependencies import Body, Key, Operator, Served, examples
 from fedworth_server.api.paging import PAGE_SIZE, After, Limit, Page, page_of
 
 router = APIRouter(tags=["keys"])

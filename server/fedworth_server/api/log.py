@@ -17,7 +17,7 @@ from fedworth.proofs.notes import to_base64
 from fedworth.valuation import LARGEST_AMOUNT
 from fedworth_marketplace import audit
 from fedworth_marketplace.ledger import log, receipts
-from fedworth_server.api.context import Anyone, Body, Contributor, Overseer, Served, examples
+from fedworth_server.api.dependencies import Anyone, Body, Contributor, Overseer, Served, examples
 from fedworth_server.api.paging import PAGE_SIZE, Limit, Page, page_of
 
 router = APIRouter(tags=["log"])

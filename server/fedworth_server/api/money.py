@@ -9,7 +9,7 @@ from fedworth_marketplace.ledger import entries, log
 from fedworth_marketplace.money import accounts, reversals, spreadsheets, statements, withdrawals
 from fedworth_marketplace.parties import buyers, principals
 from fedworth_marketplace.parties.principals import Role
-from fedworth_server.api.context import (
+from fedworth_server.api.dependencies import (
     Amount,
     Anyone,
     Body,

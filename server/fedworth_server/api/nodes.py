@@ -11,7 +11,7 @@ from pydantic import Field
 from fedworth import proofs
 from fedworth_marketplace.db import records
 from fedworth_marketplace.parties import contributors, nodes, pools, principals
-from fedworth_server.api.context import (
+from fedworth_server.api.dependencies import (
     Body,
     ContributorOrOverseer,
     Key,

@@ -9,7 +9,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fedworth_server.api import problems
-from fedworth_server.metrics import Metrics
+from fedworth_server.observability.metrics import Metrics
 
 log = logging.getLogger(__name__)
 

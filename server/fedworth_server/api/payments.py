@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from fedworth_marketplace.db import records
 from fedworth_marketplace.money import payments, spreadsheets
-from fedworth_server.api.context import (
+from fedworth_server.api.dependencies import (
     Body,
     ContributorItself,
     IdempotencyKey,

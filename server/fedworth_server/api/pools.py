@@ -11,7 +11,14 @@ from sqlalchemy.orm import Session
 from fedworth.tables import Schema
 from fedworth_marketplace.db import records
 from fedworth_marketplace.parties import contributors, pools
-from fedworth_server.api.context import Amount, Body, BuyerOrOverseer, Operator, Served, examples
+from fedworth_server.api.dependencies import (
+    Amount,
+    Body,
+    BuyerOrOverseer,
+    Operator,
+    Served,
+    examples,
+)
 from fedworth_server.api.paging import PAGE_SIZE, After, Limit, Page, page_of
 
 router = APIRouter(tags=["pools"])

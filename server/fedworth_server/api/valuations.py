@@ -17,8 +17,7 @@ from fedworth.valuation.payouts.split import UNITS_PER_VALUE
 from fedworth_marketplace.db import records
 from fedworth_marketplace.valuations import jobs, orders, retention
 from fedworth_marketplace.valuations.orders import State
-from fedworth_server import quotes
-from fedworth_server.api.context import (
+from fedworth_server.api.dependencies import (
     NOT_AN_AMOUNT,
     Amount,
     Body,
@@ -31,8 +30,9 @@ from fedworth_server.api.context import (
 )
 from fedworth_server.api.downloads import CSV_RESPONSE, HTML_RESPONSE, csv_file, html_file
 from fedworth_server.api.paging import PAGE_SIZE, After, Limit, Page, page_of
-from fedworth_server.orders import Upload, read_order
-from fedworth_server.reporting import report_of
+from fedworth_server.orders import quotes
+from fedworth_server.orders.placing import Upload, read_order
+from fedworth_server.orders.reports import report_of
 
 router = APIRouter(tags=["valuations"])
 

@@ -5,20 +5,20 @@ from pathlib import Path
 from fastapi import Depends, FastAPI
 from fastapi.staticfiles import StaticFiles
 
-from fedworth_server.console import (
+from fedworth_server.console.auth import Door
+from fedworth_server.console.dependencies import check_form
+from fedworth_server.console.drafts import Drafts
+from fedworth_server.console.pages import (
     accounts,
     batches,
     earnings,
-    entrance,
     ledger,
+    login,
     nodes,
     ordering,
     pools,
     valuations,
 )
-from fedworth_server.console.door import Door
-from fedworth_server.console.drafts import Drafts
-from fedworth_server.console.visits import check_form
 
 __all__ = ["ROUTERS", "install"]
 

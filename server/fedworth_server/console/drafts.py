@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from fedworth_marketplace.errors import NotFoundError
 from fedworth_marketplace.valuations.orders import Order
-from fedworth_server.quotes import Quote
+from fedworth_server.orders.quotes import Quote
 
 KEPT_MINUTES = 30
 MOST_PER_BUYER = 3

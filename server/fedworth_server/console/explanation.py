@@ -17,7 +17,7 @@ from fedworth_marketplace.money.currency import Currency
 from fedworth_marketplace.valuations import orders, rosters
 from fedworth_marketplace.valuations.orders import FileKind
 from fedworth_server.console.bars import Bar, bars
-from fedworth_server.console.valuations import interval_of
+from fedworth_server.console.pages.valuations import interval_of
 
 _FURTHER_PLACES = 4
 

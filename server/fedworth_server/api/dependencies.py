@@ -1,0 +1,107 @@
+"""What endpoints are given: the marketplace, the caller, and a request's common parts."""
+
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+from anyio import CapacityLimiter
+from fastapi import Depends, Header, Request
+from fastapi.security import HTTPBearer
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic_core import PydanticCustomError
+
+from fedworth_marketplace.db.records import ApiKey, Principal
+from fedworth_marketplace.errors import AuthenticationError
+from fedworth_marketplace.market import Marketplace
+from fedworth_marketplace.parties import principals
+from fedworth_marketplace.parties.principals import OVERSEERS, Role
+from fedworth_server.config.limits import Limits
+from fedworth_server.observability.metrics import Metrics
+
+if TYPE_CHECKING:
+    from fedworth_server.jobs.coordinator import Statistics
+
+
+@dataclass(frozen=True)
+class Context:
+    market: Marketplace
+    address: str
+    fleet_address: str
+    ca_certificate: str
+    online: Callable[[], Collection[str]]
+    wake: Callable[[], None]
+    statistics: Callable[[], "Statistics"]
+    limits: Limits
+    metrics: Metrics
+    readers: CapacityLimiter
+    """The threads that read uploads."""
+
+
+class Body(BaseModel):
+    """Strict, so that `10.5` or `"10"` is never taken for an amount, nor a misspelling ignored."""
+
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+
+def examples(*bodies: dict[str, Any]) -> ConfigDict:
+    """A body's `model_config`, which shows these in the OpenAPI document."""
+    return ConfigDict(json_schema_extra={"examples": list(bodies)})
+
+
+NOT_AN_AMOUNT = "An amount is a positive whole number of minor units, such as cents"
+
+
+def _whole(amount: object) -> object:
+    if type(amount) is not int:
+        raise PydanticCustomError("amount", NOT_AN_AMOUNT)
+    return amount
+
+
+Amount = Annotated[int, BeforeValidator(_whole)]
+
+
+async def _context(request: Request) -> Context:
+    context: Context = request.app.state.context
+    return context
+
+
+Served = Annotated[Context, Depends(_context)]
+
+
+# The scheme is here for the OpenAPI document. The gate has read the header.
+async def _key(
+    request: Request, _: Annotated[object, Depends(HTTPBearer(auto_error=False))]
+) -> ApiKey:
+    key: ApiKey | None = request.state.key
+    if key is None:
+        raise AuthenticationError("This needs an API key. Send `Authorization: Bearer KEY`.")
+    return key
+
+
+Key = Annotated[ApiKey, Depends(_key)]
+"""For a service that tells a node's key from its contributor's own, and checks the role itself."""
+
+
+def _caller(*roles: Role, nodes: bool = True) -> Callable[..., Awaitable[Principal]]:
+    async def authorise(key: Key) -> Principal:
+        return principals.authorise(key, *roles, nodes=nodes)
+
+    return authorise
+
+
+Operator = Annotated[Principal, Depends(_caller(Role.OPERATOR))]
+Overseer = Annotated[Principal, Depends(_caller(*OVERSEERS))]
+Buyer = Annotated[Principal, Depends(_caller(Role.BUYER))]
+Contributor = Annotated[Principal, Depends(_caller(Role.CONTRIBUTOR))]
+ContributorItself = Annotated[Principal, Depends(_caller(Role.CONTRIBUTOR, nodes=False))]
+Anyone = Annotated[Principal, Depends(_caller(*Role))]
+BuyerOrOperator = Annotated[Principal, Depends(_caller(Role.BUYER, Role.OPERATOR))]
+BuyerOrOverseer = Annotated[Principal, Depends(_caller(Role.BUYER, *OVERSEERS))]
+ContributorOrOverseer = Annotated[Principal, Depends(_caller(Role.CONTRIBUTOR, *OVERSEERS))]
+
+IdempotencyKey = Annotated[
+    str,
+    Header(
+        alias="Idempotency-Key", description="Repeating a request with it moves no money again."
+    ),
+]

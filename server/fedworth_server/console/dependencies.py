@@ -1,0 +1,137 @@
+"""What a page is given: who is signed in, and the ways to answer them."""
+
+import hmac
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from functools import wraps
+from typing import Annotated, Any
+
+from fastapi import Depends, Form, Query, Request, Response
+from sqlalchemy.orm import Session
+
+from fedworth.errors import InputError
+from fedworth_marketplace.db.records import ApiKey, Principal
+from fedworth_marketplace.errors import AuthenticationError, ForbiddenError
+from fedworth_marketplace.market import Books
+from fedworth_marketplace.parties import principals
+from fedworth_marketplace.parties.principals import OVERSEERS, Role
+from fedworth_server.api import problems
+from fedworth_server.api.dependencies import Context
+from fedworth_server.console.auth import SIGN_IN, Door
+from fedworth_server.console.sessions import Notice
+
+PAGE_SIZE = 50
+
+Text = Annotated[str, Form()]
+"""Give it the default "", so that an empty field gets the service's own refusal."""
+Before = Annotated[int, Query(ge=0, le=2**53)]
+"""A page of entries ends before this index."""
+NEWEST = 2**53
+
+Endpoint = Callable[..., Response]
+
+
+@dataclass(frozen=True)
+class Visit:
+    request: Request
+    served: Context
+    door: Door
+    key: ApiKey
+    typed: Mapping[str, object] = field(default_factory=dict)
+    """The form that was sent."""
+    refusal: InputError | None = None
+
+    @property
+    def caller(self) -> Principal:
+        return self.key.principal
+
+    def read(self) -> AbstractContextManager[Session]:
+        return self.served.market.read()
+
+    def write(self) -> AbstractContextManager[Books]:
+        return self.served.market.write()
+
+    def page(self, name: str, /, **values: object) -> Response:
+        status = 200
+        if self.refusal:
+            status = problems.answer_to(self.refusal).status_code
+            values |= {"refusal": str(self.refusal), "typed": self.typed}
+        return self.door.page(self.request, name, status, notice=self._swap(None), **values)
+
+    def done(self, path: str, text: str, secret: str | None = None) -> Response:
+        """Go on to another page, so that reloading it repeats nothing."""
+        self._swap(Notice(text, secret))
+        return self.door.redirect(path)
+
+    def _swap(self, notice: Notice | None) -> Notice | None:
+        signed_in = self.door.sessions.find(self.door.token(self.request))
+        if signed_in is None:
+            return None
+        before, signed_in.notice = signed_in.notice, notice
+        return before
+
+
+def corrected_on(page: Endpoint) -> Callable[[Endpoint], Endpoint]:
+    """A refused form comes back on its page, with the cause and all that was typed."""
+
+    def decorate(act: Endpoint) -> Endpoint:
+        @wraps(act)
+        def attempt(visit: Visit, **fields: Any) -> Response:
+            try:
+                return act(visit, **fields)
+            except InputError as error:
+                return page(replace(visit, refusal=error), **visit.request.path_params)
+
+        return attempt
+
+    return decorate
+
+
+async def check_form(request: Request) -> None:
+    """Every route depends on this, so that none can forget it."""
+    if request.method == "GET":
+        return
+    if request.scope["path"] != SIGN_IN:
+        _key_of(request)
+    door: Door = request.app.state.door
+    token, sent = door.token(request), str((await request.form()).get("csrf", ""))
+    is_ours = hmac.compare_digest(sent.encode(errors="replace"), door.csrf(token).encode())
+    # Another port of this host could plant a cookie whose form token it has fetched.
+    is_foreign = request.headers.get("sec-fetch-site") in ("cross-site", "same-site")
+    if not token or not is_ours or is_foreign:
+        raise ForbiddenError(
+            "This form is out of date, or came from another site. Nothing was done. "
+            "Load its page again, with cookies allowed."
+        )
+
+
+def _key_of(request: Request) -> ApiKey:
+    key: ApiKey | None = request.state.key
+    if key is None:
+        raise AuthenticationError("Sign in first.")
+    return key
+
+
+def _visitor(*roles: Role, nodes: bool = True) -> Callable[[Request], Awaitable[Visit]]:
+    async def visit(request: Request) -> Visit:
+        key, state = _key_of(request), request.app.state
+        principals.authorise(key, *roles, nodes=nodes)
+        typed = await request.form() if request.method == "POST" else {}
+        return Visit(request, state.context, state.door, key, typed)
+
+    return visit
+
+
+Anyone = Annotated[Visit, Depends(_visitor(*Role))]
+Operator = Annotated[Visit, Depends(_visitor(Role.OPERATOR))]
+Overseer = Annotated[Visit, Depends(_visitor(*OVERSEERS))]
+Buyer = Annotated[Visit, Depends(_visitor(Role.BUYER))]
+BuyerOrOperator = Annotated[Visit, Depends(_visitor(Role.BUYER, Role.OPERATOR))]
+BuyerOrOverseer = Annotated[Visit, Depends(_visitor(Role.BUYER, *OVERSEERS))]
+Contributor = Annotated[Visit, Depends(_visitor(Role.CONTRIBUTOR))]
+ContributorItself = Annotated[Visit, Depends(_visitor(Role.CONTRIBUTOR, nodes=False))]
+ContributorOrOverseer = Annotated[Visit, Depends(_visitor(Role.CONTRIBUTOR, *OVERSEERS))]
+ContributorItselfOrOperator = Annotated[
+    Visit, Depends(_visitor(Role.CONTRIBUTOR, Role.OPERATOR, nodes=False))
+]

@@ -1,0 +1,70 @@
+"""The batches in which the operator pays contributors."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Response
+
+from fedworth_marketplace.money import payments, spreadsheets
+from fedworth_server.api.downloads import csv_file
+from fedworth_server.api.paging import page_of
+from fedworth_server.console import queries
+from fedworth_server.console.dependencies import PAGE_SIZE, Operator, Overseer, Text, corrected_on
+
+router = APIRouter()
+
+
+@router.get("/batches")
+def list_batches(visit: Overseer, after: str = "") -> Response:
+    with visit.read() as session:
+        page = page_of(payments.page(session, after, PAGE_SIZE + 1), PAGE_SIZE, lambda b: b.id)
+        standings = {batch.id: payments.payments_of(session, batch) for batch in page.items}
+        return visit.page("batches", page=page, standings=standings, held=queries.holdings(session))
+
+
+@router.post("/batches")
+@corrected_on(list_batches)
+def close_period(visit: Operator, once: Text = "") -> Response:
+    with visit.write() as books:
+        batch = payments.close_period(books, visit.caller.id, idempotency_key=once)
+    text = "The period is closed. Make the payments at your bank, then mark each one."
+    return visit.done(f"/batches/{batch.id}", text)
+
+
+@router.get("/batches/{batch}")
+def show_batch(visit: Overseer, batch: str) -> Response:
+    with visit.read() as session:
+        found = payments.get_batch(session, batch)
+        standings = payments.payments_of(session, found)
+        return visit.page(
+            "batch",
+            batch=found,
+            standings=standings,
+            details={
+                s.payment.id: payments.details_for(visit.caller, s.payment) for s in standings
+            },
+            carried_over=payments.carried_over(session, found),
+        )
+
+
+@router.get("/batches/{batch}/pending.csv")
+def download_pending(visit: Operator, batch: str) -> Response:
+    with visit.read() as session:
+        found = payments.get_batch(session, batch)
+        standings = payments.payments_of(session, found)
+    content = spreadsheets.pending_payments(standings, visit.served.market.currency)
+    return csv_file(content, found.id)
+
+
+@router.post("/batches/{batch}/marks")
+@corrected_on(show_batch)
+def mark_payment(
+    visit: Operator,
+    batch: str,
+    state: Annotated[payments.State, Form()],
+    payment: Text = "",
+    once: Text = "",
+) -> Response:
+    with visit.write() as books:
+        standing = payments.mark(books, visit.caller.id, payment, state, idempotency_key=once)
+        text = f"The payment to {standing.payment.contributor.name} is {standing.state}."
+    return visit.done(f"/batches/{standing.payment.batch_id}", text)

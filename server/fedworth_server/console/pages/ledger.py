@@ -1,0 +1,140 @@
+"""The log entry by entry, reversals, and the audit."""
+
+import json
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+from anyio import to_thread
+from fastapi import APIRouter, Path, Response
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from fedworth.errors import InputError, VerificationError
+from fedworth_marketplace import audit
+from fedworth_marketplace.db.records import LogEntry, Reversal, now
+from fedworth_marketplace.errors import NotFoundError
+from fedworth_marketplace.ledger import entries, log
+from fedworth_marketplace.money import reversals
+from fedworth_server.api.log import export_log
+from fedworth_server.console import queries
+from fedworth_server.console.dependencies import (
+    NEWEST,
+    PAGE_SIZE,
+    Before,
+    Operator,
+    Overseer,
+    Text,
+    corrected_on,
+)
+from fedworth_server.console.downloads import download
+
+router = APIRouter()
+
+Index = Annotated[int, Path(ge=0, lt=NEWEST)]
+
+
+@dataclass(frozen=True)
+class Row:
+    """`entry` is None where the stored bytes are no entry. `fields` are its event's."""
+
+    index: int
+    entry: entries.Entry | None
+    fields: dict[str, object]
+    transfer: entries.Transfer | None
+
+
+@router.get("/ledger")
+def list_entries(visit: Overseer, before: Before = NEWEST) -> Response:
+    with visit.read() as session:
+        size = log.latest_checkpoint(session).size
+        end = min(before, size)
+        start = max(end - PAGE_SIZE, 0)
+        rows = [_row(each) for each in reversed(log.page(session, start, end - start))]
+        return visit.page("ledger", rows=rows, names=_names(session, rows), size=size, start=start)
+
+
+@router.get("/ledger/export.zip")
+def download_export(visit: Overseer) -> Response:
+    return export_log(visit.served, visit.caller)
+
+
+@router.get("/ledger/{index}")
+def show_entry(visit: Overseer, index: Index) -> Response:
+    with visit.read() as session:
+        row = _row(_stored(session, index))
+        concerning = (Reversal.reverses == index) | (Reversal.entry == index)
+        return visit.page(
+            "entry",
+            row=row,
+            names=_names(session, [row]),
+            size=log.latest_checkpoint(session).size,
+            text=row.entry and json.dumps(row.entry.model_dump(), indent=2, ensure_ascii=False),
+            reversible=row.entry and isinstance(row.entry.event, entries.Reversible),
+            reversal=session.scalar(select(Reversal).where(concerning)),
+        )
+
+
+@router.get("/ledger/{index}/proof")
+def download_proof(visit: Overseer, index: Index) -> Response:
+    with visit.read() as session:
+        _stored(session, index)
+        proof = log.prove(index, log.latest_checkpoint(session), log.hashes(session))
+    return download(proof, f"{index}.tlog-proof", "text/plain")
+
+
+@router.post("/ledger/{index}/reversal")
+@corrected_on(lambda visit, index: show_entry(visit, int(index)))
+def reverse(visit: Operator, index: Index, reason: Text = "", once: Text = "") -> Response:
+    with visit.write() as books:
+        made = reversals.reverse(books, visit.caller.id, index, reason, idempotency_key=once)
+    return visit.done(f"/ledger/{made.entry}", f"Entry {index} is reversed.")
+
+
+@router.get("/audit")
+def show_audit(visit: Overseer) -> Response:
+    return _audit_page(visit)
+
+
+@router.post("/audit")
+async def run_audit(visit: Overseer, verifier_key: Text = "") -> Response:
+    """It changes nothing, but takes long enough that no link or reload should start it."""
+
+    def run() -> Response:
+        market = visit.served.market
+        try:
+            report = audit.verify_live(market.engine, verifier_key.strip() or market.verifier_key)
+        except VerificationError as error:
+            index = error.index if isinstance(error, audit.WrongEntryError) else None
+            return _audit_page(visit, fault=str(error), index=index, typed=visit.typed)
+        except InputError as error:
+            return _audit_page(replace(visit, refusal=error))
+        return _audit_page(visit, report=report, typed=visit.typed)
+
+    return await to_thread.run_sync(run, limiter=visit.served.readers)
+
+
+def _audit_page(visit: Overseer, **verdict: object) -> Response:
+    with visit.read() as session:
+        note, first_key = log.latest_checkpoint(session).note, log.first_key(session)
+    return visit.page("audit", checkpoint=note, first_key=first_key, time=now(), **verdict)
+
+
+def _stored(session: Session, index: int) -> LogEntry:
+    stored = session.get(LogEntry, index)
+    if stored is None:
+        raise NotFoundError(f"The log has no entry {index}. The ledger lists them all.")
+    return stored
+
+
+def _row(stored: LogEntry) -> Row:
+    try:
+        entry = entries.read_entry(stored.content)
+    except VerificationError:
+        # The page must outlast the damage that an auditor has come to look at.
+        return Row(stored.position, None, {}, None)
+    return Row(stored.position, entry, entry.event.model_dump(), entry.event.transfer())
+
+
+def _names(session: Session, rows: list[Row]) -> dict[str, str]:
+    parties = ("buyer", "contributor", "account", "source", "target")
+    return queries.names(session, {str(row.fields.get(each)) for row in rows for each in parties})

@@ -1,0 +1,131 @@
+"""A buyer's order in two steps: files and settings give a quote, and confirming it pays."""
+
+import asyncio
+from dataclasses import replace
+from typing import Annotated
+
+from anyio import to_thread
+from fastapi import APIRouter, Form, Response, UploadFile
+from pydantic import BaseModel
+
+from fedworth.errors import InputError
+from fedworth.learning.registry import MODELS
+from fedworth_marketplace.money import accounts
+from fedworth_marketplace.parties import pools
+from fedworth_marketplace.valuations import orders
+from fedworth_server.console import fields
+from fedworth_server.console.dependencies import Buyer, Visit
+from fedworth_server.console.drafts import KEPT_MINUTES, Draft, Drafts
+from fedworth_server.console.pages.pools import supply_of
+from fedworth_server.console.rendering import METHODS
+from fedworth_server.orders.placing import Upload, read_order
+from fedworth_server.orders.quotes import quote
+
+router = APIRouter()
+
+
+class OrderForm(BaseModel):
+    pool: str
+    validation: UploadFile | None = None
+    start: UploadFile | None = None
+    budget: str = ""
+    method: str = ""
+    model: str = ""
+    max_trainings: str = ""
+    precision: str = ""
+    seed: str = ""
+    more: str = ""
+
+    def settings(self) -> dict[str, object]:
+        chosen: dict[str, object] = {"method": self.method or None, "model": self.model or None}
+        if self.max_trainings.strip():
+            chosen["max_trainings"] = fields.whole(self.max_trainings, "The most trainings")
+        if self.precision.strip():
+            chosen["precision"] = float(fields.percentage(self.precision, "The precision") / 100)
+        return chosen | fields.json_object(self.more.strip() or "{}", "Further settings")
+
+
+@router.get("/pools/{pool}/order")
+def show_order_form(visit: Buyer, pool: str) -> Response:
+    online = visit.served.online()
+    with visit.read() as session:
+        supply = supply_of(session, pools.get(session, pool), online)
+        balance = accounts.balance(session, visit.caller.id)
+    methods = [(name, METHODS.get(name, name)) for name in supply.pool.methods]
+    models = [("", "The pool's default"), *((name, name) for name in MODELS)]
+    return visit.page("order", supply=supply, balance=balance, methods=methods, models=models)
+
+
+@router.post("/quotes")
+async def get_quote(visit: Buyer, form: Annotated[OrderForm, Form()]) -> Response:
+    try:
+        draft = await to_thread.run_sync(_draft, visit, form, limiter=visit.served.readers)
+    except InputError as error:
+        return await to_thread.run_sync(show_order_form, replace(visit, refusal=error), form.pool)
+    drafts = _drafts(visit)
+    drafts.add(draft)
+    asyncio.get_running_loop().call_later(60 * KEPT_MINUTES, drafts.discard, draft.id)
+    return visit.door.redirect(f"/quotes/{draft.id}")
+
+
+@router.get("/quotes/{draft}")
+def show_quote(visit: Buyer, draft: str) -> Response:
+    found = _drafts(visit).get(visit.caller.id, draft)
+    if found.valuation_id:
+        return visit.door.redirect(f"/valuations/{found.valuation_id}")
+    with visit.read() as session:
+        pool = pools.get(session, found.quote.pool)
+        balance = accounts.balance(session, visit.caller.id)
+    return visit.page("quote", draft=found, pool=pool, balance=balance, minutes=KEPT_MINUTES)
+
+
+@router.post("/quotes/{draft}")
+async def confirm_quote(visit: Buyer, draft: str) -> Response:
+    found, served = _drafts(visit).get(visit.caller.id, draft), visit.served
+
+    def place(order: orders.Order) -> str:
+        most = served.limits.max_open_valuations
+        with visit.write() as books:
+            placed = orders.place(
+                books, visit.caller.id, order, idempotency_key=found.id, most_open=most
+            )
+        served.wake()
+        return placed.id
+
+    try:
+        valuation = await to_thread.run_sync(found.confirm, place, limiter=served.readers)
+    except InputError as error:
+        return await to_thread.run_sync(show_quote, replace(visit, refusal=error), draft)
+    return visit.door.redirect(f"/valuations/{valuation}")
+
+
+def _drafts(visit: Visit) -> Drafts:
+    drafts: Drafts = visit.request.app.state.drafts
+    return drafts
+
+
+def _draft(visit: Visit, form: OrderForm) -> Draft:
+    market, limits = visit.served.market, visit.served.limits
+    budget, settings = market.currency.parse(form.budget), form.settings()
+    # First, since it refuses most mistakes without reading a file.
+    quoted = quote(
+        market, limits, visit.served.online(), pool=form.pool, settings=settings, budget=budget
+    )
+    if (validation := _upload(form.validation)) is None:
+        raise InputError("Choose a validation set: the rows on which the models are scored.")
+    order = read_order(
+        market,
+        limits,
+        pool=quoted.pool,
+        budget=budget,
+        settings=settings,
+        validation=validation,
+        start=_upload(form.start),
+        seed=fields.whole(form.seed, "The seed") if form.seed.strip() else None,
+    )
+    return Draft(visit.caller.id, order, quoted)
+
+
+def _upload(file: UploadFile | None) -> Upload | None:
+    """A browser sends a part without a name where no file was chosen."""
+    return Upload(file.filename, file.file) if file and file.filename else None

@@ -1,0 +1,101 @@
+"""Pools: what they hold, who is online, and their rules."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Response
+from sqlalchemy.orm import Session
+
+from fedworth.tables import Schema
+from fedworth.valuation import METHODS
+from fedworth_marketplace.db.records import Pool
+from fedworth_marketplace.parties import contributors, pools
+from fedworth_server.api.paging import page_of
+from fedworth_server.console import fields, queries
+from fedworth_server.console.dependencies import (
+    PAGE_SIZE,
+    BuyerOrOverseer,
+    Operator,
+    Text,
+    corrected_on,
+)
+
+router = APIRouter()
+
+
+@dataclass(frozen=True)
+class Supply:
+    """`rows` are those of the `counted` contributors, who have taken part in a valuation."""
+
+    pool: Pool
+    schema: Schema
+    contributors: int
+    online: int
+    counted: int
+    rows: int
+
+
+def supply_of(session: Session, pool: Pool, online: Collection[str]) -> Supply:
+    nodes = contributors.nodes_of(session, pool.id)
+    joined, away = contributors.joined_and_away(nodes, online)
+    rows = [count for who, count in queries.counted_rows(session, pool.id).items() if who in joined]
+    schema = Schema.from_json(pool.schema)
+    return Supply(pool, schema, len(joined), len(joined - away), len(rows), sum(rows))
+
+
+@router.get("/pools")
+def list_pools(visit: BuyerOrOverseer, after: str = "") -> Response:
+    online = visit.served.online()
+    with visit.read() as session:
+        found = [supply_of(session, p, online) for p in pools.page(session, after, PAGE_SIZE + 1)]
+    return visit.page("pools", page=page_of(found, PAGE_SIZE, lambda each: each.pool.name))
+
+
+@router.get("/pools/new")
+def show_new_pool(visit: Operator) -> Response:
+    return visit.page("new_pool", defaults=pools.Rules(), methods=METHODS)
+
+
+@router.post("/pools")
+@corrected_on(show_new_pool)
+def create_pool(
+    visit: Operator,
+    methods: Annotated[list[str], Form(default_factory=list)],
+    name: Text = "",
+    definition: Text = "",
+    least_budget: Text = "",
+    fewest_contributors: Text = "",
+    fee: Text = "",
+    licence: Text = "",
+    validation_days: Text = "",
+    absence_seconds: Text = "",
+    approval_seconds: Text = "",
+    weight_cap: Text = "",
+    merge_copies: Text = "",
+    buyers_choose_seed: Text = "",
+) -> Response:
+    schema = Schema.from_json(fields.json_object(definition, "The schema")).to_json()
+    rules = pools.Rules(
+        least_budget=visit.served.market.currency.parse(least_budget),
+        fewest_contributors=fields.whole(fewest_contributors, "The fewest contributors"),
+        methods=methods,
+        buyers_choose_seed=bool(buyers_choose_seed),
+        fee_basis_points=int(100 * fields.percentage(fee, "The fee")),
+        licence=licence.strip() or None,
+        absence_seconds=fields.whole(absence_seconds, "The wait for an absent node"),
+        approval_seconds=fields.whole(approval_seconds, "The wait for approval"),
+        validation_days=fields.whole(validation_days, "The days that uploads are kept"),
+        merge_copies=bool(merge_copies),
+        weight_cap=fields.whole(weight_cap, "The most rows") if weight_cap.strip() else None,
+    )
+    with visit.write() as books:
+        pool = pools.create(books, name, schema, rules)
+    return visit.done(f"/pools/{pool.id}", "The pool is open. Invite its contributors next.")
+
+
+@router.get("/pools/{pool}")
+def show_pool(visit: BuyerOrOverseer, pool: str) -> Response:
+    online = visit.served.online()
+    with visit.read() as session:
+        return visit.page("pool", supply=supply_of(session, pools.get(session, pool), online))

@@ -1,0 +1,133 @@
+"""Valuations, as their buyer, the operator and auditors see them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from anyio import to_thread
+from fastapi import APIRouter, Response
+from sqlalchemy.orm import Session
+
+from fedworth.reports.findings import Report
+from fedworth.valuation.payouts.split import UNITS_PER_VALUE
+from fedworth_marketplace.db.records import Valuation
+from fedworth_marketplace.ledger.entries import Payout, Terms
+from fedworth_marketplace.valuations import jobs, orders, retention
+from fedworth_marketplace.valuations.orders import State
+from fedworth_server.api.downloads import csv_file
+from fedworth_server.api.paging import page_of
+from fedworth_server.console import queries
+from fedworth_server.console.bars import Bar, Interval, bars
+from fedworth_server.console.dependencies import (
+    PAGE_SIZE,
+    Buyer,
+    BuyerOrOperator,
+    BuyerOrOverseer,
+    Visit,
+    corrected_on,
+)
+from fedworth_server.console.downloads import download
+from fedworth_server.orders.reports import report_of
+
+router = APIRouter()
+
+
+@dataclass(frozen=True)
+class Row:
+    """`pool` and `buyer` are names."""
+
+    valuation: Valuation
+    terms: Terms
+    pool: str
+    buyer: str
+
+
+@dataclass(frozen=True)
+class Share:
+    name: str
+    rows: int
+    bar: Bar
+    payout: Payout
+    payout_interval: Sequence[int] | None
+
+
+def rows_of(session: Session, found: Sequence[Valuation]) -> list[Row]:
+    pools, buyers = queries.pool_names(session), queries.names(session, [v.buyer_id for v in found])
+    return [
+        Row(each, orders.terms_of(session, each), pools[each.pool_id], buyers[each.buyer_id])
+        for each in found
+    ]
+
+
+def interval_of(valuation: Valuation, place: int) -> Interval | None:
+    """Of the value at this place among the payouts. None if it is unknown."""
+    intervals = (valuation.summary or {}).get("intervals")
+    return tuple(intervals[place]) if intervals and None not in intervals[place] else None
+
+
+@router.get("/valuations")
+def list_valuations(visit: BuyerOrOverseer, after: str = "") -> Response:
+    with visit.read() as session:
+        rows = rows_of(session, orders.page(session, visit.caller, after, PAGE_SIZE + 1))
+    return visit.page("valuations", page=page_of(rows, PAGE_SIZE, lambda row: row.valuation.id))
+
+
+@router.get("/valuations/{valuation}")
+def show_valuation(visit: BuyerOrOverseer, valuation: str) -> Response:
+    with visit.read() as session:
+        found = orders.get(session, visit.caller, valuation)
+        (row,) = rows_of(session, [found])
+        return visit.page(
+            "valuation",
+            row=row,
+            players=len(orders.players_of(session, found)),
+            refusals=orders.refusals_of(session, found),
+            shares=_shares(session, found) if found.state == State.SETTLED else [],
+            kept_until=retention.kept_until(found.ended_at, row.terms.validation_days),
+        )
+
+
+@router.post("/valuations/{valuation}/cancellation")
+@corrected_on(show_valuation)
+def cancel_valuation(visit: BuyerOrOperator, valuation: str) -> Response:
+    cancelled = jobs.cancel(visit.served.market, visit.caller, valuation)
+    visit.served.wake()
+    return visit.door.redirect(f"/valuations/{cancelled.id}")
+
+
+@router.get("/valuations/{valuation}/model")
+def download_model(visit: Buyer, valuation: str) -> Response:
+    with visit.read() as session:
+        found = orders.get(session, visit.caller, valuation)
+        model = orders.model_of(session, found)
+    return download(model, f"{found.id}.safetensors", "application/octet-stream")
+
+
+@router.get("/valuations/{valuation}/values.csv")
+async def download_values(visit: BuyerOrOverseer, valuation: str) -> Response:
+    return csv_file(await _reported(visit, valuation, Report.to_csv), valuation)
+
+
+@router.get("/valuations/{valuation}/report")
+async def download_report(visit: BuyerOrOverseer, valuation: str) -> Response:
+    page = await _reported(visit, valuation, Report.to_html)
+    return download(page, f"{valuation}.html", "text/html")
+
+
+async def _reported(visit: Visit, valuation: str, write: Callable[[Report], bytes]) -> bytes:
+    return await to_thread.run_sync(
+        lambda: write(report_of(visit.served.market, visit.caller, valuation)),
+        limiter=visit.served.readers,
+    )
+
+
+def _shares(session: Session, valuation: Valuation) -> list[Share]:
+    """The largest value first."""
+    payouts = orders.payouts_of(session, valuation)
+    values = [payout.value / UNITS_PER_VALUE for _, payout in payouts]
+    drawn = bars(values, [interval_of(valuation, place) for place in range(len(values))])
+    ranges = (valuation.summary or {}).get("payout_intervals") or [None] * len(values)
+    shares = [
+        Share(seat.contributor.name, seat.row_count, bar, payout, likely)
+        for (seat, payout), bar, likely in zip(payouts, drawn, ranges, strict=True)
+    ]
+    return sorted(shares, key=lambda share: -share.payout.value)

@@ -1,0 +1,1 @@
+"""The home folder: keys, certificates, the database, and their backups."""

@@ -1,0 +1,1 @@
+"""The coordinator, which takes each job from the queue to its settlement."""

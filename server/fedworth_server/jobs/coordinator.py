@@ -1,0 +1,168 @@
+"""Takes jobs from the queue, and sees each through in a thread of its own."""
+
+import logging
+import threading
+import time
+from dataclasses import dataclass
+
+import torch
+from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
+
+from fedworth.errors import FedworthError
+from fedworth.federation.hub import Hub
+from fedworth.parameters import whole
+from fedworth_marketplace.db.records import now
+from fedworth_marketplace.market import Marketplace
+from fedworth_marketplace.valuations import jobs, leases
+from fedworth_marketplace.valuations.jobs import Job
+from fedworth_marketplace.valuations.leases import LeaseLostError
+from fedworth_server.config.limits import Limits
+from fedworth_server.jobs.context import Shift, ShiftEndedError, Tally
+from fedworth_server.jobs.runner import Valuing
+from fedworth_server.jobs.scheduler import Turns
+
+log = logging.getLogger(__name__)
+
+MOST_JOBS = 4
+MOST_WAITING = 64
+"""Claimed jobs beyond `most_jobs`. They wait for approval, a node or a turn, and hold memory."""
+TICK_SECONDS = 1.0
+STOP_SECONDS = 5.0
+SILENT_SECONDS = 120.0
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """The counts are totals since the coordinator was made."""
+
+    alive: bool
+    """Whether its loop runs, and has lately reached the queue."""
+    running_jobs: int
+    rounds: int
+    round_seconds: float
+    trainings: int
+    drops: int
+
+
+class Coordinator:
+    def __init__(
+        self,
+        market: Marketplace,
+        hub: Hub,
+        device: torch.device,
+        limits: Limits,
+        *,
+        most_jobs: int = MOST_JOBS,
+    ) -> None:
+        """At most `most_jobs` are at work at a time."""
+        self._market, self._hub, self._device, self._limits = market, hub, device, limits
+        self._most_claimed = whole("most_jobs", most_jobs) + MOST_WAITING
+        self._turns, self._tally, self._started = Turns(most_jobs), Tally(), now()
+        self._wake, self._stop = threading.Event(), threading.Event()
+        self._shifts: dict[str, tuple[Shift, threading.Thread]] = {}
+        self._last_tick = time.monotonic()
+
+    def wake(self) -> None:
+        """Look at the queue now: a job was ordered or cancelled."""
+        self._wake.set()
+
+    def stop(self) -> None:
+        self._stop.set()
+        for shift, _ in list(self._shifts.values()):
+            shift.end()
+        self._wake.set()
+
+    def statistics(self) -> Statistics:
+        totals, lately = self._tally.totals(), time.monotonic() - self._last_tick < SILENT_SECONDS
+        return Statistics(
+            alive=lately and not self._stop.is_set(),
+            running_jobs=totals["running_jobs"],
+            rounds=totals["rounds"],
+            round_seconds=totals["round_nanoseconds"] / 1e9,
+            trainings=totals["trainings"],
+            drops=totals["drops"],
+        )
+
+    def work(self) -> None:
+        """Run jobs until `stop`, and then leave those that are unfinished to be resumed."""
+        try:
+            while not self._stop.is_set():
+                self._wake.clear()
+                try:
+                    self._renew()
+                    self._claim()
+                    self._last_tick = time.monotonic()
+                except Exception:
+                    log.exception("The queue cannot be read or written.")
+                    self._stop.wait(TICK_SECONDS)
+                if not self._stop.is_set():
+                    self._wake.wait(min(TICK_SECONDS, leases.LEASE_SECONDS / 4))
+        finally:
+            self._hand_back()
+
+    def _renew(self) -> None:
+        self._shifts = {job: held for job, held in self._shifts.items() if held[1].is_alive()}
+        if numbers := {job: shift.job.lease for job, (shift, _) in self._shifts.items()}:
+            for job in leases.renew(self._market, numbers):
+                self._shifts[job][0].end()
+
+    def _claim(self) -> None:
+        """One job. As it takes its turn, it wakes the loop for the next."""
+        room = len(self._shifts) < self._most_claimed and self._turns.has_room()
+        if room and (job := jobs.claim(self._market, besides=list(self._shifts))):
+            shift = Shift(self._market, job, self._turns, self._tally, self._started, self.wake)
+            thread = threading.Thread(target=self._run, args=(shift,), name=job.id, daemon=True)
+            self._shifts[job.id] = shift, thread
+            thread.start()
+
+    def _hand_back(self) -> None:
+        self.stop()
+        deadline = time.monotonic() + STOP_SECONDS
+        for shift, thread in self._shifts.values():
+            thread.join(max(deadline - time.monotonic(), 0))
+            try:
+                leases.release(self._market, shift.job.id, shift.job.lease)
+            except Exception:
+                log.exception("%s can be resumed only when its lease has run out.", shift.job.id)
+
+    def _run(self, shift: Shift) -> None:
+        job = shift.job
+        log.info("%s %s.", job.id, "started" if job.lease == leases.FIRST else "was resumed")
+        self._tally.add(running_jobs=1)
+        try:
+            self._see_through(shift)
+        except Exception:
+            log.exception("%s is left until its lease runs out, and is then resumed.", job.id)
+        finally:
+            self._tally.add(running_jobs=-1)
+            self._turns.leave(job.id)
+            self.wake()
+
+    def _see_through(self, shift: Shift) -> None:
+        job, valuing = shift.job, None
+        try:
+            shift.work()
+            valuing = Valuing(shift, self._hub, self._device, self._limits)
+            split = valuing.settle()
+            log.info("%s was %s.", job.id, "refunded" if split.refund else "settled")
+        except (ShiftEndedError, LeaseLostError):
+            if self._stop.is_set():
+                log.info("%s is left for the next start.", job.id)
+                return
+            log.info("%s was cancelled, or taken over by another coordinator.", job.id)
+        except (OperationalError, PoolTimeoutError):
+            # A database that is away for a moment is no reason to give up an hour's work.
+            raise
+        except FedworthError as error:
+            log.warning("%s was refunded: %s", job.id, error)
+            self._fail(job, str(error))
+        except Exception:
+            log.exception("%s failed.", job.id)
+            self._fail(job, "The server failed. The cause is in its log.")
+        self._turns.leave(job.id)
+        if valuing and jobs.has_ended(self._market, job.id):
+            valuing.dismiss()
+
+    def _fail(self, job: Job, reason: str) -> None:
+        jobs.fail(self._market, job.id, reason, lease=job.lease)

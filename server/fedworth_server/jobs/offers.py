@@ -1,0 +1,142 @@
+"""Who takes part in a job: the offer to the pool's nodes, and their checked answers."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+
+from fedworth.engine import WHOLE, Preparation
+from fedworth.engine.copies import can_find_copies
+from fedworth.errors import FedworthError, InputError
+from fedworth.federation.coordinator import Failure, RemoteJob
+from fedworth.federation.hub import Hub
+from fedworth.federation.wire import PENDING
+from fedworth.learning.sketch import Sketch, sketch_side
+from fedworth.parameters import whole
+from fedworth.proofs import Participation, verify_participation
+from fedworth.valuation.players import MOST_PLAYERS
+from fedworth_marketplace.db.records import now
+from fedworth_marketplace.valuations.jobs import Job, PoolNode
+from fedworth_server.jobs.context import Shift
+from fedworth_server.jobs.roster import Roster, Seat
+
+MOST_ROWS = 10**9
+OFFER_SECONDS = 1.0
+OFFLINE = Failure("away", "The node is offline.")
+
+
+class Offer:
+    """A job as it is put to nodes, at first and whenever one has lost it."""
+
+    def __init__(self, job: Job, remote: RemoteJob, hub: Hub, prepared: Preparation) -> None:
+        self._job, self._remote, self._hub = job, remote, hub
+        self._document = {"terms": job.terms_entry.decode(), **inputs_of(prepared)}
+        classes = range(len(prepared.encoding.schema.classes))
+        self._classes = classes if prepared.settings.by_class else range(WHOLE, WHOLE + 1)
+        self._most_rows = MOST_PLAYERS if prepared.settings.by_row else MOST_ROWS
+        self._sketched = job.terms.merge_copies and can_find_copies(prepared.settings.model)
+        self._side = sketch_side(prepared.validation.features[0].numel())
+        self.node_ids: dict[str, int] = {}
+        """By public key, of all that were asked."""
+
+    def make(self, contributors: Mapping[str, str]) -> dict[str, Seat | Failure | None]:
+        """Ask the nodes with these public keys. None is the answer of one that needs more time."""
+        online = self._hub.online()
+        asked = {online[key]: key for key in contributors if key in online}
+        self.node_ids |= {key: node for node, key in asked.items()}
+        documents, failures = self._remote.offer(asked, self._document)
+        answers: dict[str, Seat | Failure | None] = dict.fromkeys(contributors, OFFLINE)
+        answers |= {asked[node]: failure for node, failure in failures.items()}
+        for node, document in documents.items():
+            key = asked[node]
+            try:
+                pending = document == PENDING
+                answers[key] = None if pending else self._seat(contributors[key], key, document)
+            except FedworthError as error:
+                answers[key] = Failure("garbled", f"The node's acceptance is not valid. {error}")
+        return answers
+
+    def _seat(self, contributor: str, key: str, acceptance: dict[str, Any]) -> Seat:
+        match acceptance:
+            case {"participation": dict(signed), "classes": list(classes), "rows": list(rows)}:
+                participation = Participation.from_json(signed)
+            case _:
+                raise InputError("It lacks its participation, classes or rows.")
+        if participation.public_key != key:
+            raise InputError("It is signed with another node's key.")
+        verify_participation(participation, self._job.terms_hash)
+        known = self._classes
+        classes = [whole("classes", y, known.start, known.stop - 1) for y in classes]
+        rows = [whole("rows", count, most=self._most_rows) for count in rows]
+        if not 0 < len(set(classes)) == len(classes) == len(rows):
+            raise InputError("It must count the rows of each of its players once.")
+        sketch = self._sketch(acceptance.get("sketch"), sum(rows)) if self._sketched else None
+        return Seat(contributor, participation, tuple(zip(classes, rows, strict=True)), sketch)
+
+    def _sketch(self, given: object, rows: int) -> Sketch:
+        side = self._side
+        numbers = given if isinstance(given, list) else []
+        floats = len(numbers) == side**2 and all(type(each) is float for each in numbers)
+        if not floats or not np.isfinite(numbers).all():
+            raise InputError(f"It lacks a sketch of {side**2} finite numbers.")
+        sketch = np.reshape(numbers, (side, side))
+        # The count that is logged decides who represents a group, so it is the one that counts.
+        sketch[-1, -1] = rows
+        return sketch
+
+
+def inputs_of(prepared: Preparation) -> dict[str, Any]:
+    projection = prepared.projection and prepared.projection.to_json()
+    return {"encoding": prepared.encoding.to_json(), "projection": projection}
+
+
+def call_roster(shift: Shift, offer: Offer) -> tuple[Roster, dict[str, str]]:
+    """The roster, and why the others stay out. A contributor takes part with all its nodes."""
+    job, approval = shift.job, shift.job.terms.approval_seconds
+    deadline = job.started_at + timedelta(seconds=approval)
+    seats: dict[str, Seat] = {}
+    refusals: dict[str, str] = {}
+    undecided: set[str] = set()
+
+    def unsettled() -> list[PoolNode]:
+        return [
+            node
+            for node in job.nodes
+            if node.public_key in shift.pool_keys() and node.public_key not in seats
+            if node.contributor not in refusals
+        ]
+
+    while nodes := unsettled():
+        answers = offer.make({node.public_key: node.contributor for node in nodes})
+        for node in nodes:
+            key = node.public_key
+            match answers[key]:
+                case Seat() as seat:
+                    seats[key] = seat
+                case Failure(kind="away") if shift.may_be_dialling(key):
+                    pass
+                # An owner may restart its node while it thinks the offer over.
+                case Failure(kind="away") if key in undecided and now() < deadline:
+                    pass
+                case Failure(reason=reason):
+                    refusals[node.contributor] = reason
+                case None if now() < deadline:
+                    undecided.add(key)
+                case None:
+                    refusals[node.contributor] = (
+                        f"The job was not approved, or the node not ready, in {approval} seconds."
+                    )
+        if unsettled():
+            shift.wait(OFFER_SECONDS)
+
+    agreed: defaultdict[str, list[Seat]] = defaultdict(list)
+    present = shift.pool_keys(fresh=True)
+    for node in job.nodes:
+        if node.public_key in present and node.contributor not in refusals:
+            agreed[node.contributor].append(seats[node.public_key])
+    for node in job.nodes:
+        if node.contributor not in agreed:
+            refusals.setdefault(node.contributor, "The node has left the pool.")
+    return Roster(dict(agreed)), refusals

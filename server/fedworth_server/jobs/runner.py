@@ -1,0 +1,207 @@
+"""One job from wherever it stands to its settlement: roster, game, and a new game after drops."""
+
+import logging
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from fedworth.engine import (
+    Preparation,
+    Progress,
+    Projection,
+    Run,
+    Settings,
+    payout_intervals,
+    read_start,
+)
+from fedworth.engine.copies import UNCHECKED, can_find_copies, copies_warnings
+from fedworth.engine.scores import Scores, survive_drops
+from fedworth.errors import InputError
+from fedworth.federation.hub import Hub
+from fedworth.federation.wire import MESSAGE_BYTES
+from fedworth.learning import Cohort
+from fedworth.learning.faults import SiteError
+from fedworth.tables import Encoding, Schema, conform, read_table
+from fedworth.valuation import Estimate, Split, sharing, split_budget, to_units
+from fedworth.valuation.players import MOST_PLAYERS
+from fedworth_marketplace.market import Marketplace
+from fedworth_marketplace.valuations import jobs, rosters
+from fedworth_marketplace.valuations.jobs import Job, Outcome
+from fedworth_marketplace.valuations.rosters import Drop, NodeLeftError
+from fedworth_server.config.limits import Limits
+from fedworth_server.jobs.context import Shift
+from fedworth_server.jobs.offers import call_roster, inputs_of
+from fedworth_server.jobs.roster import Roster
+from fedworth_server.jobs.rounds import Attendance
+
+log = logging.getLogger(__name__)
+
+_LEFT = Drop("left", "One of its nodes was revoked or withdrawn.")
+
+
+class Valuing:
+    def __init__(self, shift: Shift, hub: Hub, device: torch.device, limits: Limits) -> None:
+        self._shift, self._market, self._job, self._device = shift, shift.market, shift.job, device
+        self._prepared, self._limits = _prepare(shift.market, shift.job, device), limits
+        self._attendance = Attendance(shift, hub, self._prepared)
+        self._names = {node.contributor: node.contributor_name for node in shift.job.nodes}
+
+    def settle(self) -> Split:
+        roster, seed = self._roster()
+        while True:
+            try:
+                outcome = self._play(roster, seed)
+                return jobs.settle(self._market, self._job.id, outcome, lease=self._job.lease)
+            except SiteError as error:
+                if not error.faults:
+                    raise
+                drops = {
+                    roster.seats[site].contributor: Drop(fault.cause, fault.reason)
+                    for site, fault in error.faults.items()
+                }
+            except NodeLeftError:
+                drops = {}
+            roster = self._drop(roster, drops)
+
+    def dismiss(self) -> None:
+        """Only once the job has ended, since the nodes will never take it up again."""
+        self._attendance.dismiss()
+
+    def _roster(self) -> tuple[Roster, int]:
+        job = self._job
+        if job.roster:
+            return Roster.from_log(job.roster), job.roster.seed
+        while True:
+            roster, refusals = call_roster(self._shift, self._attendance.offer)
+            roster = roster.merged(self._prepared.validation)
+            self._shift.check()
+            # A node that leaves in this very moment has the roster called again.
+            with suppress(NodeLeftError):
+                players = roster.for_log()
+                seed = rosters.record_roster(
+                    self._market, job.id, players, refusals, roster.copies, lease=job.lease
+                )
+                self._attendance.welcome(roster.seats)
+                return roster, seed
+
+    def _drop(self, roster: Roster, drops: dict[str, Drop]) -> Roster:
+        present = self._shift.pool_keys(fresh=True)
+        drops |= {
+            owner: _LEFT
+            for owner in roster.members
+            if any(seat.key not in present for seat in roster.agreed[owner])
+        }
+        for contributor, drop in drops.items():
+            log.warning("%s drops %s. %s", self._job.id, contributor, drop.reason)
+        self._shift.tally.add(drops=len(drops))
+        reusable = survive_drops(self._prepared.settings.model)
+        rosters.record_drops(
+            self._market, self._job.id, drops, lease=self._job.lease, keep_batches=reusable
+        )
+        return roster.without(drops)
+
+    def _play(self, roster: Roster, seed: int) -> Outcome:
+        """Value the roster's owners, training only what no saved batch holds."""
+        self._shift.work()
+        market, job, prepared = self._market, self._job, self._prepared
+        by_row, cap = prepared.settings.by_row, job.terms.weight_cap
+        if by_row:
+            self._check_rows(sum(map(roster.rows, roster.owners)))
+        kept = roster.kept(by_row=by_row)
+        saved = [Scores.from_bytes(each, len(kept)) for each in jobs.saved_batches(market, job.id)]
+        known = Scores.joined(saved).among(kept) if saved else None
+        reused = len(known.coalitions) if known else 0
+
+        def save(batch: Scores) -> None:
+            jobs.save_batch(market, job.id, batch.widened(kept).to_bytes(), lease=job.lease)
+            self._shift.tally.add(trainings=len(batch.coalitions))
+
+        def report(progress: Progress) -> None:
+            done = min(reused + progress.trainings, progress.planned)
+            jobs.report_progress(
+                market, job.id, done, progress.planned, progress.precision, lease=job.lease
+            )
+            self._shift.work()
+
+        lineup, holdings = roster.sites(self._names, by_row=by_row, cap=cap)
+        exchange = self._attendance.exchange(roster.seats, [each.name for each in holdings])
+        cohort = Cohort(holdings, exchange, self._device, MESSAGE_BYTES, roster.total_rows(cap))
+        inputs = prepared.encoding, prepared.validation
+        run = Run(prepared.settings, cohort, lineup, *inputs, seed, report, save)
+        if by_row and run.plan.trainings > self._limits.max_trainings:
+            raise InputError(
+                f"With rows as players this order takes up to {run.plan.trainings:,} trainings, "
+                f"and this server allows {self._limits.max_trainings:,}. Lower `max_trainings`."
+            )
+        game_id = job.terms_hash.hex()
+        result = run.estimate(game_id, run.evidence_of(game_id, known) if known else None)
+        model = prepared.for_raw_rows(run.deliver(result.values))
+        result = sharing.shared(result, sharing.player_numbers(roster.members, roster.groups))
+        notes = self._notes(roster)
+        return Outcome(
+            result.evidence.to_bytes(),
+            result.values.tolist(),
+            result.stderr.tolist(),
+            model.to_bytes() if model else None,
+            _summary(job, roster, result, notes) | {"rounds": cohort.rounds},
+        )
+
+    def _check_rows(self, rows: int) -> None:
+        """Only the roster tells how many they are, so an order could not be held to this."""
+        if rows > (most := min(self._limits.max_players, MOST_PLAYERS)):
+            raise InputError(
+                f"The contributors hold {rows:,} rows, and a valuation takes up to {most:,} "
+                "players. Leave `players` out, to value each contributor as a whole."
+            )
+
+    def _notes(self, roster: Roster) -> list[str]:
+        """What the buyer should know about who played."""
+        terms, names = self._job.terms, self._names
+        notes = copies_warnings([names.get(each, each) for each in g] for g in roster.groups)
+        if terms.merge_copies and not can_find_copies(self._prepared.settings.model):
+            notes.append(UNCHECKED)
+        cap = terms.weight_cap
+        if capped := [names.get(o, o) for o in roster.owners if cap and roster.rows(o) > cap]:
+            notes.append(f"Weighed down to the pool's cap of {cap:,} rows: {', '.join(capped)}.")
+        if roster.dropped:
+            notes.append(
+                f"The job dropped {len(roster.dropped)} of {len(roster.agreed)} contributors. "
+                "The values and the model are those of the others."
+            )
+        return notes
+
+
+def _prepare(market: Marketplace, job: Job, device: torch.device) -> Preparation:
+    schema = Schema.from_json(job.schema)
+    table = read_table(job.validation, name=job.validation_name, image_size=schema.image_size)
+    start = None if job.start is None else read_start(job.start)
+    rows = conform(table, schema)
+    prepared = Preparation.fit(Settings.from_json(job.settings), rows, start, device)
+    inputs = inputs_of(prepared)
+    pinned = jobs.pin_inputs(market, job.id, inputs, lease=job.lease)
+    if pinned == inputs:
+        return prepared
+    # Another machine may round differently, and nodes accept one encoding for a job.
+    projection = Projection.from_json(pinned["projection"]) if prepared.projection else None
+    earlier = replace(
+        prepared, projection=projection, encoding=Encoding.from_json(pinned["encoding"])
+    )
+    return replace(earlier, validation=earlier.encode(rows))
+
+
+def _summary(job: Job, roster: Roster, result: Estimate, notes: list[str]) -> dict[str, Any]:
+    units = dict(zip(roster.members, map(to_units, result.values), strict=True))
+    split = split_budget(job.terms.budget, units, job.terms.fee_basis_points, roster.groups)
+    payouts = payout_intervals(result, job.terms.budget - split.fee, list(split.payouts.values()))
+    return {
+        "trainings": result.trainings,
+        "exact": result.exact,
+        "converged": result.converged,
+        "guaranteed": result.guaranteed,
+        "warnings": [*result.warnings, *notes],
+        "copies": roster.groups,
+        "intervals": result.interval().tolist(),
+        "payout_intervals": [list(interval) for interval in payouts],
+    }

@@ -1,0 +1,1 @@
+"""What the API and the console share of an order: placing, planning, quotes and reports."""

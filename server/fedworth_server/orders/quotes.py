@@ -1,0 +1,113 @@
+"""What an order would take, told before any money moves."""
+
+import math
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from fedworth.errors import InputError
+from fedworth.federation.wire import MESSAGE_BYTES
+from fedworth.tables import Schema
+from fedworth.valuation import split_budget
+from fedworth_marketplace.db.records import Pool
+from fedworth_marketplace.market import Marketplace
+from fedworth_marketplace.parties import contributors, pools
+from fedworth_server.config.limits import Limits
+from fedworth_server.orders.placing import read_settings
+from fedworth_server.orders.planning import check_size, count_weights, plan_for
+
+_BYTES_PER_WEIGHT = 4
+
+
+@dataclass(frozen=True)
+class Quote:
+    """If every contributor takes part: at most so many `trainings`, in about so many `rounds`.
+
+    `settings` are the order's, with their defaults. `fee` and `pot` are the operator's and the
+    contributors' parts of the budget, and are null without one.
+    """
+
+    pool: str
+    contributors: int
+    online: int
+    settings: dict[str, Any]
+    exact: bool
+    trainings: int
+    rounds: int
+    least_budget: int
+    fee_basis_points: int
+    budget: int | None
+    fee: int | None
+    pot: int | None
+    warnings: list[str]
+
+
+def quote(
+    market: Marketplace,
+    limits: Limits,
+    online: Collection[str],
+    *,
+    pool: str,
+    settings: object,
+    budget: int | None = None,
+) -> Quote:
+    """`online` holds the keys of the connected nodes.
+
+    Raises InputError where an order with these settings and this budget would be refused.
+    """
+    with market.read() as session:
+        found = pools.get(session, pool)
+        nodes = contributors.nodes_of(session, found.id)
+    joined, away = map(len, contributors.joined_and_away(nodes, online))
+    schema = Schema.from_json(found.schema)
+    checked = read_settings(settings, schema, limits)
+    pools.check_method(found, checked.method.name)
+    if budget is not None:
+        pools.check_budget(found, budget, market.currency)
+
+    owners = max(joined, found.fewest_contributors)
+    planned, notes = check_size(checked, schema, owners, limits), _attendance(found, joined, away)
+    if checked.by_class and len(schema.classes) > 2:
+        held = "two classes, and takes more trainings or fails if they hold more"
+        with suppress(InputError):
+            planned = plan_for(checked, schema, owners, classes_each=len(schema.classes))
+            held = "every class"
+        notes.append(f"This quote is for contributors who each hold {held}.")
+
+    at_once = max(1, MESSAGE_BYTES // (_BYTES_PER_WEIGHT * count_weights(checked, schema)))
+    # The delivered model is a batch of its own.
+    batches = math.ceil(planned.trainings / at_once) + 1
+    fee = pot = None
+    if budget is not None:
+        fee = split_budget(budget, {"anyone": 1}, found.fee_basis_points).fee
+        pot = budget - fee
+    return Quote(
+        pool=found.id,
+        contributors=joined,
+        online=joined - away,
+        settings=checked.to_json(),
+        exact=planned.exact,
+        trainings=planned.trainings,
+        rounds=checked.model.expected_rounds(max(len(nodes), owners), batches),
+        least_budget=found.least_budget,
+        fee_basis_points=found.fee_basis_points,
+        budget=budget,
+        fee=fee,
+        pot=pot,
+        warnings=[*notes, *planned.warnings, *checked.model.caveats],
+    )
+
+
+def _attendance(pool: Pool, joined: int, away: int) -> list[str]:
+    if joined < pool.fewest_contributors:
+        return [
+            f"The pool takes no order until it has {pool.fewest_contributors} contributors, and "
+            f"it has {joined}. This quote is for {pool.fewest_contributors}."
+        ]
+    if away:
+        return [
+            f"Contributors with a node offline: {away} of {joined}. Those who stay away take no "
+            f"part, and with fewer than {pool.fewest_contributors} the budget is refunded."
+        ]
+    return []
