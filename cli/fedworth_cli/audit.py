@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 from fedworth.errors import InputError, VerificationError
-from fedworth_cli import options, output, passphrase
-from fedworth_cli.options import Json
-from fedworth_cli.passphrase import NewPassphraseFile, PassphraseFile, Remove
-from fedworth_cli.receipts import say_receipts
+from fedworth_cli.arguments import options, passphrase
+from fedworth_cli.arguments.options import Json
+from fedworth_cli.arguments.passphrase import NewPassphraseFile, PassphraseFile, Remove
+from fedworth_cli.printing import output
+from fedworth_cli.printing.receipts import say_receipts
 from fedworth_cli.serve import Database
 
 if TYPE_CHECKING:

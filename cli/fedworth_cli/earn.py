@@ -6,9 +6,19 @@ from typing import Annotated
 from typer import Option, Typer
 
 from fedworth.errors import InputError
-from fedworth_cli import members, output, statements
-from fedworth_cli.options import DEFAULT_SERVER, Ca, Json, Key, Server, connect, open_client
-from fedworth_cli.receipts import say_receipts
+from fedworth_cli import statements
+from fedworth_cli.admin import members
+from fedworth_cli.arguments.options import (
+    DEFAULT_SERVER,
+    Ca,
+    Json,
+    Key,
+    Server,
+    connect,
+    open_client,
+)
+from fedworth_cli.printing import output
+from fedworth_cli.printing.receipts import say_receipts
 
 app = Typer(
     help="See what your data earned, and say where to pay it. The operator gives you the key.",

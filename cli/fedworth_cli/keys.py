@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Typer
 
 from fedworth.errors import InputError
-from fedworth_cli import output
-from fedworth_cli.options import DEFAULT_SERVER, Ca, Json, Key, Server, open_client
+from fedworth_cli.arguments.options import DEFAULT_SERVER, Ca, Json, Key, Server, open_client
+from fedworth_cli.printing import output
 
 app = Typer(help="List, replace and revoke API keys.", no_args_is_help=True)
 

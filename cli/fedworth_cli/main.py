@@ -9,7 +9,11 @@ import typer.core
 
 from fedworth import __version__
 from fedworth.errors import FedworthError, InputError
-from fedworth_cli import admin, audit, buy, demo, earn, evaluate, keys, node, output, serve, value
+from fedworth_cli import audit, demo, earn, keys, node, serve
+from fedworth_cli.admin import commands as admin
+from fedworth_cli.buy import commands as buy
+from fedworth_cli.local import evaluate, value
+from fedworth_cli.printing import output
 
 FAILED, WRONG_INPUT, NO_ANSWER = 1, 2, 3
 

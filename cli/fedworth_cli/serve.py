@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from fedworth_cli import output, passphrase
-from fedworth_cli.passphrase import PassphraseFile
+from fedworth_cli.arguments import passphrase
+from fedworth_cli.arguments.passphrase import PassphraseFile
+from fedworth_cli.printing import output
 from fedworth_cli.process import terminate_as_interrupt
 
 if TYPE_CHECKING:

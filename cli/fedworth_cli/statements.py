@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from fedworth.errors import InputError
-from fedworth_cli import output
-from fedworth_cli.options import DEFAULT_SERVER, Ca, Json, Key, Server, connect
+from fedworth_cli.arguments.options import DEFAULT_SERVER, Ca, Json, Key, Server, connect
+from fedworth_cli.printing import output
 
 if TYPE_CHECKING:
     from fedworth_client import StatementLine

@@ -5,7 +5,7 @@ import pytest
 import typer
 
 import fedworth
-from fedworth_cli.evaluate import evaluate
+from fedworth_cli.local.evaluate import evaluate
 
 app = typer.Typer()
 app.command()(evaluate)

@@ -1,7 +1,7 @@
 import pytest
 
 from fedworth.errors import InputError
-from fedworth_cli.options import parse_options
+from fedworth_cli.arguments.options import parse_options
 
 
 def test_a_value_is_json_if_it_can_be_and_text_otherwise():

@@ -78,7 +78,7 @@ def test_a_budget_is_spent_to_the_last_and_then_refuses_with_a_reason(tmp_path, 
 
 NODE = """
 import json, pathlib, sys
-from tests.client.test_releases import SCHEMA, RefusalError, ask, rows_of
+from tests.client.test_private_releases import SCHEMA, RefusalError, ask, rows_of
 folder = pathlib.Path(sys.argv[1])
 print(json.dumps(ask(folder)), flush=True)
 import opendp.measurements

@@ -7,7 +7,6 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy.exc import OperationalError
-from tests.server.test_api import assert_problem
 
 from fedworth.errors import InputError
 from fedworth.proofs import Invitation
@@ -15,6 +14,7 @@ from fedworth_client import Client, join
 from fedworth_marketplace.parties import pools
 from fedworth_server.config.settings import load_settings
 from fedworth_server.observability import logs
+from tests.server.api.test_api import assert_problem
 from tests.support.live import eventually
 from tests.support.market import SCHEMA, node_key
 from tests.support.market_server import serving, stock

@@ -8,7 +8,8 @@ from typing import Annotated
 from typer import Option
 
 from fedworth.errors import InputError
-from fedworth_cli import output, settings
+from fedworth_cli.arguments import settings
+from fedworth_cli.printing import output
 from fedworth_cli.process import terminate_as_interrupt
 
 

@@ -11,11 +11,12 @@ import torch
 from fedworth import FedworthError, load_model
 from fedworth.engine import Settings
 from fedworth.tables import infer_schema, read_table
-from fedworth_cli import buy, output
 from fedworth_cli.audit import verdict
+from fedworth_cli.buy import commands as buy
 from fedworth_cli.demo.contributors import CONTRIBUTORS, LABEL, VALIDATION_FILE, write_files
+from fedworth_cli.demo.hosting import BUYER, host_visitors
 from fedworth_cli.demo.nodes import NodeProcess, node_processes, stop
-from fedworth_cli.demo.visitors import BUYER, host_visitors
+from fedworth_cli.printing import output
 from fedworth_client import Client
 from fedworth_client.node.folder import open_witness
 from fedworth_client.node.policy import Policy, write_policy

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from fedworth.errors import InputError
-from fedworth_cli import output
+from fedworth_cli.arguments.options import Json
 from fedworth_cli.node.options import DEFAULT_HOME, Home, SchemaFile
-from fedworth_cli.options import Json
+from fedworth_cli.printing import output
 
 if TYPE_CHECKING:
     from fedworth.tables import Rows

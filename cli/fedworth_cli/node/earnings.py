@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from fedworth.errors import FedworthError
-from fedworth_cli import output
+from fedworth_cli.arguments.options import Json
 from fedworth_cli.node.options import DEFAULT_HOME, Home
-from fedworth_cli.options import Json
-from fedworth_cli.receipts import say_receipts
+from fedworth_cli.printing import output
+from fedworth_cli.printing.receipts import say_receipts
 from fedworth_marketplace.money.currency import Currency
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from fedworth_cli import output
+from fedworth_cli.arguments.options import Json
 from fedworth_cli.node.checking import shown_arrays
 from fedworth_cli.node.options import DEFAULT_HOME, Home, command
-from fedworth_cli.options import Json
+from fedworth_cli.printing import output
 from fedworth_marketplace.money.currency import Currency
 
 if TYPE_CHECKING:

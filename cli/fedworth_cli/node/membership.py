@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, confirm
 
-from fedworth_cli import output, passphrase, settings
+from fedworth_cli.arguments import passphrase, settings
+from fedworth_cli.arguments.options import Json
+from fedworth_cli.arguments.passphrase import NewPassphraseFile, PassphraseFile, Remove
 from fedworth_cli.node.checking import describe, policy_of, say_rows
 from fedworth_cli.node.options import DEFAULT_HOME, Home, SchemaFile, command
-from fedworth_cli.options import Json
-from fedworth_cli.passphrase import NewPassphraseFile, PassphraseFile, Remove
+from fedworth_cli.printing import output
 from fedworth_cli.process import Device, start_log, terminate_as_interrupt
 
 if TYPE_CHECKING:

@@ -24,7 +24,7 @@ __all__ = ["ROUTERS", "install"]
 
 ROUTERS = [
     part.router
-    for part in (entrance, pools, ordering, valuations, earnings, nodes, accounts, batches, ledger)
+    for part in (login, pools, ordering, valuations, earnings, nodes, accounts, batches, ledger)
 ]
 
 

@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
-from tests.server.test_access import ROLES
 
 from fedworth_client import Client
 from fedworth_marketplace import audit
+from tests.server.api.test_access import ROLES
 from tests.support.market import SCHEMA, VALIDATION, node_key, play
 from tests.support.market_server import serving, stock
 

@@ -13,13 +13,13 @@ import httpx
 import numpy as np
 import pytest
 import torch
-from tests.server.test_api import assert_problem
 
 from fedworth.errors import InputError, VerificationError
 from fedworth_client import ApiError, Client, _export
 from fedworth_server.config import limits
 from fedworth_server.config.addresses import decide
 from fedworth_server.orders import placing
+from tests.server.api.test_api import assert_problem
 from tests.support.live import eventually
 from tests.support.market import VALIDATION
 from tests.support.market_server import serving, stock

@@ -5,7 +5,6 @@ from contextlib import closing
 import httpx
 import pytest
 from sqlalchemy import select
-from tests.server.test_keys import audited, deposit
 
 from fedworth.errors import InputError
 from fedworth_client import ApiError, Client, ForkError
@@ -15,6 +14,7 @@ from fedworth_marketplace.errors import BehindError
 from fedworth_marketplace.ledger import log
 from fedworth_server.home.backup import back_up, restore
 from fedworth_server.home.folder import open_home, read_home, rotate_key, verifier_key
+from tests.server.home.test_keys import audited, deposit
 from tests.support import logs
 from tests.support.market import play
 from tests.support.market_server import serving, stock

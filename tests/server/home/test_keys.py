@@ -8,7 +8,7 @@ import pytest
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from fedworth.errors import FedworthError, InputError
-from fedworth_cli import passphrase
+from fedworth_cli.arguments import passphrase
 from fedworth_marketplace import audit
 from fedworth_marketplace.ledger import entries
 from fedworth_server.home import folder as homes

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from fedworth.errors import InputError
-from fedworth_cli.options import parse_options
+from fedworth_cli.arguments.options import parse_options
 
 Method = Annotated[
     str, Option(help="delta, shapley, classwise, banzhaf, beta, loo, tmc or random.")

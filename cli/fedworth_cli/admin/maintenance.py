@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from fedworth_cli import output
+from fedworth_cli.arguments.options import Json
 from fedworth_cli.audit import Home
-from fedworth_cli.options import Json
+from fedworth_cli.printing import output
 from fedworth_cli.serve import Database
 
 app = Typer()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from fedworth_cli import output
+from fedworth_cli.printing import output
 from fedworth_marketplace.money.currency import Currency
 
 if TYPE_CHECKING:

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer, echo
 
 from fedworth.errors import InputError
-from fedworth_cli import bookkeeping, buy, members, output, settings, upkeep
-from fedworth_cli.options import (
+from fedworth_cli.admin import bookkeeping, maintenance, members
+from fedworth_cli.arguments import settings
+from fedworth_cli.arguments.options import (
     DEFAULT_SERVER,
     Ca,
     ImageSize,
@@ -18,6 +19,8 @@ from fedworth_cli.options import (
     connect,
     parse_image_size,
 )
+from fedworth_cli.buy import commands as buy
+from fedworth_cli.printing import output
 
 if TYPE_CHECKING:
     from fedworth.tables import Schema
@@ -35,7 +38,7 @@ app.command()(members.cancel_invitation)
 app.command()(members.nodes)
 app.command("revoke-node")(members.remove_node)
 app.add_typer(bookkeeping.app)
-app.add_typer(upkeep.app)
+app.add_typer(maintenance.app)
 
 Label = Annotated[
     str | None, Option(help="The sample's column to predict; for images, y by default.")

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fedworth_cli import output
-from fedworth_cli.options import DEFAULT_SERVER, Ca, Json, Key, Server, open_client
+from fedworth_cli.arguments.options import DEFAULT_SERVER, Ca, Json, Key, Server, open_client
+from fedworth_cli.printing import output
 
 Id = Annotated[str, Argument(help="Its id.")]
 

@@ -8,10 +8,11 @@ from typing import Annotated, Any
 from typer import Option
 
 from fedworth.errors import InputError
-from fedworth_cli import output, settings
-from fedworth_cli.options import ImageSize, parse_image_size, parse_options
+from fedworth_cli.arguments import settings
+from fedworth_cli.arguments.options import ImageSize, parse_image_size, parse_options
+from fedworth_cli.printing import output
+from fedworth_cli.printing.progress import progress_bar
 from fedworth_cli.process import Device
-from fedworth_cli.progress import progress_bar
 
 
 def evaluate(

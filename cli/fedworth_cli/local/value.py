@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Exit, Option
 
 from fedworth.errors import InputError, VerificationError
-from fedworth_cli import output, results, settings
-from fedworth_cli.options import ImageSize, Json, parse_image_size
+from fedworth_cli.arguments import settings
+from fedworth_cli.arguments.options import ImageSize, Json, parse_image_size
+from fedworth_cli.printing import output, results
+from fedworth_cli.printing.progress import progress_bar
 from fedworth_cli.process import Device
-from fedworth_cli.progress import progress_bar
 from fedworth_marketplace.money.currency import Currency
 
 if TYPE_CHECKING:

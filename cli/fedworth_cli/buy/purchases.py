@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from fedworth_cli import output
+from fedworth_cli.printing import output
 from fedworth_marketplace.money.currency import Currency
 
 if TYPE_CHECKING:

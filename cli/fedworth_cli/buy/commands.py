@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 from fedworth.errors import FedworthError, InputError
-from fedworth_cli import output, results, settings, statements
-from fedworth_cli.options import (
+from fedworth_cli import statements
+from fedworth_cli.arguments import settings
+from fedworth_cli.arguments.options import (
     DEFAULT_SERVER,
     Ca,
     IdempotencyKey,
@@ -17,7 +18,8 @@ from fedworth_cli.options import (
     Server,
     connect,
 )
-from fedworth_cli.purchases import describe_quote, say_result
+from fedworth_cli.buy.purchases import describe_quote, say_result
+from fedworth_cli.printing import output, results
 from fedworth_marketplace.money.currency import Currency
 
 if TYPE_CHECKING:

@@ -4,8 +4,8 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from fedworth_cli import output
 from fedworth_cli.demo.contributors import CONTRIBUTORS
+from fedworth_cli.printing import output
 from fedworth_client import Client
 from fedworth_server.app import Server
 

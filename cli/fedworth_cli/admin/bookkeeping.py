@@ -7,8 +7,17 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option, Typer
 
 from fedworth.errors import InputError
-from fedworth_cli import output, statements
-from fedworth_cli.options import DEFAULT_SERVER, Ca, IdempotencyKey, Json, Key, Server, connect
+from fedworth_cli import statements
+from fedworth_cli.arguments.options import (
+    DEFAULT_SERVER,
+    Ca,
+    IdempotencyKey,
+    Json,
+    Key,
+    Server,
+    connect,
+)
+from fedworth_cli.printing import output
 from fedworth_marketplace.money.currency import Currency
 
 if TYPE_CHECKING:

@@ -1,0 +1,1 @@
+"""`fedworth admin`: the operator's commands."""

@@ -1,0 +1,1 @@
+"""`fedworth buy`: the buyer's commands."""

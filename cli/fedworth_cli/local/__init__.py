@@ -1,0 +1,1 @@
+"""The commands that work on local files, with no server."""
