@@ -16,7 +16,7 @@ OWNERS = 6
 ROWS = {"cancer": 45, "digits": 100, "adult": 300}
 """Of each owner. Three more such shares are kept for an honest large one."""
 LARGE = 4
-MOST_VALIDATION_ROWS = 500
+MAX_VALIDATION_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def deal(name: str, seed: int, device: torch.device) -> Market:
     columns, rows = _table(name), ROWS[name]
     order = np.random.default_rng(seed).permutation(len(columns["y"]))
     dealt = rows * (OWNERS + LARGE - 1)
-    held = rows_of(columns, order[dealt:][:MOST_VALIDATION_ROWS])
+    held = rows_of(columns, order[dealt:][:MAX_VALIDATION_ROWS])
     options = {"owner": None, "ignore": (), "header": True, "regression": False, "seed": seed}
     pooled = gather([rows_of(columns, order[:dealt])], held, label="y", **options)
     prepared = Preparation.fit(Settings.from_json({}), pooled.validation, None, device)

@@ -22,7 +22,7 @@ SEEDS = range(5)
 FROM_THE_TABLE = ("delta", "shapley", "banzhaf", "beta", "loo", "tmc", "random")
 CLASSWISE_TRAININGS = 600
 MLP = {"name": "mlp", "hidden": 16, "rounds": 5}
-MOST_FOR_A_COPY = 1.05
+MAX_FOR_A_COPY = 1.05
 
 Shares = dict[str, float]
 """The attacker's share of the pot, by method."""
@@ -111,7 +111,7 @@ def attack_figures(markets: dict[str, list[Market]]) -> Iterator[Figure]:
             "; ".join(f"{method} {low:.2f} to {high:.2f}" for method, low, high in ranges),
             "the same owner, honest",
             float((runs[:, :, :2] / honest[:, :, :2]).max()),
-            most=MOST_FOR_A_COPY if closed else None,
+            most=MAX_FOR_A_COPY if closed else None,
         )
 
 

@@ -39,7 +39,7 @@ from fedworth_server.app import serving
 from fedworth_server.home.folder import open_home
 
 NODES, OPEN_JOBS = 5, 3
-MOST_ROUNDS = 40
+MAX_ROUNDS = 40
 """Between two kills. Unlike seconds, rounds let jobs get as far on a slow machine."""
 FUNDS, BUDGET = 10**9, 100_003
 TOLERANCE = 2e-5
@@ -143,7 +143,7 @@ def fault_run(folder: Path, database: str | None, kills: int, seed: int, outage:
             return stage.rounds() >= rounds
 
         for number in range(kills):
-            _until(partial(has_worked_until, stage.rounds() + draw.randrange(MOST_ROUNDS)))
+            _until(partial(has_worked_until, stage.rounds() + draw.randrange(MAX_ROUNDS)))
             hits["during"] += "running" in stage.open_jobs()
             away = outage and number == kills // 2
             victim = draw.choice(stage.nodes if away or draw.random() < 0.5 else [stage.server])

@@ -14,7 +14,7 @@ from fedworth.valuation.methods.weights import layer_weights
 from fedworth.valuation.stopping import Check
 
 UPDATES_AT_ONCE = 10
-MOST_REDRAWS = 1000
+MAX_REDRAWS = 1000
 
 
 def encoded(columns: Columns) -> tuple[np.ndarray, np.ndarray]:
@@ -43,7 +43,7 @@ def joined(rng: np.random.Generator, weights: np.ndarray, labels: np.ndarray, ke
     """
     n, classes = len(labels), labels[:, None] == np.unique(labels)
     waiting, size = np.ones(n, bool), None
-    for _ in range(MOST_REDRAWS):
+    for _ in range(MAX_REDRAWS):
         size = size if keep_size and size is not None else rng.choice(n, p=weights)
         places = rng.permutation(n)
         others = (places < size + (places < size)[:, None]) & ~np.eye(n, dtype=bool)

@@ -17,7 +17,7 @@ from fedworth.learning.linear.model import with_intercept
 C = 10
 STEPS = torch.tensor([4, 2, 1, 1 / 2, 2**-2, 2**-4, 2**-7, 2**-11, 2**-16, 2**-22]).double()
 """The multiples of a Newton step that are tried."""
-MOST_STEPS = 200
+MAX_STEPS = 200
 
 
 class OneVsRest:
@@ -64,7 +64,7 @@ def _newton(kernels: Tensor, signs: Tensor, costs: Tensor, start: Tensor) -> Ten
 
     solved, live, point = start.clone(), torch.arange(len(start)), start
     margins = times_kernel(point)
-    for _ in range(MOST_STEPS):
+    for _ in range(MAX_STEPS):
         wrong = (-signs * margins).sigmoid()
         residual, root = costs * signs * wrong - point, (costs * wrong * (1 - wrong)).sqrt()
         system = (kernels * root[:, None]).mul_(root[:, :, None])
@@ -89,4 +89,4 @@ def _newton(kernels: Tensor, signs: Tensor, costs: Tensor, start: Tensor) -> Ten
         if not going.all():
             state = live, kernels, signs, costs, point, margins
             live, kernels, signs, costs, point, margins = (each[going] for each in state)
-    raise ArithmeticError(f"Newton's method did not converge in {MOST_STEPS} steps.")
+    raise ArithmeticError(f"Newton's method did not converge in {MAX_STEPS} steps.")

@@ -17,7 +17,7 @@ from fedworth.machine import is_loopback
 AnswerT = TypeVar("AnswerT")
 
 _TIMEOUT = httpx.Timeout(120, connect=10)
-_LONGEST_PAUSE_SECONDS = 10
+_MAX_PAUSE_SECONDS = 10
 _PATIENCE_SECONDS = 60
 _RETRY_SECONDS = (0.1, 0.5)
 _UNTRUSTED = "CERTIFICATE_VERIFY_FAILED"
@@ -113,7 +113,7 @@ class Connection:
                     pause, doubt = next(pauses, None), error
                 else:
                     raise
-                if pause is None or pause > _LONGEST_PAUSE_SECONDS or time.monotonic() > deadline:
+                if pause is None or pause > _MAX_PAUSE_SECONDS or time.monotonic() > deadline:
                     # A 429 would say that nothing was done, when an earlier try may have done it.
                     raise (doubt or error) from (doubt or error).__cause__
             # Clients that were refused together must not all come back together.

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from fedworth.errors import InputError
 
-_LARGEST_AMOUNT = 2**53 - 1
+_MAX_AMOUNT = 2**53 - 1
 
 
 def path_of(collection: str, name: str) -> str:
@@ -23,8 +23,8 @@ def whole(amount: object) -> int:
     # 1000.0 was probably meant as major units, and would silently be a hundredth of that.
     if isinstance(amount, bool) or not isinstance(amount, Integral):
         raise InputError(f"An amount is an int in minor units, such as cents, not {amount!r}.")
-    if not 0 < int(amount) <= _LARGEST_AMOUNT:
-        raise InputError(f"An amount must lie between 1 and {_LARGEST_AMOUNT:,} minor units.")
+    if not 0 < int(amount) <= _MAX_AMOUNT:
+        raise InputError(f"An amount must lie between 1 and {_MAX_AMOUNT:,} minor units.")
     return int(amount)
 
 

@@ -18,7 +18,7 @@ from fedworth.valuation import Estimate, split_budget, to_units
 from fedworth_flower.order import Order
 
 POLL_SECONDS = 0.5
-MOST_ROWS = 10**9
+MAX_ROWS = 10**9
 
 app = ServerApp()
 
@@ -96,7 +96,7 @@ def _seat(node: int, acceptance: dict[str, Any], known: range) -> Seat:
     match acceptance:
         case {"name": str(name), "classes": list(classes), "rows": list(rows)}:
             classes = [whole("classes", y, known.start, known.stop - 1) for y in classes]
-            rows = [whole("rows", count, most=MOST_ROWS) for count in rows]
+            rows = [whole("rows", count, most=MAX_ROWS) for count in rows]
             if name.isprintable() and 0 < len(set(classes)) == len(classes) == len(rows):
                 return Seat(name, classes, rows, node)
     raise InputError("It must give a printable name, and count each of its players' rows once.")

@@ -16,7 +16,7 @@ from fedworth_server.api import create_app
 from fedworth_server.config.addresses import decide
 from fedworth_server.config.limits import Limits
 from fedworth_server.home.folder import Home, open_home, sole_use
-from fedworth_server.jobs.coordinator import MOST_JOBS, Coordinator
+from fedworth_server.jobs.coordinator import MAX_JOBS, Coordinator
 from fedworth_server.jobs.retention import sweeping
 from fedworth_server.listening import bind, listening
 
@@ -43,7 +43,7 @@ def serving(
     database: str | None = None,
     passphrase: bytes | None = None,
     device: str = "auto",
-    max_jobs: int = MOST_JOBS,
+    max_jobs: int = MAX_JOBS,
     limits: Limits | None = None,
 ) -> Iterator[Server]:
     """Serve until the block ends.

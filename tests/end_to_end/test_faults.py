@@ -303,7 +303,7 @@ def test_a_long_round_starves_no_other_job_here_or_on_its_node(live, monkeypatch
     assert_values(live, finish(live, submit(live)))
     assert live.buyer.valuation(slow).state == "running"
     # With room for one job, the node forgets the slow one as the next comes.
-    monkeypatch.setattr(participant, "MOST_JOBS", 1)
+    monkeypatch.setattr(participant, "MAX_JOBS", 1)
     assert finish(live, submit(live, model="ridge")).state == "settled"
     pause.released.set()
     assert_values(live, finish(live, slow))

@@ -184,7 +184,7 @@ def test_row_level_sets_the_fewest_rows_aside_only_for_rows_as_players(live, by_
 
 
 def test_more_rows_than_a_valuation_takes_are_refunded(live, by_row, monkeypatch):
-    monkeypatch.setattr(runner, "MOST_PLAYERS", 7)
+    monkeypatch.setattr(runner, "MAX_PLAYERS", 7)
     ended = order(live, by_row, players="rows")
     assert (ended.state, "8 rows" in ended.reason, ended.trainings) == ("refunded", True, 0)
 

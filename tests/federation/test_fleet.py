@@ -213,7 +213,7 @@ def test_a_site_is_closed_at_its_jobs_end_and_not_when_it_is_forgotten(
         joined.append(name := offer["name"])
         return SimpleNamespace(answer=lambda *_: {}, close=lambda: closed.append(name)), offer
 
-    monkeypatch.setattr(participant, "MOST_JOBS", 2)
+    monkeypatch.setattr(participant, "MAX_JOBS", 2)
     node = run_node(join)
     jobs = {name: RemoteJob(fleet.hub, name) for name in ("a", "b", "c", "undecided")}
     answers = [jobs[name].offer([node], {"name": name})[0][node] for name in [*"abac", "undecided"]]

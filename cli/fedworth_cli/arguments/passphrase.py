@@ -12,7 +12,7 @@ from typer import Option
 
 from fedworth.errors import InputError
 
-_MOST_BYTES = 1000
+_MAX_BYTES = 1000
 """OpenSSL takes little more."""
 
 PassphraseFile = Annotated[
@@ -58,7 +58,7 @@ def _given(file: Path | None, variable: str) -> str | None:
         return os.environ.get(variable) or None
     try:
         with file.open("rb") as opened:
-            content = opened.read(4 * _MOST_BYTES)
+            content = opened.read(4 * _MAX_BYTES)
         # PowerShell writes UTF-16, and Notepad may write a byte order mark.
         wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         return content.decode("utf-16" if wide else "utf-8-sig").strip("\r\n\x1a")
@@ -71,6 +71,6 @@ def _given(file: Path | None, variable: str) -> str | None:
 def _encoded(text: str) -> bytes:
     # Systems compose an accented letter differently, and a key must open on all of them.
     encoded = unicodedata.normalize("NFC", text).encode(errors="surrogateescape")
-    if not text.strip() or len(encoded) > _MOST_BYTES or any(end in text for end in "\r\n\0"):
-        raise InputError(f"A passphrase is one line of text, of 1 to {_MOST_BYTES:,} bytes.")
+    if not text.strip() or len(encoded) > _MAX_BYTES or any(end in text for end in "\r\n\0"):
+        raise InputError(f"A passphrase is one line of text, of 1 to {_MAX_BYTES:,} bytes.")
     return encoded

@@ -19,13 +19,13 @@ from numpy.typing import NDArray
 
 from fedworth.engine import WHOLE, Projection, Settings, encode
 from fedworth.errors import FedworthError
-from fedworth.federation.participant import MOST_JOBS, RefusalError
+from fedworth.federation.participant import MAX_JOBS, RefusalError
 from fedworth.federation.wire import PENDING
 from fedworth.learning import PrivateRidge, Site
 from fedworth.learning.sketch import probe, sketch
 from fedworth.proofs import decode_entry, hash_terms, sign_participation
 from fedworth.tables import Encoding, Rows
-from fedworth.valuation.players import MOST_PLAYERS
+from fedworth.valuation.players import MAX_PLAYERS
 from fedworth_client._connection import ApiError, UnreachableError
 from fedworth_client._memory import ForkError
 from fedworth_client.node.disclosure import encoding_singles_out, hide_rare_levels
@@ -131,7 +131,7 @@ def _consider(
     job = journal.agree(job.valuation, fingerprint, acceptance)
     # Kept, so that the job never sees the file change, even if it is offered again.
     folder.held[job.valuation] = rows
-    if len(folder.held) > MOST_JOBS:
+    if len(folder.held) > MAX_JOBS:
         del folder.held[next(iter(folder.held))]
     log.info("Taking part in %s with %d rows.", job.valuation, len(rows))
     count = int(players.max()) + 1
@@ -147,9 +147,9 @@ def _players(
     labels = rows.labels if settings.by_class else np.full(len(rows), WHOLE)
     classes, players, counts = np.unique(labels, return_inverse=True, return_counts=True)
     if settings.by_row:
-        if len(rows) > MOST_PLAYERS:
+        if len(rows) > MAX_PLAYERS:
             raise RefusalError(
-                f"The node has more rows than the {MOST_PLAYERS:,} players that a valuation takes."
+                f"The node has more rows than the {MAX_PLAYERS:,} players that a valuation takes."
             )
         # In the file's order; class-wise, class by class, so that the counts tell each one's class.
         players = players.argsort(kind="stable").argsort()

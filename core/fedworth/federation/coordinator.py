@@ -15,7 +15,7 @@ from fedworth.learning.faults import Fault, SiteError, SiteMemoryError
 JOIN_SECONDS = 120.0
 ROUND_SECONDS = 3600.0
 LEAVE_SECONDS = 2.0
-LONGEST_REASON = 300
+MAX_REASON_LENGTH = 300
 
 
 class Carrier(Protocol):
@@ -119,4 +119,4 @@ def _failure(error: Error) -> Failure:
 
 
 def _shown(reason: str) -> str:
-    return "".join(filter(str.isprintable, reason[:LONGEST_REASON])) or "No reason was given."
+    return "".join(filter(str.isprintable, reason[:MAX_REASON_LENGTH])) or "No reason was given."

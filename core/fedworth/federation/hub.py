@@ -32,7 +32,7 @@ from google.protobuf.message import DecodeError
 from starlette.requests import ClientDisconnect
 
 from fedworth.federation.mailbox import Mailbox
-from fedworth.federation.wire import LARGEST_MESSAGE
+from fedworth.federation.wire import MAX_MESSAGE_BYTES
 
 POLL_SECONDS = 15.0
 _CALLS = (
@@ -147,7 +147,7 @@ class Hub(Grid):
         call = request.path_params["call"]
         if call not in _CALLS:
             raise HTTPException(404, f"This fleet serves only: {', '.join(_CALLS)}.")
-        asked = await _parse(request, LARGEST_MESSAGE if call == "push-messages" else 4096)
+        asked = await _parse(request, MAX_MESSAGE_BYTES if call == "push-messages" else 4096)
         try:
             authenticate_node(request)
         except HTTPException as error:

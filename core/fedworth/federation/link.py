@@ -27,7 +27,7 @@ from fedworth.federation.workers import Crew
 log = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 60.0
-LONGEST_PAUSE = 5.0
+MAX_PAUSE_SECONDS = 5.0
 LAST_ANSWERS_SECONDS = 3.0
 STOP_SECONDS = 0.2
 BEAT_SECONDS = HEARTBEAT_MIN_INTERVAL / 2
@@ -67,7 +67,7 @@ def serve_fleet(
             except httpx.HTTPError as error:
                 if not pause:
                     log.warning("No connection to %s (%s). Trying again.", address, _cause(error))
-                pause = min(2 * pause + 0.1, LONGEST_PAUSE)
+                pause = min(2 * pause + 0.1, MAX_PAUSE_SECONDS)
 
 
 def _activate(client: FleetHttpClient, key: ec.EllipticCurvePrivateKey, address: str) -> Node:

@@ -13,7 +13,7 @@ from flwr.clientapp import ClientApp
 from fedworth.errors import FedworthError
 from fedworth.federation.wire import (
     FORGOTTEN,
-    LARGEST_MESSAGE,
+    MAX_MESSAGE_BYTES,
     OUT_OF_MEMORY,
     PENDING,
     pack,
@@ -24,7 +24,7 @@ from fedworth.learning.devices import is_out_of_memory
 
 log = logging.getLogger(__name__)
 
-MOST_JOBS = 8
+MAX_JOBS = 8
 """Beyond these, the job that has been idle longest is forgotten. If it goes on, it is offered
 again, as after a restart."""
 JOIN_WAIT_SECONDS = 5.0
@@ -73,7 +73,7 @@ class _Jobs:
             with self._lock:
                 if site is not None:
                     self._held[name] = _Job(offer, site, acceptance)
-                for idle in list(self._held)[:-MOST_JOBS]:
+                for idle in list(self._held)[:-MAX_JOBS]:
                     del self._held[idle]
             return acceptance
         finally:
@@ -127,8 +127,8 @@ def site_app(join: Join, device: torch.device) -> ClientApp:
         document, request = unpack(message.content)
         on_device = {name: array.to(device) for name, array in request.items()}
         reply = jobs.answer(document["job"], document["task"], on_device)
-        if sum(array.nbytes for array in reply.values()) > LARGEST_MESSAGE - _ENVELOPE_BYTES:
-            raise RefusalError(f"The node's reply would pass {LARGEST_MESSAGE >> 20} MiB.")
+        if sum(array.nbytes for array in reply.values()) > MAX_MESSAGE_BYTES - _ENVELOPE_BYTES:
+            raise RefusalError(f"The node's reply would pass {MAX_MESSAGE_BYTES >> 20} MiB.")
         return Message(pack({}, reply), reply_to=message)
 
     @app.query("leave")

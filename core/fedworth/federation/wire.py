@@ -15,7 +15,7 @@ JOIN, ROUND, LEAVE = "query.join", "train.round", "query.leave"
 VERSION = 1
 MESSAGE_BYTES = 2**22
 """The size to aim for in a request."""
-LARGEST_MESSAGE = 2**27
+MAX_MESSAGE_BYTES = 2**27
 
 OUT_OF_MEMORY = "The node ran out of memory."
 """At this failure, the coordinator tries again with fewer coalitions."""

@@ -7,7 +7,7 @@ from queue import SimpleQueue
 
 log = logging.getLogger(__name__)
 
-MOST_AT_ONCE = 8
+MAX_AT_ONCE = 8
 
 
 class Crew:
@@ -26,7 +26,7 @@ class Crew:
     def start(self, name: str, task: Callable[[], object]) -> None:
         """Waits while the whole crew is busy."""
         with self._changed:
-            self._changed.wait_for(lambda: len(self._in_hand) < MOST_AT_ONCE)
+            self._changed.wait_for(lambda: len(self._in_hand) < MAX_AT_ONCE)
             self._in_hand.add(name)
             if self._threads < len(self._in_hand):
                 self._threads += 1

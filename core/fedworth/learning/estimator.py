@@ -22,7 +22,7 @@ from fedworth.parameters import flag, whole
 
 Floats = NDArray[np.float64]
 
-LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
+MIN_PROBABILITY = float(np.finfo(np.float64).eps)
 """scikit-learn's `log_loss` clips here too."""
 
 
@@ -147,7 +147,7 @@ class _Pool:
             outputs[0] = fitted.predict(self.validation).ravel()
         elif hasattr(fitted, "predict_proba"):
             outputs[fitted.classes_] = fitted.predict_proba(self.validation).T
-            np.log(outputs.clip(min=LEAST_PROBABILITY), out=outputs)
+            np.log(outputs.clip(min=MIN_PROBABILITY), out=outputs)
         elif self.classes == 2 and hasattr(fitted, "decision_function"):
             outputs[1] = fitted.decision_function(self.validation)
         else:

@@ -1,7 +1,7 @@
 """What can be checked without trusting anyone. Pure functions: no files, no network."""
 
 from fedworth.proofs.chain import KeyChain, sign_handover
-from fedworth.proofs.entries import LARGEST_ENTRY, canonical_json, decode_entry, encode_entry
+from fedworth.proofs.entries import MAX_ENTRY_BYTES, canonical_json, decode_entry, encode_entry
 from fedworth.proofs.inclusion import open_proof, write_proof
 from fedworth.proofs.invitation import Invitation, pin_certificate
 from fedworth.proofs.merkle import (
@@ -34,7 +34,7 @@ from fedworth.proofs.receipts import Receipt, verify_receipt, write_receipt
 from fedworth.proofs.sealing import is_encrypted, seal_key, unseal_key
 
 __all__ = [
-    "LARGEST_ENTRY",
+    "MAX_ENTRY_BYTES",
     "Checkpoint",
     "Frontier",
     "Invitation",

@@ -8,7 +8,7 @@ import rfc8785
 
 from fedworth.errors import InputError, VerificationError
 
-LARGEST_ENTRY = 65_535
+MAX_ENTRY_BYTES = 65_535
 """In bytes. C2SP's entry bundles give a length two bytes."""
 
 
@@ -21,17 +21,17 @@ def canonical_json(content: Mapping[str, Any]) -> bytes:
 
 def encode_entry(content: Mapping[str, Any]) -> bytes:
     entry = canonical_json(content)
-    if len(entry) > LARGEST_ENTRY:
+    if len(entry) > MAX_ENTRY_BYTES:
         raise InputError(
-            f"A log entry holds at most {LARGEST_ENTRY:,} bytes, and this needs {len(entry):,}."
+            f"A log entry holds at most {MAX_ENTRY_BYTES:,} bytes, and this needs {len(entry):,}."
         )
     return entry
 
 
 def decode_entry(entry: bytes) -> dict[str, Any]:
     """Read an entry. Raises VerificationError unless `encode_entry` gives exactly these bytes."""
-    if len(entry) > LARGEST_ENTRY:
-        raise VerificationError(f"It is longer than {LARGEST_ENTRY:,} bytes.")
+    if len(entry) > MAX_ENTRY_BYTES:
+        raise VerificationError(f"It is longer than {MAX_ENTRY_BYTES:,} bytes.")
     try:
         content = json.loads(entry)
         # Comparing the bytes also refuses repeated keys, which readers resolve differently.

@@ -14,7 +14,7 @@ from fedworth.errors import InputError, VerificationError
 from fedworth.proofs.merkle import leaf_hash
 
 NONCE_BYTES = 32
-LARGEST_COMMITMENT = 64
+MAX_COMMITMENT_BYTES = 64
 SEED_BITS = 53
 
 
@@ -60,8 +60,8 @@ def sign_participation(
     private_key: ec.EllipticCurvePrivateKey, terms_hash: bytes, commitment: bytes
 ) -> Participation:
     """Agree to the terms, with a fresh nonce."""
-    if not 0 < len(commitment) <= LARGEST_COMMITMENT:
-        raise InputError(f"A commitment has 1 to {LARGEST_COMMITMENT} bytes.")
+    if not 0 < len(commitment) <= MAX_COMMITMENT_BYTES:
+        raise InputError(f"A commitment has 1 to {MAX_COMMITMENT_BYTES} bytes.")
     nonce = secrets.token_bytes(NONCE_BYTES)
     signature = private_key.sign(_message(terms_hash, nonce, commitment), ec.ECDSA(hashes.SHA256()))
     return Participation(_pem(private_key.public_key()), nonce, commitment, signature)
@@ -71,7 +71,7 @@ def verify_participation(participation: Participation, terms_hash: bytes) -> Non
     """Raise VerificationError unless the node signed these terms, nonce and commitment."""
     nonce, commitment = participation.nonce, participation.commitment
     # The fixed length keeps bytes from being moved between the nonce and the commitment.
-    if len(nonce) != NONCE_BYTES or not 0 < len(commitment) <= LARGEST_COMMITMENT:
+    if len(nonce) != NONCE_BYTES or not 0 < len(commitment) <= MAX_COMMITMENT_BYTES:
         raise VerificationError("A node's nonce or commitment has the wrong length.")
     try:
         _load(participation.public_key).verify(

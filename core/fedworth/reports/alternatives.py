@@ -6,7 +6,7 @@ import numpy as np
 
 from fedworth.valuation import Estimate, Evidence, Method, recompute
 from fedworth.valuation.estimators.stratified import (
-    LEAST_PER_STRATUM,
+    MIN_PER_STRATUM,
     StratifiedSampler,
     deal_folds,
 )
@@ -46,7 +46,7 @@ def _estimate(evidence: Evidence, method: Method) -> Estimate | None:
     useful, sampler = needed[sizes] > 0, StratifiedSampler(semivalue, evidence.seed)
     if (
         evidence.estimator != sampler.id
-        or (counts < np.minimum(needed, LEAST_PER_STRATUM)).any()
+        or (counts < np.minimum(needed, MIN_PER_STRATUM)).any()
         or useful.sum() < sampler.first_updates
     ):
         return None

@@ -6,7 +6,7 @@ from typing import NoReturn
 from fedworth.errors import InputError
 from fedworth.valuation import Estimate, estimate
 
-MOST_STOPS = 7
+MAX_STOPS = 7
 SHRINKING = 0.6
 """Each stop has this part of the next one's trainings."""
 
@@ -23,7 +23,7 @@ def history(final: Estimate) -> list[Estimate]:
     """
     evidence = replace(final.evidence, game_id="replay")
     players, stops = evidence.players, [final]
-    while not final.exact and final.trainings and len(stops) < MOST_STOPS:
+    while not final.exact and final.trainings and len(stops) < MAX_STOPS:
         try:
             earlier = estimate(
                 _refuse,

@@ -25,7 +25,7 @@ LINES = (*COLOURS, GREY)
 """With more players than colours, lines are of groups."""
 SHORT_TABLE = 25
 SIZE_COLUMNS = 6
-MOST_POINTS = 40
+MAX_POINTS = 40
 _Z = 1.96
 
 _TITLES = {
@@ -144,7 +144,7 @@ def _sizes(report: Report, order: Ints) -> dict[str, Any] | None:
         margins = [_Z * np.linalg.norm(stderr[:, part], axis=1) / len(part) for part in parts]
         return [sizes[part] for part in parts], np.stack(middles, 1), np.stack(margins, 1)
 
-    spans, middles, margins = pooled(MOST_POINTS)
+    spans, middles, margins = pooled(MAX_POINTS)
     curves = _curves(report, order, middles, margins)
     drawn = len(spans) > 1 and any(np.isfinite(curve.middle).any() for curve in curves)
     chart = drawn and charts.by_size(np.array([span.mean() for span in spans]), curves)

@@ -2,7 +2,7 @@
 
 from fedworth.valuation.evidence import Evidence
 from fedworth.valuation.methods.method import METHODS, Method
-from fedworth.valuation.payouts.split import LARGEST_AMOUNT, Split, split_budget, to_units
+from fedworth.valuation.payouts.split import MAX_AMOUNT, Split, split_budget, to_units
 from fedworth.valuation.planning import DEFAULT_PRECISION, Plan
 from fedworth.valuation.recompute import recompute
 from fedworth.valuation.result import Estimate
@@ -19,7 +19,7 @@ from fedworth.valuation.stopping import (
 
 __all__ = [
     "DEFAULT_PRECISION",
-    "LARGEST_AMOUNT",
+    "MAX_AMOUNT",
     "METHODS",
     "Estimate",
     "Evidence",

@@ -16,7 +16,7 @@ from fedworth.valuation.methods.method import Method
 from fedworth.valuation.players import Players
 
 FORMAT = "fedworth-evidence/1"
-LARGEST_UTILITY = 1e200
+MAX_UTILITY = 1e200
 """Sums of larger ones could overflow. Such a number stands for a failure, not for a score."""
 _DRAW = "draws."
 
@@ -105,7 +105,7 @@ class Evidence:
             fits = len(shape) == 2 and shape[0] == count and shape[1] > classes.max()
             require(fits, "lacks one score per coalition and class")
             require(are_shares(self.utilities), "holds classes' scores that are not parts of 1")
-        usable = np.abs(self.utilities) < LARGEST_UTILITY
+        usable = np.abs(self.utilities) < MAX_UTILITY
         require(usable.all(), "holds a utility that is not finite, or too large")
         require(self.coalitions.shape == (count, self.players.n), "has misshapen coalitions")
         require(len(set(keys(self.coalitions))) == count, "holds a coalition twice")

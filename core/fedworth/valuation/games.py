@@ -8,12 +8,12 @@ import numpy as np
 
 from fedworth.errors import InputError, TrainingError
 from fedworth.valuation.arrays import Bools, Floats, Game
-from fedworth.valuation.evidence import LARGEST_UTILITY, Evidence, are_shares
+from fedworth.valuation.evidence import MAX_UTILITY, Evidence, are_shares
 from fedworth.valuation.players import Players
 
 CheckedGame: TypeAlias = Callable[[Bools], Floats]
 
-LEAST_BETWEEN_SAVES = 256
+MIN_BETWEEN_SAVES = 256
 
 
 def checked(game: Game, players: Players, earlier: Evidence | None) -> CheckedGame:
@@ -46,7 +46,7 @@ def saving(game: CheckedGame, known: Evidence, save: Callable[[Evidence], object
     The gap between saves grows with the evidence, so that all of them together take linear time.
     """
     unsaved: list[tuple[Bools, Floats]] = []
-    due = max(LEAST_BETWEEN_SAVES, len(known.coalitions) // 4)
+    due = max(MIN_BETWEEN_SAVES, len(known.coalitions) // 4)
 
     def play(coalitions: Bools) -> Floats:
         nonlocal known, due
@@ -59,7 +59,7 @@ def saving(game: CheckedGame, known: Evidence, save: Callable[[Evidence], object
             if not due:
                 known = _extended(known, unsaved)
                 unsaved.clear()
-                due = max(LEAST_BETWEEN_SAVES, len(known.coalitions) // 4)
+                due = max(MIN_BETWEEN_SAVES, len(known.coalitions) // 4)
                 save(known)
         return np.concatenate(answers)
 
@@ -99,12 +99,12 @@ def _check_shape(utilities: Floats, count: int, players: Players) -> None:
 
 
 def _check_trained(coalitions: Bools, utilities: Floats) -> None:
-    usable = np.abs(utilities.reshape(len(coalitions), -1)) < LARGEST_UTILITY
+    usable = np.abs(utilities.reshape(len(coalitions), -1)) < MAX_UTILITY
     if len(failed := np.flatnonzero(~usable.all(1))):
         members = np.flatnonzero(coalitions[failed[0]]).tolist()
         shown = str(members) if len(members) <= 12 else f"{str(members[:12])[:-1]}, …]"
         raise TrainingError(
             f"The coalition of players {shown} scored {utilities[failed[0]]}, which is not a "
-            f"number within ±{LARGEST_UTILITY:g}. A failed training has no utility, so nothing "
+            f"number within ±{MAX_UTILITY:g}. A failed training has no utility, so nothing "
             "was valued."
         )

@@ -24,9 +24,9 @@ from fedworth.valuation.recompute import exact_trainings, method_warnings
 from fedworth.valuation.stopping import MaxTrainings, Precision, Rule, parse_rule
 
 DEFAULT_PRECISION = 0.01
-MOST_MEMBERSHIPS = 2**29
+MAX_MEMBERSHIPS = 2**29
 """Trainings times players: the evidence and its copies must fit in memory."""
-MOST_TRAININGS = 2**22
+MAX_TRAININGS = 2**22
 
 
 class Sampler(Protocol):
@@ -88,7 +88,7 @@ def make_plan(
     everything = exact_trainings(method, players.n)
     sampler = sampler_for(method, players, seed=0)
     least = min(sampler.least_trainings, everything)
-    most = min(MOST_TRAININGS, MOST_MEMBERSHIPS // players.n)
+    most = min(MAX_TRAININGS, MAX_MEMBERSHIPS // players.n)
     if least > most:
         raise InputError(
             f"With {players.n:,} players, the estimator `{method.estimator}` needs {least:,} "

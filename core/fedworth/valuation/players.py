@@ -11,7 +11,7 @@ from fedworth.parameters import whole
 from fedworth.valuation.arrays import Ints
 from fedworth.valuation.methods.method import Method
 
-MOST_PLAYERS = 5000
+MAX_PLAYERS = 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +27,9 @@ class Players:
         cls, method: Method, n: int, classes: ArrayLike | None, owners: ArrayLike | None
     ) -> "Players":
         n = whole("n_players", n)
-        if n > MOST_PLAYERS:
+        if n > MAX_PLAYERS:
             raise InputError(
-                f"{n:,} players are more than the {MOST_PLAYERS:,} that can be valued. "
+                f"{n:,} players are more than the {MAX_PLAYERS:,} that can be valued. "
                 "Group rows by their owner, or value a sample of them."
             )
         if method.name == "classwise" and classes is None:

@@ -14,7 +14,7 @@ from fedworth_marketplace.audit.layout import CHECKPOINT, ENTRIES, EVIDENCE
 from fedworth_marketplace.audit.replay import WrongEntryError
 from fedworth_marketplace.ledger.entries import Measured
 
-_LARGEST_CHECKPOINT = 1 << 20
+_MAX_CHECKPOINT_BYTES = 1 << 20
 
 
 def verify(folder: Path, key: str, since: Path | None = None) -> Report:
@@ -29,7 +29,7 @@ def verify(folder: Path, key: str, since: Path | None = None) -> Report:
     audit = Audit(verifier, latest, earlier, partial(_read_evidence, folder))
     with _opened(folder / ENTRIES) as file:
         # The limit keeps a file with no line ends from being read into memory.
-        for line in iter(partial(file.readline, proofs.LARGEST_ENTRY + 1), b""):
+        for line in iter(partial(file.readline, proofs.MAX_ENTRY_BYTES + 1), b""):
             if line.endswith(b"\r\n") or not line.endswith(b"\n"):
                 raise WrongEntryError(
                     audit.tree.size,
@@ -42,7 +42,7 @@ def verify(folder: Path, key: str, since: Path | None = None) -> Report:
 
 def read_claim(path: Path) -> Claim:
     with _opened(path) as file:
-        note = file.read(_LARGEST_CHECKPOINT).decode(errors="replace")
+        note = file.read(_MAX_CHECKPOINT_BYTES).decode(errors="replace")
     return Claim(f"The checkpoint {path}", note)
 
 

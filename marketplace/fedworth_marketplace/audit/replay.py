@@ -7,7 +7,7 @@ from typing import assert_never
 
 from fedworth.errors import VerificationError
 from fedworth.proofs import Participation, VerifierKey
-from fedworth.valuation import LARGEST_AMOUNT, Split, sharing
+from fedworth.valuation import MAX_AMOUNT, Split, sharing
 from fedworth_marketplace.audit.money import Movements
 from fedworth_marketplace.ledger import checks, entries
 from fedworth_marketplace.money.currency import Currency
@@ -243,7 +243,7 @@ class Replay:
         self.balances[transfer.target] += transfer.amount
         left = self.balances[transfer.source]
         if transfer.source == entries.OUTSIDE:
-            _require(left >= -LARGEST_AMOUNT, "It takes the marketplace past the largest amount.")
+            _require(left >= -MAX_AMOUNT, "It takes the marketplace past the largest amount.")
         elif not from_escrow:
             _require(left >= 0, f"It overdraws {transfer.source} by {self.currency.format(-left)}.")
         for account in (transfer.source, transfer.target):

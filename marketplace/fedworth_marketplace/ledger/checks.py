@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from fedworth import proofs
 from fedworth.errors import InputError, VerificationError
-from fedworth.valuation import LARGEST_AMOUNT, Evidence, Method, Split, recompute, split_budget
+from fedworth.valuation import MAX_AMOUNT, Evidence, Method, Split, recompute, split_budget
 from fedworth.valuation.payouts.split import UNITS_PER_VALUE
 from fedworth.valuation.sharing import Groups, player_numbers, shared
 from fedworth_marketplace.ledger.entries import Agreed, Copies, Payout, Terms
@@ -122,7 +122,7 @@ def check_value(payout: Payout, recomputed: Recomputed) -> None:
 def stderr_units(stderr: float) -> int | None:
     """A standard error as it is logged. Nobody is paid on it, so an unbounded one is only null."""
     units = stderr * UNITS_PER_VALUE
-    return round(units) if math.isfinite(units) and units <= LARGEST_AMOUNT else None
+    return round(units) if math.isfinite(units) and units <= MAX_AMOUNT else None
 
 
 def _agrees(units: int, recomputed: float) -> bool:

@@ -14,15 +14,15 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from fedworth.errors import VerificationError
 from fedworth.proofs import decode_entry, encode_entry
-from fedworth.valuation import LARGEST_AMOUNT
+from fedworth.valuation import MAX_AMOUNT
 from fedworth.valuation.payouts.split import BASIS_POINTS
 
 OUTSIDE = "outside"
 """Where deposits come from and withdrawals go. The only account that goes below zero."""
 FEES = "fees"
 
-Count = Annotated[int, Field(ge=0, le=LARGEST_AMOUNT)]
-Positive = Annotated[int, Field(gt=0, le=LARGEST_AMOUNT)]
+Count = Annotated[int, Field(ge=0, le=MAX_AMOUNT)]
+Positive = Annotated[int, Field(gt=0, le=MAX_AMOUNT)]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 # The prefixes keep an id from naming another kind of account.
 BuyerId = Annotated[str, Field(pattern=r"^buyer_[0-9a-f]+$")]

@@ -11,7 +11,7 @@ from fedworth import proofs
 from fedworth.errors import InputError, VerificationError
 from fedworth.proofs.merkle import ReadHash
 from fedworth.proofs.notes import read_checkpoint
-from fedworth.valuation import LARGEST_AMOUNT
+from fedworth.valuation import MAX_AMOUNT
 from fedworth_marketplace.db.records import Charter, LogEntry, LogHash, Rotation, SignedCheckpoint
 from fedworth_marketplace.errors import NotFoundError
 from fedworth_marketplace.ledger.entries import Event, Rotated, read_entry, write_entry
@@ -47,7 +47,7 @@ def sign(session: Session, size: int, signer: proofs.Signer) -> str:
 
 def holds(session: Session, checkpoint: proofs.Checkpoint) -> bool:
     """Whether this database has signed that very checkpoint."""
-    own = session.get(SignedCheckpoint, min(checkpoint.size, LARGEST_AMOUNT))
+    own = session.get(SignedCheckpoint, min(checkpoint.size, MAX_AMOUNT))
     return own is not None and read_checkpoint(own.note) == checkpoint
 
 
@@ -57,7 +57,7 @@ def open_own(session: Session, note: str, shown: Sequence[str]) -> proofs.Checkp
     Raises InputError unless the database holds it, or the present key or a successor
     signed it. A retired key may have been stolen, so its word counts for nothing.
     """
-    own = handovers(session, LARGEST_AMOUNT)
+    own = handovers(session, MAX_AMOUNT)
     keys = proofs.KeyChain(proofs.VerifierKey.parse(first_key(session))).extended(own)
     wrong = "That checkpoint is not this log's as it now is."
     try:

@@ -8,7 +8,7 @@ from sqlalchemy import func, literal, select
 from sqlalchemy.orm import Session
 
 from fedworth.errors import InputError
-from fedworth.valuation import LARGEST_AMOUNT
+from fedworth.valuation import MAX_AMOUNT
 from fedworth_marketplace.db.records import Account, Payment, Posting, Principal, Valuation
 from fedworth_marketplace.errors import ForbiddenError, InsufficientFundsError, NotFoundError
 from fedworth_marketplace.ledger.entries import FEES, OUTSIDE, Transfer, escrow_of
@@ -59,9 +59,9 @@ def held(session: Session, principal: Principal) -> int:
 def check_amount(amount: int, what: str, currency: Currency) -> None:
     if type(amount) is not int:
         raise InputError(f"{what} is a whole number of minor units, not {amount!r}.")
-    if not 0 < amount <= LARGEST_AMOUNT:
+    if not 0 < amount <= MAX_AMOUNT:
         raise InputError(
-            f"{what} must lie between {currency.format(1)} and {currency.format(LARGEST_AMOUNT)}."
+            f"{what} must lie between {currency.format(1)} and {currency.format(MAX_AMOUNT)}."
         )
 
 
@@ -78,8 +78,8 @@ def post(session: Session, transfer: Transfer, entry: int, currency: Currency) -
     source, target = _open(session, transfer.source), _open(session, transfer.target)
     require_funds(session, transfer, currency, "Ask the operator to record a deposit.")
     # Every balance is part of what came from outside, so this one bound holds them all.
-    if source.balance - transfer.amount < -LARGEST_AMOUNT:
-        raise InputError(f"A marketplace can hold at most {currency.format(LARGEST_AMOUNT)}.")
+    if source.balance - transfer.amount < -MAX_AMOUNT:
+        raise InputError(f"A marketplace can hold at most {currency.format(MAX_AMOUNT)}.")
     for account, amount in ((source, -transfer.amount), (target, transfer.amount)):
         account.balance += amount
         session.add(Posting(entry=entry, account_id=account.id, amount=amount))

@@ -6,11 +6,11 @@ from decimal import Decimal
 
 from fedworth.errors import InputError
 
-MOST_DECIMALS = 8
+MAX_DECIMALS = 8
 
 # Commas only in groups of three after a nonzero digit: "1,50" or "0,500" may mean a fraction.
 _AMOUNT = re.compile(r"([0-9]+|[1-9][0-9]{0,2}(?:,[0-9]{3})+)(?:\.([0-9]+))?")
-_LONGEST_TEXT = 40
+_MAX_TEXT_LENGTH = 40
 
 
 @dataclass(frozen=True)
@@ -21,15 +21,15 @@ class Currency:
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Z]{3}", self.code):
             raise InputError(f"A currency is three capital letters, like USD, not {self.code!r}.")
-        if not 0 <= self.decimals <= MOST_DECIMALS:
-            raise InputError(f"A currency has 0 to {MOST_DECIMALS} decimals, not {self.decimals}.")
+        if not 0 <= self.decimals <= MAX_DECIMALS:
+            raise InputError(f"A currency has 0 to {MAX_DECIMALS} decimals, not {self.decimals}.")
 
     def parse(self, text: str) -> int:
         """Minor units from text such as `1000.00`. Never rounds."""
         text = text.strip()
-        if len(text) > _LONGEST_TEXT:
+        if len(text) > _MAX_TEXT_LENGTH:
             raise InputError(
-                f"An amount has at most {_LONGEST_TEXT} characters, not {len(text):,}."
+                f"An amount has at most {_MAX_TEXT_LENGTH} characters, not {len(text):,}."
             )
         parts = _AMOUNT.fullmatch(text)
         if parts is None:

@@ -27,10 +27,10 @@ from fedworth_marketplace.db.records import (
 from fedworth_marketplace.errors import ConflictError, NotFoundError
 from fedworth_marketplace.ledger import entries
 from fedworth_marketplace.market import Books
-from fedworth_marketplace.parties.principals import LONGEST_NAME, Role, clean_line
+from fedworth_marketplace.parties.principals import MAX_NAME_LENGTH, Role, clean_line
 
-LONGEST_DESTINATION = 200
-_MOST_NAMED = 10
+MAX_DESTINATION_LENGTH = 200
+_MAX_NAMED = 10
 
 
 class State(StrEnum):
@@ -52,8 +52,8 @@ def set_details(books: Books, contributor_id: str, payee: str, destination: str)
     """For later batches. A payment keeps the details with which it was made."""
     details = PaymentDetails(
         contributor_id=contributor_id,
-        payee=clean_line(payee, "A payee", LONGEST_NAME),
-        destination=clean_line(destination, "A destination", LONGEST_DESTINATION),
+        payee=clean_line(payee, "A payee", MAX_NAME_LENGTH),
+        destination=clean_line(destination, "A destination", MAX_DESTINATION_LENGTH),
         updated_at=now(),
     )
     return books.session.merge(details)
@@ -160,10 +160,10 @@ def _close(books: Books) -> str:
 def _why_empty(names: list[str]) -> str:
     if not names:
         return "There is nothing to pay: no contributor has a balance."
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
     return (
         "Nobody with a balance has payment details. Ask these to register theirs: "
-        f"{', '.join(names[:_MOST_NAMED])}{more}."
+        f"{', '.join(names[:_MAX_NAMED])}{more}."
     )
 
 

@@ -13,14 +13,14 @@ from fedworth_marketplace.market import Books
 from fedworth_marketplace.money import accounts
 from fedworth_marketplace.parties.principals import clean_line
 
-LONGEST_REASON = 500
+MAX_REASON_LENGTH = 500
 
 
 def reverse(
     books: Books, operator_id: str, entry: int, reason: str, *, idempotency_key: str
 ) -> Reversal:
     """Move back the money of the entry with this index."""
-    reason = clean_line(reason, "A reason", LONGEST_REASON)
+    reason = clean_line(reason, "A reason", MAX_REASON_LENGTH)
     request = {"kind": "reversal", "entry": entry, "reason": reason}
     index = idempotency.once(
         books, operator_id, idempotency_key, request, lambda: str(_undo(books, entry, reason))

@@ -17,7 +17,7 @@ from fedworth_marketplace.market import Books
 from fedworth_marketplace.parties import principals
 from fedworth_marketplace.parties.principals import Role
 
-LONGEST_INVITATION = timedelta(days=366)
+MAX_INVITATION_AGE = timedelta(days=366)
 REPEAT_WITHIN = timedelta(days=1)
 
 
@@ -33,8 +33,8 @@ def invite(books: Books, pool: Pool, name: str, lifetime: timedelta) -> tuple[In
 
     A name that is already known is the same contributor: its nodes are paid as one player.
     """
-    if not timedelta(0) < lifetime <= LONGEST_INVITATION:
-        raise InputError(f"An invitation lasts for up to {LONGEST_INVITATION.days} days.")
+    if not timedelta(0) < lifetime <= MAX_INVITATION_AGE:
+        raise InputError(f"An invitation lasts for up to {MAX_INVITATION_AGE.days} days.")
     contributor = principals.find(books.session, Role.CONTRIBUTOR, name) or principals.create(
         books.session, Role.CONTRIBUTOR, name
     )

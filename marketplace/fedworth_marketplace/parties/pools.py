@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from fedworth.errors import InputError
 from fedworth.proofs import canonical_json
-from fedworth.valuation import LARGEST_AMOUNT, METHODS
+from fedworth.valuation import MAX_AMOUNT, METHODS
 from fedworth.valuation.payouts.split import BASIS_POINTS
 from fedworth_marketplace.db.records import Pool, new_id
 from fedworth_marketplace.errors import ConflictError, NotFoundError
@@ -18,9 +18,9 @@ from fedworth_marketplace.money import accounts
 from fedworth_marketplace.money.currency import Currency
 from fedworth_marketplace.parties.principals import clean_line, clean_name
 
-LONGEST_LICENCE = 500
-LONGEST_WAIT_SECONDS = 7 * 24 * 3600
-LONGEST_VALIDATION_DAYS = 3650
+MAX_LICENCE_LENGTH = 500
+MAX_WAIT_SECONDS = 7 * 24 * 3600
+MAX_VALIDATION_DAYS = 3650
 
 
 @dataclass(frozen=True)
@@ -47,22 +47,22 @@ class Rules:
 
 def create(books: Books, name: str, schema: dict[str, Any], rules: Rules) -> Pool:
     name = clean_name(name)
-    licence = rules.licence and clean_line(rules.licence, "A licence", LONGEST_LICENCE)
+    licence = rules.licence and clean_line(rules.licence, "A licence", MAX_LICENCE_LENGTH)
     accounts.check_amount(rules.least_budget, "The least budget", books.currency)
-    if not 1 <= rules.fewest_contributors <= LARGEST_AMOUNT:
+    if not 1 <= rules.fewest_contributors <= MAX_AMOUNT:
         raise InputError("The fewest contributors of a pool must be a count of at least 1.")
     if not 0 <= rules.fee_basis_points <= BASIS_POINTS:
         raise InputError(f"A fee is 0 to {BASIS_POINTS} basis points; 250 is 2.5%.")
     if not rules.methods or not set(rules.methods) <= set(METHODS):
         raise InputError(f"A pool allows one or more of these methods: {', '.join(METHODS)}.")
     for rule, least, most in (
-        ("absence_seconds", 1, LONGEST_WAIT_SECONDS),
-        ("approval_seconds", 0, LONGEST_WAIT_SECONDS),
-        ("validation_days", 0, LONGEST_VALIDATION_DAYS),
+        ("absence_seconds", 1, MAX_WAIT_SECONDS),
+        ("approval_seconds", 0, MAX_WAIT_SECONDS),
+        ("validation_days", 0, MAX_VALIDATION_DAYS),
     ):
         if not least <= getattr(rules, rule) <= most:
             raise InputError(f"A pool's {rule} must lie between {least} and {most:,}.")
-    if rules.weight_cap is not None and not 1 <= rules.weight_cap <= LARGEST_AMOUNT:
+    if rules.weight_cap is not None and not 1 <= rules.weight_cap <= MAX_AMOUNT:
         raise InputError(
             "A pool's weight_cap is a count of rows, at least 1. For none, leave it out."
         )

@@ -18,7 +18,7 @@ from fedworth_marketplace.errors import (
     NotFoundError,
 )
 
-LONGEST_NAME = 100
+MAX_NAME_LENGTH = 100
 
 
 class Role(StrEnum):
@@ -33,7 +33,7 @@ OVERSEERS = (Role.OPERATOR, Role.AUDITOR)
 
 
 def clean_name(name: str) -> str:
-    return clean_line(name, "A name", LONGEST_NAME)
+    return clean_line(name, "A name", MAX_NAME_LENGTH)
 
 
 def clean_line(text: str, what: str, longest: int) -> str:

@@ -9,7 +9,7 @@ from fedworth_marketplace.market import Books
 from fedworth_marketplace.valuations import orders
 from fedworth_marketplace.valuations.orders import State
 
-LONGEST_REASON = 2000
+MAX_REASON_LENGTH = 2000
 
 
 def refund(books: Books, valuation: Valuation, cause: entries.RefundCause, reason: str) -> None:
@@ -31,4 +31,4 @@ def close(books: Books, valuation: Valuation, state: State) -> None:
 
 def storable(reason: str) -> str:
     """Reasons come from nodes and exceptions. No odd character may stand in a refund's way."""
-    return "".join(each if each.isprintable() else " " for each in reason[:LONGEST_REASON])
+    return "".join(each if each.isprintable() else " " for each in reason[:MAX_REASON_LENGTH])

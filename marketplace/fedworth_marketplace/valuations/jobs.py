@@ -31,7 +31,7 @@ from fedworth_marketplace.valuations.orders import FileKind, State, sha256
 from fedworth_marketplace.valuations.rosters import Player as Player
 from fedworth_marketplace.valuations.rosters import record_roster as record_roster
 
-MOST_CRASHES = 5
+MAX_CRASHES = 5
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def claim(market: Marketplace, besides: Collection[str] = ()) -> Job | None:
     with market.write() as books:
         while valuation := leases.oldest_free(books.session, besides):
             lease = leases.take(books.session, valuation.id)
-            if lease.crashes < MOST_CRASHES:
+            if lease.crashes < MAX_CRASHES:
                 return _start(books.session, valuation, lease)
             reason = f"The server died {lease.crashes} times in a row while it worked on this job."
             endings.refund(books, valuation, "failed", reason)

@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 from fedworth import __version__
 from fedworth.errors import InputError
 from fedworth.proofs import canonical_json
-from fedworth.valuation import LARGEST_AMOUNT
+from fedworth.valuation import MAX_AMOUNT
 from fedworth_marketplace.db import idempotency
 from fedworth_marketplace.db.records import Pool, Principal, Seat, Valuation, ValuationFile, new_id
 from fedworth_marketplace.errors import BusyError, ConflictError, NotFoundError
@@ -225,8 +225,8 @@ def _check_rules(books: Books, pool: Pool, order: Order) -> None:
         raise InputError(
             f"The pool {pool.name!r} does not let buyers choose the seed. Leave it out."
         )
-    if order.seed is not None and not 0 <= order.seed <= LARGEST_AMOUNT:
-        raise InputError(f"A seed is a whole number from 0 to {LARGEST_AMOUNT}.")
+    if order.seed is not None and not 0 <= order.seed <= MAX_AMOUNT:
+        raise InputError(f"A seed is a whole number from 0 to {MAX_AMOUNT}.")
     joined = {node.contributor_id for node in contributors.nodes_of(books.session, pool.id)}
     if len(joined) < pool.fewest_contributors:
         raise ConflictError(

@@ -14,7 +14,7 @@ from starlette.background import BackgroundTask
 from fedworth.errors import VerificationError
 from fedworth.proofs import consistency_proof
 from fedworth.proofs.notes import to_base64
-from fedworth.valuation import LARGEST_AMOUNT
+from fedworth.valuation import MAX_AMOUNT
 from fedworth_marketplace import audit
 from fedworth_marketplace.ledger import log, receipts
 from fedworth_server.api.dependencies import Anyone, Body, Contributor, Overseer, Served, examples
@@ -26,7 +26,7 @@ _ZIP = "application/zip"
 
 Size = Annotated[
     int | None,
-    Query(ge=1, le=LARGEST_AMOUNT, description="A checkpoint's size. By default, the latest's."),
+    Query(ge=1, le=MAX_AMOUNT, description="A checkpoint's size. By default, the latest's."),
 ]
 AfterEntry = Annotated[
     str, Query(pattern=r"^[0-9]{0,16}$", description="The `next` of the page before: an index.")
@@ -143,7 +143,7 @@ async def run_audit(served: Served, _: Overseer) -> Audit:
 def prove_consistency(
     served: Served,
     _: Anyone,
-    old_size: Annotated[int, Query(ge=0, le=LARGEST_AMOUNT)],
+    old_size: Annotated[int, Query(ge=0, le=MAX_AMOUNT)],
     size: Size = None,
 ) -> Consistency:
     """Proof that the log of `size` entries only extends that of `old_size`."""
@@ -168,7 +168,7 @@ def list_entries(
 def prove_inclusion(
     served: Served,
     _: Anyone,
-    index: Annotated[int, Path(ge=0, le=LARGEST_AMOUNT)],
+    index: Annotated[int, Path(ge=0, le=MAX_AMOUNT)],
     size: Size = None,
 ) -> Inclusion:
     """Entries are salted, so a proof's hashes say nothing of them."""

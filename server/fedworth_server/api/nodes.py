@@ -24,7 +24,7 @@ from fedworth_server.api.paging import PAGE_SIZE, After, Limit, Page, page_of
 
 router = APIRouter(tags=["nodes"])
 
-_LONGEST_HOURS = contributors.LONGEST_INVITATION / timedelta(hours=1)
+_MAX_HOURS = contributors.MAX_INVITATION_AGE / timedelta(hours=1)
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class InvitationRequest(Body):
 
     pool: str
     contributor: str
-    hours: Annotated[float, Field(gt=0, le=_LONGEST_HOURS)] = 7 * 24
+    hours: Annotated[float, Field(gt=0, le=_MAX_HOURS)] = 7 * 24
 
     model_config = examples({"pool": "heart", "contributor": "Cleveland", "hours": 48})
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 _SIGNIFICANT_DIGITS = 4
-_MOST_PLACES = 12
+_MAX_PLACES = 12
 
 Interval = tuple[float, float]
 
@@ -29,7 +29,7 @@ def bars(values: Sequence[float], intervals: Sequence[Interval | None]) -> list[
     low, width = min(reached), max(reached) - min(reached) or 1
     largest = max(map(abs, values), default=0) or 1
     places = _SIGNIFICANT_DIGITS - 1 - math.floor(math.log10(largest))
-    places = min(max(places, 0), _MOST_PLACES)
+    places = min(max(places, 0), _MAX_PLACES)
 
     def at(number: float) -> float:
         return round(1 + 98 * (number - low) / width, 2)

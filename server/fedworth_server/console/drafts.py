@@ -12,7 +12,7 @@ from fedworth_marketplace.valuations.orders import Order
 from fedworth_server.orders.quotes import Quote
 
 KEPT_MINUTES = 30
-MOST_PER_BUYER = 3
+MAX_PER_BUYER = 3
 
 
 class Draft:
@@ -50,7 +50,7 @@ class Drafts:
 
     def add(self, draft: Draft) -> None:
         own = [each for each in self._by_id.values() if each.buyer_id == draft.buyer_id]
-        if len(own) >= MOST_PER_BUYER:
+        if len(own) >= MAX_PER_BUYER:
             self.discard(own[0].id)
         self._by_id[draft.id] = draft
 
@@ -58,7 +58,7 @@ class Drafts:
         draft = self._by_id.get(draft_id)
         if draft is None or draft.buyer_id != buyer_id:
             raise NotFoundError(
-                f"You have no such quote. Your last {MOST_PER_BUYER} are kept for {KEPT_MINUTES} "
+                f"You have no such quote. Your last {MAX_PER_BUYER} are kept for {KEPT_MINUTES} "
                 "minutes. If you confirmed it, it is among your valuations. If not, get another."
             )
         return draft

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 
 LIFETIME_SECONDS = 12 * 3600
-MOST_PER_KEY = 20
+MAX_PER_KEY = 20
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Sessions:
         with self._lock:
             kept = {name: each for name, each in self._by_token.items() if each.ends > now}
             own = [name for name, each in kept.items() if each.key_sha256 == key_sha256]
-            if len(own) >= MOST_PER_KEY:
+            if len(own) >= MAX_PER_KEY:
                 del kept[own[0]]
             self._by_token = kept | {token: Session(key_sha256, now + LIFETIME_SECONDS)}
         return token

@@ -24,8 +24,8 @@ from fedworth_server.jobs.scheduler import Turns
 
 log = logging.getLogger(__name__)
 
-MOST_JOBS = 4
-MOST_WAITING = 64
+MAX_JOBS = 4
+MAX_WAITING = 64
 """Claimed jobs beyond `most_jobs`. They wait for approval, a node or a turn, and hold memory."""
 TICK_SECONDS = 1.0
 STOP_SECONDS = 5.0
@@ -53,11 +53,11 @@ class Coordinator:
         device: torch.device,
         limits: Limits,
         *,
-        most_jobs: int = MOST_JOBS,
+        most_jobs: int = MAX_JOBS,
     ) -> None:
         """At most `most_jobs` are at work at a time."""
         self._market, self._hub, self._device, self._limits = market, hub, device, limits
-        self._most_claimed = whole("most_jobs", most_jobs) + MOST_WAITING
+        self._most_claimed = whole("most_jobs", most_jobs) + MAX_WAITING
         self._turns, self._tally, self._started = Turns(most_jobs), Tally(), now()
         self._wake, self._stop = threading.Event(), threading.Event()
         self._shifts: dict[str, tuple[Shift, threading.Thread]] = {}

@@ -16,13 +16,13 @@ from fedworth.federation.wire import PENDING
 from fedworth.learning.sketch import Sketch, sketch_side
 from fedworth.parameters import whole
 from fedworth.proofs import Participation, verify_participation
-from fedworth.valuation.players import MOST_PLAYERS
+from fedworth.valuation.players import MAX_PLAYERS
 from fedworth_marketplace.db.records import now
 from fedworth_marketplace.valuations.jobs import Job, PoolNode
 from fedworth_server.jobs.context import Shift
 from fedworth_server.jobs.roster import Roster, Seat
 
-MOST_ROWS = 10**9
+MAX_ROWS = 10**9
 OFFER_SECONDS = 1.0
 OFFLINE = Failure("away", "The node is offline.")
 
@@ -35,7 +35,7 @@ class Offer:
         self._document = {"terms": job.terms_entry.decode(), **inputs_of(prepared)}
         classes = range(len(prepared.encoding.schema.classes))
         self._classes = classes if prepared.settings.by_class else range(WHOLE, WHOLE + 1)
-        self._most_rows = MOST_PLAYERS if prepared.settings.by_row else MOST_ROWS
+        self._most_rows = MAX_PLAYERS if prepared.settings.by_row else MAX_ROWS
         self._sketched = job.terms.merge_copies and can_find_copies(prepared.settings.model)
         self._side = sketch_side(prepared.validation.features[0].numel())
         self.node_ids: dict[str, int] = {}

@@ -25,7 +25,7 @@ from fedworth.learning import Cohort
 from fedworth.learning.faults import SiteError
 from fedworth.tables import Encoding, Schema, conform, read_table
 from fedworth.valuation import Estimate, Split, sharing, split_budget, to_units
-from fedworth.valuation.players import MOST_PLAYERS
+from fedworth.valuation.players import MAX_PLAYERS
 from fedworth_marketplace.market import Marketplace
 from fedworth_marketplace.valuations import jobs, rosters
 from fedworth_marketplace.valuations.jobs import Job, Outcome
@@ -150,7 +150,7 @@ class Valuing:
 
     def _check_rows(self, rows: int) -> None:
         """Only the roster tells how many they are, so an order could not be held to this."""
-        if rows > (most := min(self._limits.max_players, MOST_PLAYERS)):
+        if rows > (most := min(self._limits.max_players, MAX_PLAYERS)):
             raise InputError(
                 f"The contributors hold {rows:,} rows, and a valuation takes up to {most:,} "
                 "players. Leave `players` out, to value each contributor as a whole."

@@ -13,7 +13,7 @@ from fedworth_marketplace.valuations.orders import Order
 from fedworth_server.config.limits import MIB, Limits
 from fedworth_server.orders.planning import check_size, check_weights
 
-_LONGEST_FILE_NAME = 255
+_MAX_FILE_NAME_LENGTH = 255
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,9 @@ class Upload:
 
     def read(self, otherwise: str) -> tuple[str, bytes]:
         # The end is kept, because the extension may say how to read the file.
-        name = "".join(filter(str.isprintable, self.name or ""))[-_LONGEST_FILE_NAME:] or otherwise
+        name = (
+            "".join(filter(str.isprintable, self.name or ""))[-_MAX_FILE_NAME_LENGTH:] or otherwise
+        )
         content = self.file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
             raise TooLargeError(f"{name} is over the limit of {MAX_BYTES // MIB} MiB. Send less.")

@@ -89,7 +89,7 @@ def test_a_coalitions_result_depends_on_neither_its_batch_nor_the_room(name, str
 
     monkeypatch.setattr(network, "working_bytes", lambda device: 2**10)
     monkeypatch.setattr(site, "PREPARED_BYTES", 0)
-    monkeypatch.setattr(strategies, "MOST_SHARED_BYTES", 0)
+    monkeypatch.setattr(strategies, "MAX_SHARED_BYTES", 0)
     np.testing.assert_allclose(outputs_of(trainer_for(spec, "digits")[0]), together, atol=1e-5)
 
 

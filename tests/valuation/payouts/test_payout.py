@@ -5,12 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedworth import InputError
-from fedworth.valuation import LARGEST_AMOUNT, Split, split_budget, to_units
+from fedworth.valuation import MAX_AMOUNT, Split, split_budget, to_units
 
 values = st.dictionaries(st.text("abc", max_size=3), st.integers(-(10**13), 10**13), max_size=12)
 
 
-@given(st.integers(0, LARGEST_AMOUNT), values, st.integers(0, 10_000))
+@given(st.integers(0, MAX_AMOUNT), values, st.integers(0, 10_000))
 def test_every_cent_is_accounted_for_and_each_payout_is_its_share_rounded(budget, units, fee):
     split = split_budget(budget, units, fee)
     assert sum(split.payouts.values()) + split.fee + split.refund == budget

@@ -18,7 +18,7 @@ from fedworth.learning.sites import Cohort
 Problems = Callable[[Tensor], tuple[Loss, Tensor]]
 """From coalitions to their losses, and the guesses of these losses' curvature."""
 
-MOST_ROUNDS = 500
+MAX_ROUNDS = 500
 EASY_TOLERANCE = 1e-5
 ROUNDING = 1e-3
 """Relative. Far more than single precision loses in a sum over rows."""
@@ -30,11 +30,11 @@ _ENDLESS = Fault("false-gradients", "Trained alone, its gradients lead to no min
 def hunt(cohort: Cohort, solver: Solver, problems: Problems, outputs: int, easy: bool) -> None:
     """Raise `SiteError` for those who are shown to answer falsely, if there are any.
 
-    `easy` says that every true loss is solved in a small part of `MOST_ROUNDS`.
+    `easy` says that every true loss is solved in a small part of `MAX_ROUNDS`.
     """
     alone = torch.eye(cohort.n_players, dtype=torch.bool, device=cohort.device)
     loss, curvature = problems(alone)
-    patient = replace(solver, max_rounds=MOST_ROUNDS, memory=20, tolerance=EASY_TOLERANCE)
+    patient = replace(solver, max_rounds=MAX_ROUNDS, memory=20, tolerance=EASY_TOLERANCE)
     try:
         patient.minimise(_cross_examined(cohort, loss), curvature, outputs)
     except StallError as stall:

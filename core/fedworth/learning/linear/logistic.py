@@ -30,7 +30,7 @@ from fedworth.parameters import choice, flag, number, whole
 DEFAULT_TOLERANCE = 1e-6
 MILD_CONDITION = 10
 """Up to this condition number, the features' axes save no rounds."""
-MOST_AXES = 32
+MAX_AXES = 32
 SUSPICIOUS = 5
 """Times the expected rounds. Nodes are then examined, long before the solver gives up."""
 TAME_WEIGHT = 1e12
@@ -242,7 +242,7 @@ class LogisticTrainer(LinearTrainer):
         if not self.model.well_conditioned:
             return Geometry.complete(self.validation)
         negligible = MILD_CONDITION * l2 / self.bend
-        return Geometry.principal(self.validation, MOST_AXES, self.model.dtype, negligible)
+        return Geometry.principal(self.validation, MAX_AXES, self.model.dtype, negligible)
 
 
 def _tie_absent_classes(weights: Tensor, absent: Tensor) -> Tensor:

@@ -23,7 +23,7 @@ from fedworth.parameters import choice, flag, number
 
 WIDEST = 4096
 """One player's moments then fill half of the largest message."""
-MOST_MOMENT_BYTES = 2**29
+MAX_MOMENT_BYTES = 2**29
 
 
 @dataclass(frozen=True)
@@ -104,11 +104,11 @@ class RidgeTrainer(LinearTrainer):
             "squares": (width * (width + 1) // 2,),
             "products": (width, max(validation.classes, 1)),
         }
-        if (size := 4 * cohort.n_players * width**2) > MOST_MOMENT_BYTES:
+        if (size := 4 * cohort.n_players * width**2) > MAX_MOMENT_BYTES:
             raise InputError(
                 f"With {cohort.n_players:,} players and {width - 1:,} encoded columns, `ridge` "
                 f"would keep {size >> 20:,} MiB of moments, and the limit is "
-                f"{MOST_MOMENT_BYTES >> 20}. Use fewer of either, or choose another model."
+                f"{MAX_MOMENT_BYTES >> 20}. Use fewer of either, or choose another model."
             )
         index = torch.arange(width, device=cohort.device)
         row, column = torch.maximum(index, index[:, None]), torch.minimum(index, index[:, None])

@@ -18,8 +18,8 @@ from fedworth.learning.model import Parameters, Score
 from fedworth.learning.networks.network import DTYPE, Network
 from fedworth.learning.sites import Cohort, Data
 
-MOST_SHARED_BYTES = 2**27
-MOST_SAVED_BYTES = 2**30
+MAX_SHARED_BYTES = 2**27
+MAX_SAVED_BYTES = 2**30
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class FedAvg(Strategy):
         """All coalitions start alike, so a player's first round serves them all."""
         start = self.course.start
         kept = self.course.orders * self.cohort.n_players * start.nbytes
-        return self._updates_of_each(start, 0) if kept <= MOST_SHARED_BYTES else None
+        return self._updates_of_each(start, 0) if kept <= MAX_SHARED_BYTES else None
 
     def _updates_of_each(self, model: Tensor, number: int) -> Tensor:
         """`[players, size]`: each player's change to one model, times its weighed rows."""
@@ -108,10 +108,10 @@ class Replay(FedAvg):
     def __init__(self, course: Course, order: int) -> None:
         super().__init__(course, order)
         saved = course.orders * course.rounds * (self.cohort.n_players + 1) * course.start.nbytes
-        if saved > MOST_SAVED_BYTES:
+        if saved > MAX_SAVED_BYTES:
             raise InputError(
                 f"`replay` would save {saved >> 20:,} MiB of updates, and the limit is "
-                f"{MOST_SAVED_BYTES >> 20:,}. Use fewer rounds of more epochs, or a smaller model."
+                f"{MAX_SAVED_BYTES >> 20:,}. Use fewer rounds of more epochs, or a smaller model."
             )
 
     def utilities(self, members: Tensor, score: Score) -> Tensor:

@@ -22,9 +22,9 @@ from fedworth.tables import Schema
 
 WIDEST = 512
 """Noise is drawn exactly, at some 20,000 numbers a second, and a job waits only so long."""
-MOST_PREVIEWED = 2**21
+MAX_PREVIEWED = 2**21
 """Noisy numbers of all players together, where one process draws them all."""
-LEAST_EPSILON, LEAST_DELTA = 1e-3, 1e-30
+MIN_EPSILON, MIN_DELTA = 1e-3, 1e-30
 """The noise then stays far within 64 bits."""
 
 
@@ -44,7 +44,7 @@ class PrivateRidge:
         object.__setattr__(self, "epsilon", number("epsilon", self.epsilon, below=1e9))
         object.__setattr__(self, "delta", number("delta", self.delta, below=0.01))
         object.__setattr__(self, "l2", number("l2", self.l2))
-        for name, least in (("epsilon", LEAST_EPSILON), ("delta", LEAST_DELTA)):
+        for name, least in (("epsilon", MIN_EPSILON), ("delta", MIN_DELTA)):
             if (given := getattr(self, name)) < least:
                 raise InputError(f"`{name}` must be at least {least:g}, not {given!r}.")
 
@@ -91,10 +91,10 @@ class PrivateRidgeOnSchema(PrivateRidge):
     mechanism: Mechanism
 
     def check_preview(self, players: int) -> None:
-        if (size := players * self.mechanism.size) > MOST_PREVIEWED:
+        if (size := players * self.mechanism.size) > MAX_PREVIEWED:
             raise InputError(
                 f"For {players:,} players, `private_ridge` would draw {size:,} noisy numbers, and "
-                f"the limit is {MOST_PREVIEWED:,}. Group the rows into fewer owners (--owner)."
+                f"the limit is {MAX_PREVIEWED:,}. Group the rows into fewer owners (--owner)."
             )
 
     def preview(self, data: Data, players: Tensor) -> Site:

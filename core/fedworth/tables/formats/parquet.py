@@ -13,7 +13,7 @@ from fedworth.tables.limits import MAX_BYTES, check_extent
 from fedworth.tables.table import Cells, Table, Written, widened
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
-_MOST_HELD = 2**30  # bytes, while one column is read
+_MAX_HELD = 2**30  # bytes, while one column is read
 _FLATTEN = "Give each cell one number, date or text, or ignore the column (--ignore)."
 _READ = re.compile(
     r"null|bool|u?int\d+|halffloat|float|double|decimal.*|date.*|time.*"
@@ -68,13 +68,13 @@ def _load(content: bytes, name: str) -> Table:
             cells.append(Written.unusable(rows, f"it holds {held}. {_FLATTEN}"))
             continue
         try:
-            column = _read(compact, field.name, rows, _MOST_HELD, name)
+            column = _read(compact, field.name, rows, _MAX_HELD, name)
         except (OSError, NotImplementedError):
             if field.name not in texts:
                 raise
             # Texts stored by their shared beginnings have no dictionary, and each of them can be
             # as long as the whole stated size.
-            column = _read(plain, field.name, _MOST_HELD // max(unpacked, 2**16), room, name)
+            column = _read(plain, field.name, _MAX_HELD // max(unpacked, 2**16), room, name)
             room -= column.nbytes
         cells.append(_cells(column))
     names = tuple(

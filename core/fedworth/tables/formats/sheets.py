@@ -23,7 +23,7 @@ from fedworth.tables.table import Table
 
 _MERGED = re.compile(rb"""mergeCell\s+ref=["']([A-Z]{1,3}\d{1,7}:[A-Z]{1,3}\d{1,7})["']""")
 _ROW = re.compile(rb"<(?:\w+:)?row[\s/>]")
-_MOST_TAGS_IN_A_ROW = 8 * 16_384  # a sheet's full width, of cells with formulas
+_MAX_TAGS_IN_A_ROW = 8 * 16_384  # a sheet's full width, of cells with formulas
 
 
 class SheetParser(WorkSheetParser):  # type: ignore[misc]
@@ -85,7 +85,7 @@ def check_sheet(xml: bytes, name: str) -> None:
     starts = [row.start() for row in islice(_ROW.finditer(xml), MAX_LINES + 1)]
     check_extent(name, len(starts), 1)
     for start, end in pairwise([*starts, max(xml.rfind(b"sheetData>"), 0)]):
-        if xml.count(b"<", start, end) > _MOST_TAGS_IN_A_ROW:
+        if xml.count(b"<", start, end) > _MAX_TAGS_IN_A_ROW:
             raise InputError(f"{name} has a row over the limit of {MAX_COLUMNS:,} columns.")
 
 

@@ -12,7 +12,7 @@ from fedworth.valuation.arrays import Floats, Ints, groups, magnitude
 from fedworth.valuation.estimators.surrogate import TINY, Sample, Surrogate
 
 FOLDS = 5
-MOST_COALITIONS = 2**14
+MAX_COALITIONS = 2**14
 """A fit uses at most this many, or four per player if that is more."""
 
 _TERMS = 3
@@ -24,7 +24,7 @@ def cross_fit(sample: Sample, folds: Ints) -> tuple[list[Surrogate], Floats]:
     Coalitions in the fold numbered `FOLDS` are never held out.
     """
     count, n = sample.coalitions.shape
-    part = max(MOST_COALITIONS, 4 * n) / count
+    part = max(MAX_COALITIONS, 4 * n) / count
     layers = groups(sample.layer)
     used = np.concatenate([rows[: max(int(part * len(rows)), FOLDS)] for rows in layers])
     predicted = np.empty((FOLDS, count))

@@ -12,7 +12,7 @@ import numpy as np
 
 from fedworth.valuation.arrays import Bools, Floats, Ints, groups
 from fedworth.valuation.estimators.moments import Moments, stratum_deviations
-from fedworth.valuation.estimators.stratified import LEAST_PER_STRATUM
+from fedworth.valuation.estimators.stratified import MIN_PER_STRATUM
 from fedworth.valuation.estimators.subsets import Urn, allocate, of_sizes
 from fedworth.valuation.estimators.trainings import Trainings
 from fedworth.valuation.evidence import Evidence, require
@@ -24,9 +24,7 @@ from fedworth.valuation.players import Players
 
 
 class _MarginalSampler(ABC):
-    def __init__(
-        self, n: int, seed: int, cost: int, least_updates: int = LEAST_PER_STRATUM
-    ) -> None:
+    def __init__(self, n: int, seed: int, cost: int, least_updates: int = MIN_PER_STRATUM) -> None:
         """`cost` is the most trainings that one update takes."""
         self._n, self._seed, self.cost = n, seed, cost
         self._drawn: list[dict[str, Ints]] = []
@@ -89,7 +87,7 @@ class LayerSampler(_MarginalSampler):
 
     def __init__(self, method: Method, n: int, seed: int) -> None:
         self._required = required_samples(method, n)
-        self._least = np.minimum(self._required, LEAST_PER_STRATUM)
+        self._least = np.minimum(self._required, MIN_PER_STRATUM)
         # A run may be cut short. So it starts with small sizes, whose marginals vary the most.
         self._shares = layer_weights(method, n) / np.maximum(np.arange(n), 1) ** 2
         self._counts = np.zeros(n, np.int64)
@@ -110,7 +108,7 @@ def required_samples(method: Method, n: int) -> Ints:
     assert method.guarantee is not None
     required = np.zeros(n, np.int64)
     for k in np.flatnonzero(layer_weights(method, n)).tolist():
-        wanted = max(method.guarantee.samples(k, n), LEAST_PER_STRATUM)
+        wanted = max(method.guarantee.samples(k, n), MIN_PER_STRATUM)
         required[k] = math.ceil(min(wanted, choose(n - 1, k)))
     return required
 
@@ -184,7 +182,7 @@ class PermutationSampler(_MarginalSampler):
 def marginal_moments(evidence: Evidence) -> Moments:
     """For pairs and permutations, whose updates are independent estimates of the values."""
     updates = marginals_of(evidence)
-    require(len(updates) >= LEAST_PER_STRATUM, "has too few updates")
+    require(len(updates) >= MIN_PER_STRATUM, "has too few updates")
     return Moments(updates.mean(0), lambda: iter([stratum_deviations(updates)]))
 
 
@@ -192,7 +190,7 @@ def layer_moments(evidence: Evidence) -> Moments:
     n = evidence.players.n
     updates, layers = marginals_of(evidence), layers_of(evidence)
     weights = layer_weights(evidence.method, n)
-    least = [min(choose(n - 1, k), LEAST_PER_STRATUM) * (weights[k] > 0) for k in range(n)]
+    least = [min(choose(n - 1, k), MIN_PER_STRATUM) * (weights[k] > 0) for k in range(n)]
     covers = (np.bincount(layers, minlength=n) >= least).all()
     require(covers, "does not cover the sizes that the method needs")
     by_layer = {int(layers[rows[0]]): updates[rows] for rows in groups(layers)}

@@ -12,7 +12,7 @@ import numpy as np
 from fedworth.valuation.arrays import Bools, Floats, Ints, groups
 from fedworth.valuation.estimators.crossfit import FOLDS, cross_fit
 from fedworth.valuation.estimators.moments import Moments, stratum_deviations
-from fedworth.valuation.estimators.stratified import LEAST_PER_STRATUM, deal_folds
+from fedworth.valuation.estimators.stratified import MIN_PER_STRATUM, deal_folds
 from fedworth.valuation.estimators.subsets import allocate
 from fedworth.valuation.estimators.surrogate import Sample
 from fedworth.valuation.estimators.trainings import Trainings
@@ -37,7 +37,7 @@ class MixtureSampler:
         self._shares = np.concatenate([within_class(cells).reach[1:] for cells in by_class])
         self._counts = np.zeros(players.n, np.int64)
         self._drawn: list[tuple[Ints, Ints]] = []
-        self.least_updates = LEAST_PER_STRATUM * players.n
+        self.least_updates = MIN_PER_STRATUM * players.n
         self.least_trainings = self.least_updates + 1
         self.first_updates = max(128, 4 * players.n)
         self.most_updates = COUNTLESS
@@ -48,7 +48,7 @@ class MixtureSampler:
         trainings.score(np.ones((1, self._n), bool))
         # Repeats are free, so the number of draws needs a limit of its own.
         updates = min(updates, 4 * budget)
-        least, most = np.full(self._n, LEAST_PER_STRATUM), np.full(self._n, COUNTLESS)
+        least, most = np.full(self._n, MIN_PER_STRATUM), np.full(self._n, COUNTLESS)
         # The last hundredth of a budget is not worth the many small batches that would fill it.
         while self.updates < updates and len(trainings) < 0.99 * budget:
             total = min(updates, self.updates + budget - len(trainings))
@@ -84,7 +84,7 @@ def mixture_moments(evidence: Evidence) -> Moments:
     folds = evidence.drawn("folds", positions.shape, FOLDS)
     coalitions, scores = evidence.coalitions[positions], evidence.utilities[positions]
     counts = np.bincount(strata, minlength=n)
-    require(counts.min() >= LEAST_PER_STRATUM, "does not cover the sizes that the method needs")
+    require(counts.min() >= MIN_PER_STRATUM, "does not cover the sizes that the method needs")
     for rows, (cells, size) in zip(groups(strata), _strata(evidence.players), strict=True):
         require((coalitions[rows][:, cells].sum(1) == size).all(), "has a draw outside its stratum")
     weights = _importance(evidence.players, coalitions, counts)

@@ -17,7 +17,7 @@ from fedworth.valuation.estimators.trainings import Trainings
 from fedworth.valuation.evidence import Evidence, require
 from fedworth.valuation.methods.weights import Semivalue
 
-LEAST_PER_STRATUM = 2
+MIN_PER_STRATUM = 2
 """One draw gives no variance, and nothing to fit on while it is held out."""
 
 
@@ -27,7 +27,7 @@ class StratifiedSampler:
     def __init__(self, semivalue: Semivalue, seed: int) -> None:
         self._semivalue, self._seed = semivalue, seed
         self._most = semivalue.populations
-        self._least = np.minimum(self._most, LEAST_PER_STRATUM)
+        self._least = np.minimum(self._most, MIN_PER_STRATUM)
         # One player moves a model of s players by about 1 / s, so small sizes vary the most.
         self._shares = semivalue.reach / np.maximum(np.arange(len(self._most)), 1)
         self._counts = np.zeros_like(self._most)
@@ -73,7 +73,7 @@ def stratified_moments(evidence: Evidence) -> Moments:
     sizes, layer = sample.sizes, sample.layer
     counts, populations = np.bincount(layer), semivalue.populations[sizes]
     covers = np.array_equal(sizes, np.flatnonzero(semivalue.populations))
-    enough = covers and (counts >= np.minimum(populations, LEAST_PER_STRATUM)).all()
+    enough = covers and (counts >= np.minimum(populations, MIN_PER_STRATUM)).all()
     require(enough, "does not cover the sizes that the method needs")
     listed = (counts == populations)[layer]
     folds = np.where(listed, FOLDS, evidence.drawn("folds", (len(layer),), FOLDS))

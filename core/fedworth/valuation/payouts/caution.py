@@ -4,9 +4,9 @@ import numpy as np
 
 from fedworth.valuation.result import Estimate
 
-LEAST_GAIN = 0.01
+MIN_GAIN = 0.01
 """Of the mean size of a utility."""
-MOST_IN_DOUBT = 0.1
+MAX_IN_DOUBT = 0.1
 """Of the pot."""
 
 
@@ -18,7 +18,7 @@ def split_warnings(result: Estimate, validation_rows: int) -> list[str]:
     warnings = []
     # Class-wise, a coalition's scores are the parts of one.
     size = float(np.abs(result.evidence.utilities).sum()) / result.trainings
-    if gain < size * max(LEAST_GAIN, 1 / validation_rows):
+    if gain < size * max(MIN_GAIN, 1 / validation_rows):
         warnings.append(
             f"The values are too small to split money on: the positive ones sum to {gain:.2g}, "
             f"beside scores of about {size:.2g}, so other validation rows could pay other owners. "
@@ -26,9 +26,9 @@ def split_warnings(result: Estimate, validation_rows: int) -> list[str]:
         )
     # What one owner gains another loses, and an interval reaches both ways.
     doubt = float(np.ptp(result.share_interval(), axis=1).sum()) / 4
-    if not result.exact and not doubt <= MOST_IN_DOUBT:
+    if not result.exact and not doubt <= MAX_IN_DOUBT:
         warnings.append(
             "The values are too uncertain to split money on: within their 95% intervals, over "
-            f"{MOST_IN_DOUBT:.0%} of the pot could go to other owners. Allow more trainings."
+            f"{MAX_IN_DOUBT:.0%} of the pot could go to other owners. Allow more trainings."
         )
     return warnings

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from fedworth.errors import InputError
 
-LARGEST_AMOUNT = 2**53 - 1
+MAX_AMOUNT = 2**53 - 1
 """The largest integer that every JSON reader keeps exactly."""
 
 UNITS_PER_VALUE = 10**12
@@ -24,10 +24,10 @@ class Split:
 
 def to_units(value: float) -> int:
     """A value as it is logged: an integer in units of 1e-12."""
-    if not math.isfinite(value) or abs(value) * UNITS_PER_VALUE > LARGEST_AMOUNT:
+    if not math.isfinite(value) or abs(value) * UNITS_PER_VALUE > MAX_AMOUNT:
         raise InputError(
             f"A value of {value} cannot be paid on: values must lie within "
-            f"±{LARGEST_AMOUNT // UNITS_PER_VALUE}. Use a metric on a smaller scale."
+            f"±{MAX_AMOUNT // UNITS_PER_VALUE}. Use a metric on a smaller scale."
         )
     return round(value * UNITS_PER_VALUE)
 
@@ -46,9 +46,9 @@ def split_budget(
     Each of `groups` is paid as one, under its first id and on the sum of its values, so that more
     members win no more remainders. They share that equally, and the first ones get the odd units.
     """
-    if type(budget) is not int or not 0 <= budget <= LARGEST_AMOUNT:
+    if type(budget) is not int or not 0 <= budget <= MAX_AMOUNT:
         raise InputError(
-            f"A budget is a whole number of minor units from 0 to {LARGEST_AMOUNT}, not {budget!r}."
+            f"A budget is a whole number of minor units from 0 to {MAX_AMOUNT}, not {budget!r}."
         )
     if type(fee_basis_points) is not int or not 0 <= fee_basis_points <= BASIS_POINTS:
         raise InputError(

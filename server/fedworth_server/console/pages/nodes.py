@@ -57,7 +57,7 @@ def list_invitations(visit: Overseer, after: str = "", pool: str = "") -> Respon
 @corrected_on(list_invitations)
 def invite(visit: Operator, pool: Text = "", contributor: Text = "", days: Text = "") -> Response:
     # Capped, as a `timedelta` overflows. The service refuses what is too long.
-    most = contributors.LONGEST_INVITATION.days + 1
+    most = contributors.MAX_INVITATION_AGE.days + 1
     lifetime, served = timedelta(min(fields.whole(days, "The number of days"), most)), visit.served
     with visit.write() as books:
         _, secret = contributors.invite(
