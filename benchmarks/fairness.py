@@ -11,7 +11,7 @@ import torch
 from benchmarks import attacks
 from benchmarks.attacks import COPIES, OTHERS, ROWS, Lying, Market, Node
 from benchmarks.measuring import Figure
-from fedworth.engine import Lineup, Run, Settings, split_into_players
+from fedworth.engine import PlayerCells, Run, Settings, split_into_players
 from fedworth.engine.copies import find_copies
 from fedworth.learning import Cohort, Data, in_process
 from fedworth.learning.sites import weight_under
@@ -37,10 +37,10 @@ def play(market: Market, nodes: list[Node], cap: int | None, **asked: object) ->
         sites.append(Lying(settings.model.site(node.data, players), node))
         rows = [count * node.stated for count in rows]
         held.append((cells, rows, weight_under(cap, sum(rows))))
-    lineup = Lineup.of(cell for cells, *_ in held for cell in cells)
-    holdings = [lineup.holding("", *each) for each in held]
+    players = PlayerCells.of(cell for cells, *_ in held for cell in cells)
+    holdings = [players.holding("", *each) for each in held]
     cohort = Cohort(holdings, in_process(sites), prepared.validation.features.device)
-    run = Run(settings, cohort, lineup, prepared.encoding, prepared.validation, market.seed)
+    run = Run(settings, cohort, players, prepared.encoding, prepared.validation, market.seed)
     return run.estimate("")
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
-from fedworth.engine import WHOLE, Lineup, Run
+from fedworth.engine import WHOLE, PlayerCells, Run
 from fedworth.errors import InputError, NodeError
 from fedworth.federation.coordinator import RemoteJob
 from fedworth.federation.wire import MESSAGE_BYTES
@@ -24,7 +24,7 @@ app = ServerApp()
 
 
 @dataclass(frozen=True, order=True)
-class Seat:
+class Member:
     """Ordered by what a node says of itself, since node ids change from start to start."""
 
     name: str
@@ -37,15 +37,21 @@ class Seat:
 def main(grid: Grid, context: Context) -> None:
     order, game_id = Order.from_config(context.run_config), f"flower-{context.run_id}"
     prepared, job = order.prepared, RemoteJob(grid, game_id)
-    seats = _seats(job, _connected(grid, order), order)
+    members = _members(job, _connected(grid, order), order)
 
-    names = list(dict.fromkeys(seat.name for seat in seats))
-    cells = [[(names.index(seat.name), y) for y in seat.classes] for seat in seats]
-    lineup = Lineup.of(cell for held in cells for cell in held)
-    holdings = [lineup.holding(s.name, held, s.rows) for s, held in zip(seats, cells, strict=True)]
-    exchange = job.exchange([seat.node for seat in seats], [seat.name for seat in seats])
+    names = list(dict.fromkeys(member.name for member in members))
+    cells = [[(names.index(member.name), y) for y in member.classes] for member in members]
+    players = PlayerCells.of(cell for held in cells for cell in held)
+    holdings = [
+        players.holding(s.name, held, s.rows) for s, held in zip(members, cells, strict=True)
+    ]
+    exchange = job.exchange(
+        [member.node for member in members], [member.name for member in members]
+    )
     cohort = Cohort(holdings, exchange, prepared.validation.features.device, MESSAGE_BYTES)
-    run = Run(prepared.settings, cohort, lineup, prepared.encoding, prepared.validation, order.seed)
+    run = Run(
+        prepared.settings, cohort, players, prepared.encoding, prepared.validation, order.seed
+    )
     forecast = run.forecast()
     print(f"Trainings: at most {forecast.trainings:,}. Rounds: about {forecast.rounds:,}.")
 
@@ -71,34 +77,34 @@ def _connected(grid: Grid, order: Order) -> list[int]:
     return nodes
 
 
-def _seats(job: RemoteJob, nodes: list[int], order: Order) -> list[Seat]:
+def _members(job: RemoteJob, nodes: list[int], order: Order) -> list[Member]:
     settings, encoding = order.prepared.settings, order.prepared.encoding
     offer = {"settings": settings.to_json(), "encoding": encoding.to_json()}
     acceptances, failures = job.offer(nodes, offer)
-    reasons, seats = {node: failure.reason for node, failure in failures.items()}, []
+    reasons, members = {node: failure.reason for node, failure in failures.items()}, []
     known = range(len(encoding.schema.classes)) if settings.by_class else range(WHOLE, WHOLE + 1)
     for node, acceptance in acceptances.items():
         try:
-            seats.append(_seat(node, acceptance, known))
+            members.append(_member(node, acceptance, known))
         except InputError as error:
             reasons[node] = f"Its acceptance is not valid. {error}"
     for node, reason in reasons.items():
         print(f"Node {node} is left out. {reason}")
-    if len(seats) < order.min_nodes:
+    if len(members) < order.min_nodes:
         raise NodeError(
-            f"Only {len(seats)} of {order.min_nodes} SuperNodes can take part. Mend those that are "
+            f"Only {len(members)} of {order.min_nodes} SuperNodes can take part. Mend those that are "
             "left out, or lower `min-nodes`."
         )
-    return sorted(seats)
+    return sorted(members)
 
 
-def _seat(node: int, acceptance: dict[str, Any], known: range) -> Seat:
+def _member(node: int, acceptance: dict[str, Any], known: range) -> Member:
     match acceptance:
         case {"name": str(name), "classes": list(classes), "rows": list(rows)}:
             classes = [whole("classes", y, known.start, known.stop - 1) for y in classes]
             rows = [whole("rows", count, most=MAX_ROWS) for count in rows]
             if name.isprintable() and 0 < len(set(classes)) == len(classes) == len(rows):
-                return Seat(name, classes, rows, node)
+                return Member(name, classes, rows, node)
     raise InputError("It must give a printable name, and count each of its players' rows once.")
 
 

@@ -297,7 +297,7 @@ def test_a_cancelled_job_stops_and_makes_room(live):
 
 
 def test_a_long_round_starves_no_other_job_here_or_on_its_node(live, monkeypatch):
-    monkeypatch.setattr(scheduler, "TURN_SECONDS", 0.5)
+    monkeypatch.setattr(scheduler, "TIME_SLICE_SECONDS", 0.5)
     start(live, pause := Pause(live))
     slow = pause.submit()
     assert_values(live, finish(live, submit(live)))

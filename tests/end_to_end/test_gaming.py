@@ -14,7 +14,7 @@ from fedworth_client.node.policy import Policy, write_policy
 from fedworth_marketplace.valuations import jobs, leases
 from fedworth_server.config.limits import Limits
 from fedworth_server.jobs import runner
-from fedworth_server.jobs.context import ShiftEndedError
+from fedworth_server.jobs.context import JobInterruptedError
 from tests.support.live import eventually, live_marketplace
 
 FRAME = load_breast_cancer(as_frame=True).frame.sample(frac=1, random_state=0)
@@ -94,7 +94,7 @@ def test_a_restarted_server_goes_on_with_the_logged_groups(live, copied, monkeyp
         save(*arguments, **lease)
         monkeypatch.setattr(jobs, "save_batch", save)
         saved.append(True)
-        raise ShiftEndedError
+        raise JobInterruptedError
 
     monkeypatch.setattr(jobs, "save_batch", stop_after_one)
     settings = {"method": "shapley"}

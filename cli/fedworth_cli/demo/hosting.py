@@ -13,7 +13,7 @@ BUYER = "buyer"
 FUNDS = 1_000_000
 
 
-def host_visitors(server: Server, validation: Path) -> None:
+def keep_serving(server: Server, validation: Path) -> None:
     """Until Ctrl-C."""
     keys = {"Operator": server.home.operator_key()}
     with Client(server.address, keys["Operator"]) as operator:

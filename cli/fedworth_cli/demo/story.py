@@ -14,7 +14,7 @@ from fedworth.tables import infer_schema, read_table
 from fedworth_cli.audit import verdict
 from fedworth_cli.buy import commands as buy
 from fedworth_cli.demo.contributors import CONTRIBUTORS, LABEL, VALIDATION_FILE, write_files
-from fedworth_cli.demo.hosting import BUYER, host_visitors
+from fedworth_cli.demo.hosting import BUYER, keep_serving
 from fedworth_cli.demo.nodes import NodeProcess, node_processes, stop
 from fedworth_cli.printing import output
 from fedworth_client import Client
@@ -45,7 +45,7 @@ def play(home: Path, method: str, *, stay: bool) -> None:
             _trade(server, nodes, home / "demo", settings)
             _verify(server, home / "demo")
             if stay:
-                host_visitors(server, home / "demo" / VALIDATION_FILE)
+                keep_serving(server, home / "demo" / VALIDATION_FILE)
         finally:
             # Before the server goes, or they would each report a lost connection.
             stop(nodes)

@@ -2,7 +2,7 @@
 
 from fedworth.engine.delivery import TrainedModel, load_model
 from fedworth.engine.local import Valuation, value
-from fedworth.engine.players import WHOLE, Lineup, encode, split_into_players
+from fedworth.engine.players import WHOLE, PlayerCells, encode, split_into_players
 from fedworth.engine.preparation import Preparation, check_order
 from fedworth.engine.projection import Projection
 from fedworth.engine.run import Forecast, Progress, Run, payout_intervals
@@ -12,7 +12,7 @@ from fedworth.engine.start import read_start
 __all__ = [
     "WHOLE",
     "Forecast",
-    "Lineup",
+    "PlayerCells",
     "Preparation",
     "Progress",
     "Projection",

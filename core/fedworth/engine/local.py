@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fedworth.engine.delivery import TrainedModel
 from fedworth.engine.merging import Merged, merge
-from fedworth.engine.players import Lineup, split_into_players
+from fedworth.engine.players import PlayerCells, split_into_players
 from fedworth.engine.preparation import Preparation
 from fedworth.engine.run import Forecast, Progress, Run, payout_intervals
 from fedworth.engine.settings import Settings
@@ -160,9 +160,9 @@ def value(
         if merged.groups and validation is None:
             prepared = Preparation.fit(settings, pooled.validation, weights, place)
     settings = prepared.settings
-    cohort, lineup = local_cohort(settings, _encoded(prepared, pooled), pooled.owners, cap)
+    cohort, players = local_cohort(settings, _encoded(prepared, pooled), pooled.owners, cap)
 
-    run = Run(settings, cohort, lineup, prepared.encoding, prepared.validation, seed, on_progress)
+    run = Run(settings, cohort, players, prepared.encoding, prepared.validation, seed, on_progress)
     if on_plan:
         on_plan(run.forecast())
     game_id = _game_id(settings, pooled, weights, seed, cap)
@@ -197,7 +197,7 @@ def value(
 
 def local_cohort(
     settings: Settings, data: Data, owners: NDArray[np.int64], cap: int | None = None
-) -> tuple[Cohort, Lineup]:
+) -> tuple[Cohort, PlayerCells]:
     """Sites in this process for `data`, where `owners` numbers each row's owner from 0."""
     device = data.features.device
     model, sites, held = settings.model, [], []
@@ -209,12 +209,12 @@ def local_cohort(
         index = torch.from_numpy(rows).to(device)
         part = Data(data.features[index], data.targets[index], data.classes)
         site_owners = torch.from_numpy(owners[rows]).to(device)
-        cells, counts, players = split_into_players(site_owners, part, settings.by_class)
-        sites.append(site(part, players))
+        cells, counts, places = split_into_players(site_owners, part, settings.by_class)
+        sites.append(site(part, places))
         held.append((cells, counts, weight_under(cap, int((owners == owners[rows[0]]).sum()))))
-    lineup = Lineup.of(cell for cells, *_ in held for cell in cells)
-    holdings = [lineup.holding(f"Site {number}", *parts) for number, parts in enumerate(held, 1)]
-    return Cohort(holdings, in_process(sites), device), lineup
+    players = PlayerCells.of(cell for cells, *_ in held for cell in cells)
+    holdings = [players.holding(f"Site {number}", *parts) for number, parts in enumerate(held, 1)]
+    return Cohort(holdings, in_process(sites), device), players
 
 
 def _encoded(prepared: Preparation, pooled: Pooled) -> Data:

@@ -20,12 +20,12 @@ Cell = tuple[int, int]
 
 
 @dataclass(frozen=True)
-class Lineup:
+class PlayerCells:
     cells: tuple[Cell, ...]
     """One for each player, by owner. Where rows are players, many have the same."""
 
     @classmethod
-    def of(cls, cells: Iterable[Cell]) -> "Lineup":
+    def of(cls, cells: Iterable[Cell]) -> "PlayerCells":
         return cls(tuple(sorted(set(cells))))
 
     @property

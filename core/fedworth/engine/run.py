@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fedworth.engine.constants import with_constants
 from fedworth.engine.delivery import TrainedModel
 from fedworth.engine.game import TrainingGame
-from fedworth.engine.players import Lineup
+from fedworth.engine.players import PlayerCells
 from fedworth.engine.scores import Scores
 from fedworth.engine.settings import Settings
 from fedworth.learning import Cohort, Data
@@ -50,7 +50,7 @@ class Run:
         self,
         settings: Settings,
         cohort: Cohort,
-        lineup: Lineup,
+        players: PlayerCells,
         encoding: Encoding,
         validation: Data,
         seed: int,
@@ -58,7 +58,7 @@ class Run:
         on_scores: Callable[[Scores], object] | None = None,
     ) -> None:
         """`on_scores` is given each batch as soon as it is trained."""
-        self._settings, self._cohort, self._lineup = settings, cohort, lineup
+        self._settings, self._cohort, self._players = settings, cohort, players
         self._encoding, self._seed, self._on_progress = encoding, seed, on_progress
         self._on_scores, model = on_scores, settings.model
         self._validation_rows, rows = len(validation.targets), cohort.rows * cohort.weights
@@ -74,7 +74,7 @@ class Run:
             "max_trainings": settings.max_trainings,
             "precision": settings.precision,
             "stop": settings.stop,
-            "classes": lineup.classes,
+            "classes": players.classes,
         }
         self.plan: Plan = plan(**self._arguments)
         self._precision: float | None = None
@@ -89,8 +89,8 @@ class Run:
 
     def evidence_of(self, game_id: str, scores: Scores) -> Evidence:
         """Saved utilities of this very game, for `estimate` to resume from."""
-        lineup = self._lineup
-        players = Players.of(self._method, len(lineup.cells), lineup.classes, lineup.owners)
+        held = self._players
+        players = Players.of(self._method, len(held.cells), held.classes, held.owners)
         known = scores.coalitions, scores.utilities
         return Evidence(self._method, players, self._seed, UNFINISHED, *known, game_id=game_id)
 
@@ -114,7 +114,7 @@ class Run:
             self._game,
             **self._arguments,
             seed=self._seed,
-            owners=self._lineup.owners,
+            owners=self._players.owners,
             game_id=game_id,
             resume=resume,
             on_estimate=observe,
@@ -131,7 +131,7 @@ class Run:
         paid = np.array([to_units(value) > 0 for value in values])
         if not paid.any():
             return None
-        parameters = self._game.parameters(paid[self._lineup.owners])
+        parameters = self._game.parameters(paid[self._players.owners])
         return TrainedModel(self._settings.model, self._encoding, parameters)
 
     def _trained(self, batch: Scores) -> None:

@@ -22,7 +22,7 @@ from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
 from fedworth.errors import NodeError
-from fedworth.federation.workers import Crew
+from fedworth.federation.workers import Workers
 
 log = logging.getLogger(__name__)
 
@@ -55,15 +55,15 @@ def serve_fleet(
 
     Raises `NodeError` where dialling again cannot help: the node or the server is not trusted.
     """
-    pause, crew = 0.0, Crew()
+    pause, workers = 0.0, Workers()
     with fleet_client(address, authority, key) as client, contextlib.ExitStack() as stack:
-        stack.callback(crew.dismiss, LAST_ANSWERS_SECONDS)
+        stack.callback(workers.shutdown, LAST_ANSWERS_SECONDS)
         while not stop.wait(pause):
             try:
                 node = _activate(client, key, address)
                 pause = 0.0
                 on_connect()
-                _answer_messages(client, node, app, crew, stop)
+                _answer_messages(client, node, app, workers, stop)
             except httpx.HTTPError as error:
                 if not pause:
                     log.warning("No connection to %s (%s). Trying again.", address, _cause(error))
@@ -89,7 +89,7 @@ def _activate(client: FleetHttpClient, key: ec.EllipticCurvePrivateKey, address:
 
 
 def _answer_messages(
-    client: FleetHttpClient, node: Node, app: ClientApp, crew: Crew, stop: threading.Event
+    client: FleetHttpClient, node: Node, app: ClientApp, workers: Workers, stop: threading.Event
 ) -> None:
     context = Context(0, node.node_id, {}, RecordDict(), {})
     ended = threading.Event()
@@ -101,16 +101,16 @@ def _answer_messages(
             if not stop.is_set():
                 client.PushMessages(fleet_pb2.PushMessagesRequest(node=node, messages_list=[reply]))
 
-    # In its own thread, so that a node whose whole crew is busy is not taken for crashed.
+    # In its own thread, so that a node whose workers are all busy is not taken for crashed.
     heart = threading.Thread(target=_keep_beating, args=(client, node, stop, ended), daemon=True)
     heart.start()
     line_dropped = False
     try:
         while not stop.is_set():
-            asking = fleet_pb2.PullMessagesRequest(node=node, message_ids=crew.in_hand())
+            asking = fleet_pb2.PullMessagesRequest(node=node, message_ids=workers.in_hand())
             for message in map(message_from_proto, client.PullMessages(asking).messages_list):
                 if not stop.is_set():
-                    crew.start(message.metadata.message_id, partial(answer, message))
+                    workers.start(message.metadata.message_id, partial(answer, message))
     except httpx.HTTPError:
         line_dropped = True
         raise

@@ -10,7 +10,7 @@ log = logging.getLogger(__name__)
 MAX_AT_ONCE = 8
 
 
-class Crew:
+class Workers:
     """Unlike an executor's threads, these do not keep a node from exiting in a long round."""
 
     def __init__(self) -> None:
@@ -24,7 +24,7 @@ class Crew:
             return list(self._in_hand)
 
     def start(self, name: str, task: Callable[[], object]) -> None:
-        """Waits while the whole crew is busy."""
+        """Waits while every worker is busy."""
         with self._changed:
             self._changed.wait_for(lambda: len(self._in_hand) < MAX_AT_ONCE)
             self._in_hand.add(name)
@@ -33,7 +33,7 @@ class Crew:
                 threading.Thread(target=self._work, daemon=True).start()
         self._tasks.put((name, task))
 
-    def dismiss(self, seconds: float) -> None:
+    def shutdown(self, seconds: float) -> None:
         """Wait this long for the tasks in hand."""
         with self._changed:
             self._changed.wait_for(lambda: not self._in_hand, seconds)

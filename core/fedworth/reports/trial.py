@@ -42,8 +42,10 @@ class Trial:
     ) -> Run:
         """By the method, metric and effort of `settings`. It never sees the test rows."""
         settings = replace(settings, model=self.model)
-        cohort, lineup = local_cohort(settings, self.data, self.owners)
-        return Run(settings, cohort, lineup, self.encoding, self.validation, self.seed, on_progress)
+        cohort, players = local_cohort(settings, self.data, self.owners)
+        return Run(
+            settings, cohort, players, self.encoding, self.validation, self.seed, on_progress
+        )
 
     def retraining(self, metric: str) -> TrainingGame:
         """The game of whole owners, scored on the test rows."""

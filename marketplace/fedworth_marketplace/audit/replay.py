@@ -118,7 +118,7 @@ class Replay:
                 _require(valuation.seed is None, "The roster was already closed.")
                 checks.check_copies(event, valuation.terms, valuation.rows, valuation.groups)
                 valuation.groups.append(event.contributors)
-            case entries.Roster():
+            case entries.RosterClosed():
                 self._close_roster(valuation, event)
             case entries.Dropped():
                 self._drop(valuation, event)
@@ -145,7 +145,7 @@ class Replay:
             signed = map(Participation.from_json, event.nodes)
             valuation.keys[event.contributor] = [each.public_key for each in signed]
 
-    def _close_roster(self, valuation: _OpenValuation, roster: entries.Roster) -> None:
+    def _close_roster(self, valuation: _OpenValuation, roster: entries.RosterClosed) -> None:
         agreed, terms = len(valuation.players), valuation.terms
         _require(valuation.seed is None, "The roster was already closed.")
         _require(roster.contributors == agreed, f"{agreed} contributors agreed, not as it says.")

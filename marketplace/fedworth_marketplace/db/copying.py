@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, LargeBinary, insert, select
 
-from fedworth_marketplace.db.records import Record, Valuation, ValuationFile
+from fedworth_marketplace.db.records import Record, ValuationFile, ValuationRecord
 from fedworth_marketplace.valuations.retention import UPLOADED
 
 _ROWS_AT_ONCE = 1000
@@ -20,7 +20,7 @@ def copy_tables(source: Connection, target: Connection) -> None:
         )
         query = select(table).execution_options(yield_per=1 if holds_files else _ROWS_AT_ONCE)
         if table is ValuationFile.__table__:
-            ended = select(Valuation.id).where(Valuation.ended_at.is_not(None))
+            ended = select(ValuationRecord.id).where(ValuationRecord.ended_at.is_not(None))
             query = query.where(~(UPLOADED & ValuationFile.valuation_id.in_(ended)))
         for rows in source.execute(query).mappings().partitions():
             target.execute(insert(table), [dict(row) for row in rows])

@@ -230,7 +230,7 @@ class Copies(_Event):
     contributors: Annotated[list[ContributorId], Field(min_length=2)]
 
 
-class Roster(_Event):
+class RosterClosed(_Event):
     """Closes the list of those who agreed."""
 
     kind: Literal["roster"] = "roster"
@@ -297,7 +297,7 @@ class Refunded(_Event):
         return Transfer(escrow_of(self.valuation), self.buyer, self.amount)
 
 
-Step = Agreed | Refused | Copies | Roster | Dropped | Measured | Payout | Settled | Refunded
+Step = Agreed | Refused | Copies | RosterClosed | Dropped | Measured | Payout | Settled | Refunded
 """What may follow a valuation's terms."""
 Mark = Paid | Returned
 Reversible = Deposit | Withdrawal | Mark

@@ -4,7 +4,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from fedworth import proofs
-from fedworth_marketplace.db.records import Seat
+from fedworth_marketplace.db.records import Participant
 from fedworth_marketplace.ledger import log
 
 
@@ -18,14 +18,14 @@ def page(
     def proven(index: int) -> tuple[bytes, str]:
         return log.entry_at(session, index), log.prove(index, checkpoint, read)
 
-    payouts = select(Seat.payout_entry).where(
-        Seat.contributor_id == contributor_id,
-        Seat.payout_entry >= start,
-        Seat.payout_entry < checkpoint.size,
+    payouts = select(Participant.payout_entry).where(
+        Participant.contributor_id == contributor_id,
+        Participant.payout_entry >= start,
+        Participant.payout_entry < checkpoint.size,
     )
     founding = proven(0)
     return {
         index: proofs.write_receipt(proven(index), founding, handovers)
-        for index in session.scalars(payouts.order_by(Seat.payout_entry).limit(limit)).all()
+        for index in session.scalars(payouts.order_by(Participant.payout_entry).limit(limit)).all()
         if index is not None
     }

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from fedworth.errors import InputError
 from fedworth.valuation import MAX_AMOUNT
-from fedworth_marketplace.db.records import Account, Payment, Posting, Principal, Valuation
+from fedworth_marketplace.db.records import Account, Payment, Posting, Principal, ValuationRecord
 from fedworth_marketplace.errors import ForbiddenError, InsufficientFundsError, NotFoundError
 from fedworth_marketplace.ledger.entries import FEES, OUTSIDE, Transfer, escrow_of
 from fedworth_marketplace.money.currency import Currency
@@ -49,8 +49,8 @@ def balance(session: Session, account_id: str) -> int:
 def held(session: Session, principal: Principal) -> int:
     """A buyer's budgets in escrow, or a contributor's pending payments. No part of its balance."""
     if principal.role == Role.BUYER:
-        escrow = literal(escrow_of("")) + Valuation.id
-        holds = select(escrow).where(Valuation.buyer_id == principal.id)
+        escrow = literal(escrow_of("")) + ValuationRecord.id
+        holds = select(escrow).where(ValuationRecord.buyer_id == principal.id)
     else:
         holds = select(Payment.id).where(Payment.contributor_id == principal.id)
     return int(session.scalar(select(func.sum(Account.balance)).where(Account.id.in_(holds))) or 0)

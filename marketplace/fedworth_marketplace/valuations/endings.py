@@ -2,7 +2,7 @@
 
 from sqlalchemy import delete
 
-from fedworth_marketplace.db.records import Valuation, now
+from fedworth_marketplace.db.records import ValuationRecord, now
 from fedworth_marketplace.db.records.jobs import Lease, SavedBatch
 from fedworth_marketplace.ledger import entries
 from fedworth_marketplace.market import Books
@@ -12,7 +12,9 @@ from fedworth_marketplace.valuations.orders import State
 MAX_REASON_LENGTH = 2000
 
 
-def refund(books: Books, valuation: Valuation, cause: entries.RefundCause, reason: str) -> None:
+def refund(
+    books: Books, valuation: ValuationRecord, cause: entries.RefundCause, reason: str
+) -> None:
     terms = orders.terms_of(books.session, valuation)
     books.record(
         entries.Refunded(
@@ -23,7 +25,7 @@ def refund(books: Books, valuation: Valuation, cause: entries.RefundCause, reaso
     close(books, valuation, State.REFUNDED)
 
 
-def close(books: Books, valuation: Valuation, state: State) -> None:
+def close(books: Books, valuation: ValuationRecord, state: State) -> None:
     valuation.state, valuation.ended_at = state, now()
     for table in (Lease, SavedBatch):
         books.session.execute(delete(table).where(table.valuation_id == valuation.id))

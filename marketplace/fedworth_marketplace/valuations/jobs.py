@@ -19,7 +19,7 @@ from fedworth.errors import InputError
 from fedworth.proofs import hash_terms
 from fedworth.valuation import Split, to_units
 from fedworth.valuation.sharing import Groups
-from fedworth_marketplace.db.records import Pool, Principal, Valuation, ValuationFile, now
+from fedworth_marketplace.db.records import Pool, Principal, ValuationFile, ValuationRecord, now
 from fedworth_marketplace.db.records.jobs import Lease, SavedBatch
 from fedworth_marketplace.errors import ConflictError, ForbiddenError, NotFoundError
 from fedworth_marketplace.ledger import checks, entries, log
@@ -61,7 +61,7 @@ class Job:
     lease: int
     crashes: int
     started_at: datetime
-    roster: rosters.Roster | None
+    roster: rosters.LoggedRoster | None
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def pin_inputs(
 
 def has_ended(market: Marketplace, job_id: str) -> bool:
     with market.read() as session:
-        return session.get_one(Valuation, job_id).ended_at is not None
+        return session.get_one(ValuationRecord, job_id).ended_at is not None
 
 
 def save_batch(market: Marketplace, job_id: str, content: bytes, *, lease: int) -> None:
@@ -150,7 +150,9 @@ def settle(
     with market.read() as session:
         valuation, _ = leases.held(session, job_id, lease)
         terms = orders.terms_of(session, valuation)
-        players = [seat.contributor_id for seat in orders.players_of(session, valuation)]
+        players = [
+            participant.contributor_id for participant in orders.players_of(session, valuation)
+        ]
         groups = rosters.copies_of(session, valuation)
     if valuation.seed is None:
         raise ConflictError(f"{job_id} cannot be settled before its roster is recorded.")
@@ -166,8 +168,10 @@ def settle(
                 valuation=job_id, sha256=_keep(books, job_id, FileKind.EVIDENCE, outcome.evidence)
             )
         )
-        for seat, payout in zip(orders.players_of(books.session, valuation), payouts, strict=True):
-            seat.payout_entry = books.record(payout)
+        for participant, payout in zip(
+            orders.players_of(books.session, valuation), payouts, strict=True
+        ):
+            participant.payout_entry = books.record(payout)
         if split.refund:
             reason = "No contributor's data had a positive value on this validation set."
             endings.refund(books, valuation, "no-positive-value", reason)
@@ -186,7 +190,10 @@ def settle(
 def fail(market: Marketplace, job_id: str, reason: str, *, lease: int = leases.FIRST) -> bool:
     """Refund the budget and tell the buyer why. False if the job had ended or changed hands."""
     with market.write() as books:
-        valuation, latest = books.session.get(Valuation, job_id), books.session.get(Lease, job_id)
+        valuation, latest = (
+            books.session.get(ValuationRecord, job_id),
+            books.session.get(Lease, job_id),
+        )
         if valuation is None:
             raise NotFoundError(f"There is no valuation {job_id!r}.")
         if valuation.ended_at or (latest and latest.number != lease):
@@ -195,7 +202,7 @@ def fail(market: Marketplace, job_id: str, reason: str, *, lease: int = leases.F
         return True
 
 
-def cancel(market: Marketplace, caller: Principal, valuation_id: str) -> Valuation:
+def cancel(market: Marketplace, caller: Principal, valuation_id: str) -> ValuationRecord:
     """Refund a queued or running job, for its buyer or the operator. Its coordinator then stops.
 
     A job that was already refunded stays as it is. Raises ConflictError for a settled one.
@@ -212,7 +219,7 @@ def cancel(market: Marketplace, caller: Principal, valuation_id: str) -> Valuati
         return valuation
 
 
-def _start(session: Session, valuation: Valuation, lease: Lease) -> Job:
+def _start(session: Session, valuation: ValuationRecord, lease: Lease) -> Job:
     started_at = valuation.started_at or now()
     valuation.state, valuation.started_at = State.RUNNING, started_at
     terms = orders.terms_of(session, valuation)

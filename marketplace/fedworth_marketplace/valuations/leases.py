@@ -11,7 +11,7 @@ from datetime import timedelta
 from sqlalchemy import or_, select
 from sqlalchemy.orm import Session
 
-from fedworth_marketplace.db.records import Valuation, now
+from fedworth_marketplace.db.records import ValuationRecord, now
 from fedworth_marketplace.db.records.jobs import Lease
 from fedworth_marketplace.errors import ConflictError, NotFoundError
 from fedworth_marketplace.market import Marketplace
@@ -26,18 +26,18 @@ class LeaseLostError(ConflictError):
     """The job has ended, or another coordinator has it. Nothing was written."""
 
 
-def oldest_free(session: Session, besides: Collection[str]) -> Valuation | None:
+def oldest_free(session: Session, besides: Collection[str]) -> ValuationRecord | None:
     """A job that is queued, or whose lease has run out."""
     query = (
-        select(Valuation)
+        select(ValuationRecord)
         .outerjoin(Lease)
         .where(
-            Valuation.state.in_([State.QUEUED, State.RUNNING]),
+            ValuationRecord.state.in_([State.QUEUED, State.RUNNING]),
             or_(Lease.expires_at.is_(None), Lease.expires_at <= now()),
-            Valuation.id.not_in(besides),
+            ValuationRecord.id.not_in(besides),
         )
     )
-    return session.scalars(query.order_by(Valuation.terms_entry).limit(1)).first()
+    return session.scalars(query.order_by(ValuationRecord.terms_entry).limit(1)).first()
 
 
 def take(session: Session, job_id: str) -> Lease:
@@ -49,9 +49,9 @@ def take(session: Session, job_id: str) -> Lease:
     return lease
 
 
-def held(session: Session, job_id: str, number: int) -> tuple[Valuation, Lease]:
+def held(session: Session, job_id: str, number: int) -> tuple[ValuationRecord, Lease]:
     """The running job, unless this lease is lost."""
-    valuation, lease = session.get(Valuation, job_id), session.get(Lease, job_id)
+    valuation, lease = session.get(ValuationRecord, job_id), session.get(Lease, job_id)
     if valuation is None:
         raise NotFoundError(f"There is no valuation {job_id!r}.")
     if valuation.state != State.RUNNING:

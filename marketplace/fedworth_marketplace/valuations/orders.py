@@ -14,7 +14,14 @@ from fedworth.errors import InputError
 from fedworth.proofs import canonical_json
 from fedworth.valuation import MAX_AMOUNT
 from fedworth_marketplace.db import idempotency
-from fedworth_marketplace.db.records import Pool, Principal, Seat, Valuation, ValuationFile, new_id
+from fedworth_marketplace.db.records import (
+    Participant,
+    Pool,
+    Principal,
+    ValuationFile,
+    ValuationRecord,
+    new_id,
+)
 from fedworth_marketplace.errors import BusyError, ConflictError, NotFoundError
 from fedworth_marketplace.ledger import log
 from fedworth_marketplace.ledger.entries import Payout, Terms
@@ -30,7 +37,7 @@ class State(StrEnum):
     REFUNDED = "refunded"
 
 
-_OPEN = Valuation.state.in_((State.QUEUED, State.RUNNING))
+_OPEN = ValuationRecord.state.in_((State.QUEUED, State.RUNNING))
 
 
 class FileKind(StrEnum):
@@ -63,7 +70,7 @@ class Order:
 
 def place(
     books: Books, buyer_id: str, order: Order, *, idempotency_key: str, most_open: int | None = None
-) -> Valuation:
+) -> ValuationRecord:
     """Log the terms, put the budget in escrow and queue the job.
 
     `most_open` is how many valuations a buyer may have queued or running.
@@ -85,59 +92,63 @@ def place(
         return _queue(books, buyer_id, pool, order)
 
     valuation_id = idempotency.once(books, buyer_id, idempotency_key, request, queue)
-    return books.session.get_one(Valuation, valuation_id)
+    return books.session.get_one(ValuationRecord, valuation_id)
 
 
-def get(session: Session, caller: Principal, valuation_id: str) -> Valuation:
+def get(session: Session, caller: Principal, valuation_id: str) -> ValuationRecord:
     """A buyer finds only its own valuations; the operator and auditors find all."""
-    valuation = session.get(Valuation, valuation_id)
+    valuation = session.get(ValuationRecord, valuation_id)
     if valuation is None or (caller.role not in OVERSEERS and valuation.buyer_id != caller.id):
         raise NotFoundError(f"You have no valuation {valuation_id!r}. Check its id.")
     return valuation
 
 
-def page(session: Session, caller: Principal, after: str, limit: int) -> Sequence[Valuation]:
+def page(session: Session, caller: Principal, after: str, limit: int) -> Sequence[ValuationRecord]:
     """Newest first, starting after the valuation with the id `after`, if one is given."""
-    query = select(Valuation).order_by(Valuation.terms_entry.desc()).limit(limit)
+    query = select(ValuationRecord).order_by(ValuationRecord.terms_entry.desc()).limit(limit)
     if caller.role not in OVERSEERS:
-        query = query.where(Valuation.buyer_id == caller.id)
+        query = query.where(ValuationRecord.buyer_id == caller.id)
     if after:
-        query = query.where(Valuation.terms_entry < get(session, caller, after).terms_entry)
+        query = query.where(ValuationRecord.terms_entry < get(session, caller, after).terms_entry)
     return session.scalars(query).all()
 
 
 def count_by_state(session: Session) -> dict[State, int]:
-    query = select(Valuation.state, func.count()).group_by(Valuation.state)
+    query = select(ValuationRecord.state, func.count()).group_by(ValuationRecord.state)
     counts = {row[0]: row[1] for row in session.execute(query)}
     return {state: counts.get(state, 0) for state in State}
 
 
-def terms_of(session: Session, valuation: Valuation) -> Terms:
+def terms_of(session: Session, valuation: ValuationRecord) -> Terms:
     return log.event_at(session, valuation.terms_entry, Terms)
 
 
-def players_of(session: Session, valuation: Valuation) -> Sequence[Seat]:
+def players_of(session: Session, valuation: ValuationRecord) -> Sequence[Participant]:
     """Those who agreed, in the order of the game's players."""
-    query = select(Seat).where(Seat.valuation_id == valuation.id, Seat.player.is_not(None))
-    return session.scalars(query.order_by(Seat.player)).all()
+    query = select(Participant).where(
+        Participant.valuation_id == valuation.id, Participant.player.is_not(None)
+    )
+    return session.scalars(query.order_by(Participant.player)).all()
 
 
-def refusals_of(session: Session, valuation: Valuation) -> Sequence[Seat]:
-    query = select(Seat).where(Seat.valuation_id == valuation.id, Seat.player.is_(None))
-    return sorted(session.scalars(query), key=lambda seat: seat.contributor.name)
+def refusals_of(session: Session, valuation: ValuationRecord) -> Sequence[Participant]:
+    query = select(Participant).where(
+        Participant.valuation_id == valuation.id, Participant.player.is_(None)
+    )
+    return sorted(session.scalars(query), key=lambda participant: participant.contributor.name)
 
 
-def payouts_of(session: Session, valuation: Valuation) -> list[tuple[Seat, Payout]]:
+def payouts_of(session: Session, valuation: ValuationRecord) -> list[tuple[Participant, Payout]]:
     """Read from the log itself, so that a buyer is shown what an auditor checks."""
     _require_settled(valuation)
     return [
-        (seat, log.event_at(session, seat.payout_entry, Payout))
-        for seat in players_of(session, valuation)
-        if seat.payout_entry is not None
+        (participant, log.event_at(session, participant.payout_entry, Payout))
+        for participant in players_of(session, valuation)
+        if participant.payout_entry is not None
     ]
 
 
-def model_of(session: Session, valuation: Valuation) -> bytes:
+def model_of(session: Session, valuation: ValuationRecord) -> bytes:
     _require_settled(valuation)
     return session.get_one(ValuationFile, (valuation.id, FileKind.MODEL)).content
 
@@ -146,7 +157,7 @@ def sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def _require_settled(valuation: Valuation) -> None:
+def _require_settled(valuation: ValuationRecord) -> None:
     if valuation.state == State.REFUNDED:
         raise ConflictError(f"This valuation was refunded and has no result. {valuation.reason}")
     if valuation.state != State.SETTLED:
@@ -154,7 +165,7 @@ def _require_settled(valuation: Valuation) -> None:
 
 
 def _check_room(session: Session, buyer_id: str, most_open: int) -> None:
-    waiting = select(func.count()).where(Valuation.buyer_id == buyer_id, _OPEN)
+    waiting = select(func.count()).where(ValuationRecord.buyer_id == buyer_id, _OPEN)
     if session.scalars(waiting).one() >= most_open:
         raise BusyError(
             f"A buyer may have {most_open:,} valuations queued or running. Wait for one to end, "
@@ -189,7 +200,7 @@ def _queue(books: Books, buyer_id: str, pool: Pool, order: Order) -> str:
         software=f"fedworth {__version__}",
     )
     books.session.add(
-        Valuation(
+        ValuationRecord(
             id=terms.valuation,
             buyer_id=buyer_id,
             pool_id=pool.id,

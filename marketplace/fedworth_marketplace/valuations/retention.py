@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import delete, select
 
 from fedworth_marketplace.db.database import flush_journal
-from fedworth_marketplace.db.records import Pool, Valuation, ValuationFile
+from fedworth_marketplace.db.records import Pool, ValuationFile, ValuationRecord
 from fedworth_marketplace.market import Marketplace
 from fedworth_marketplace.valuations.orders import FileKind
 
@@ -20,9 +20,9 @@ def sweep(market: Marketplace, moment: datetime) -> list[str]:
     """Delete what is due at that moment. Returns the ids of the valuations that it belonged to."""
     # A pool's rules never change, so its days are those of each valuation's terms.
     holding = (
-        select(Valuation.id, Valuation.ended_at, Pool.validation_days)
-        .join(Pool, Pool.id == Valuation.pool_id)
-        .where(Valuation.id.in_(select(ValuationFile.valuation_id).where(UPLOADED)))
+        select(ValuationRecord.id, ValuationRecord.ended_at, Pool.validation_days)
+        .join(Pool, Pool.id == ValuationRecord.pool_id)
+        .where(ValuationRecord.id.in_(select(ValuationFile.valuation_id).where(UPLOADED)))
     )
     with market.read() as session:
         due = [

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session, undefer
 from fedworth.errors import FedworthError, InputError, VerificationError
 from fedworth.proofs import Participation, hash_terms
 from fedworth.valuation import sharing
-from fedworth_marketplace.db.records import Principal, Seat, Valuation
+from fedworth_marketplace.db.records import Participant, Principal, ValuationRecord
 from fedworth_marketplace.db.records.jobs import SavedBatch
 from fedworth_marketplace.errors import ConflictError
 from fedworth_marketplace.ledger import checks, entries, log
@@ -38,7 +38,7 @@ class Player:
 
 
 @dataclass(frozen=True)
-class Roster:
+class LoggedRoster:
     seed: int
     players: Sequence[Player]
     """All who agreed, in the log's order."""
@@ -82,7 +82,9 @@ def record_roster(
         distinct = len(sharing.representatives(list(rows), copies))
         if distinct >= terms.fewest_contributors:
             seed = valuation.seed = checks.seed_of(terms, terms_hash, nonces)
-            books.record(entries.Roster(valuation=job_id, contributors=len(players), seed=seed))
+            books.record(
+                entries.RosterClosed(valuation=job_id, contributors=len(players), seed=seed)
+            )
             return seed
         found = f"{distinct} took part" + ", counting copies once" * bool(copies)
         too_few = _refund_for_too_few(books, valuation, terms, found)
@@ -100,8 +102,11 @@ def record_drops(
     with market.write() as books:
         session = books.session
         valuation, _ = leases.held(session, job_id, lease)
-        seats = {seat.contributor_id: seat for seat in orders.players_of(session, valuation)}
-        if not drops.keys() <= seats.keys():
+        participants = {
+            participant.contributor_id: participant
+            for participant in orders.players_of(session, valuation)
+        }
+        if not drops.keys() <= participants.keys():
             raise InputError("Only a contributor who still takes part can be dropped.")
         gone = _left(session, valuation)
         for contributor, drop in drops.items():
@@ -110,13 +115,13 @@ def record_drops(
             books.record(
                 entries.Dropped(valuation=job_id, contributor=contributor, cause=drop.cause)
             )
-            seat = seats.pop(contributor)
-            seat.player = None
-            seat.refusal = endings.storable(f"Dropped during the job, unpaid. {drop.reason}")
+            participant = participants.pop(contributor)
+            participant.player = None
+            participant.refusal = endings.storable(f"Dropped during the job, unpaid. {drop.reason}")
         if not keep_batches:
             session.execute(delete(SavedBatch).where(SavedBatch.valuation_id == job_id))
         terms = orders.terms_of(session, valuation)
-        distinct = len(sharing.representatives(list(seats), copies_of(session, valuation)))
+        distinct = len(sharing.representatives(list(participants), copies_of(session, valuation)))
         if distinct >= terms.fewest_contributors:
             return
         too_few = _refund_for_too_few(
@@ -125,31 +130,35 @@ def record_drops(
     raise too_few
 
 
-def roster_of(session: Session, valuation: Valuation) -> Roster | None:
+def roster_of(session: Session, valuation: ValuationRecord) -> LoggedRoster | None:
     if valuation.seed is None:
         return None
-    seats = _agreed(session, valuation)
+    participants = _agreed(session, valuation)
     players = [
         Player(
-            seat.contributor_id,
-            seat.row_count,
+            participant.contributor_id,
+            participant.row_count,
             [Participation.from_json(node) for node in held["participations"]],
             [[(y, rows) for y, rows in node] for node in held["cells"]],
         )
-        for seat in seats
-        if (held := seat.nodes)
+        for participant in participants
+        if (held := participant.nodes)
     ]
-    dropped = frozenset(seat.contributor_id for seat in seats if seat.player is None)
-    return Roster(valuation.seed, players, dropped, _groups(seats))
+    dropped = frozenset(
+        participant.contributor_id for participant in participants if participant.player is None
+    )
+    return LoggedRoster(valuation.seed, players, dropped, _groups(participants))
 
 
-def copies_of(session: Session, valuation: Valuation) -> sharing.Groups:
+def copies_of(session: Session, valuation: ValuationRecord) -> sharing.Groups:
     """The groups of copies among those who still take part."""
-    seats = _agreed(session, valuation)
-    return sharing.among(_groups(seats), (s.contributor_id for s in seats if s.player is not None))
+    participants = _agreed(session, valuation)
+    return sharing.among(
+        _groups(participants), (s.contributor_id for s in participants if s.player is not None)
+    )
 
 
-def require_none_left(session: Session, valuation: Valuation) -> None:
+def require_none_left(session: Session, valuation: ValuationRecord) -> None:
     for contributor in _left(session, valuation):
         raise NodeLeftError(f"A node of {contributor} has left the pool.")
 
@@ -166,28 +175,36 @@ def _owners(session: Session, pool_id: str) -> dict[str, str]:
     }
 
 
-def _agreed(session: Session, valuation: Valuation) -> Sequence[Seat]:
-    query = select(Seat).where(Seat.valuation_id == valuation.id, Seat.place.is_not(None))
-    return session.scalars(query.options(undefer(Seat.nodes)).order_by(Seat.place)).all()
+def _agreed(session: Session, valuation: ValuationRecord) -> Sequence[Participant]:
+    query = select(Participant).where(
+        Participant.valuation_id == valuation.id, Participant.place.is_not(None)
+    )
+    return session.scalars(
+        query.options(undefer(Participant.nodes)).order_by(Participant.place)
+    ).all()
 
 
-def _groups(seats: Sequence[Seat]) -> sharing.Groups:
-    return [seat.nodes["copies"] for seat in seats if seat.nodes and seat.nodes["copies"]]
+def _groups(participants: Sequence[Participant]) -> sharing.Groups:
+    return [
+        participant.nodes["copies"]
+        for participant in participants
+        if participant.nodes and participant.nodes["copies"]
+    ]
 
 
-def _left(session: Session, valuation: Valuation) -> list[str]:
+def _left(session: Session, valuation: ValuationRecord) -> list[str]:
     """The players who signed with a node that has since been revoked or withdrawn."""
     owners = _owners(session, valuation.pool_id)
     return [
-        seat.contributor_id
-        for seat in _agreed(session, valuation)
-        if seat.player is not None and seat.nodes
-        if any(node["public_key"] not in owners for node in seat.nodes["participations"])
+        participant.contributor_id
+        for participant in _agreed(session, valuation)
+        if participant.player is not None and participant.nodes
+        if any(node["public_key"] not in owners for node in participant.nodes["participations"])
     ]
 
 
 def _refund_for_too_few(
-    books: Books, valuation: Valuation, terms: entries.Terms, found: str
+    books: Books, valuation: ValuationRecord, terms: entries.Terms, found: str
 ) -> TooFewContributorsError:
     reason = f"The pool needs {terms.fewest_contributors} contributors, and {found}."
     endings.refund(books, valuation, "too-few-contributors", reason)
@@ -196,7 +213,7 @@ def _refund_for_too_few(
 
 def _seat(
     books: Books,
-    valuation: Valuation,
+    valuation: ValuationRecord,
     terms_hash: bytes,
     players: Sequence[Player],
     refusals: Mapping[str, str],
@@ -223,7 +240,7 @@ def _seat(
         nonces += checks.check_agreement(agreed, terms_hash, owners)
         books.record(agreed)
         books.session.add(
-            Seat(
+            Participant(
                 valuation_id=valuation.id,
                 contributor_id=agreed.contributor,
                 player=number,
@@ -240,6 +257,6 @@ def _seat(
         books.record(entries.Refused(valuation=valuation.id, contributor=contributor))
         refusal = endings.storable(reason)
         books.session.add(
-            Seat(valuation_id=valuation.id, contributor_id=contributor, refusal=refusal)
+            Participant(valuation_id=valuation.id, contributor_id=contributor, refusal=refusal)
         )
     return nonces

@@ -21,7 +21,7 @@ from fedworth_server.api import (
     valuations,
 )
 from fedworth_server.api.dependencies import Context
-from fedworth_server.api.middleware import Gate
+from fedworth_server.api.middleware import AdmissionMiddleware
 from fedworth_server.api.observing import Observer
 from fedworth_server.config.limits import Limits
 from fedworth_server.home.folder import Home
@@ -77,7 +77,9 @@ def create_app(
     )
     problems.install(app)
     # The last is outermost.
-    app.add_middleware(Gate, market=home.market, limits=limits, console=console.install(app))
+    app.add_middleware(
+        AdmissionMiddleware, market=home.market, limits=limits, console=console.install(app)
+    )
     app.add_middleware(Observer, metrics=metrics)
     app.include_router(health.router)
     for domain in (accounts, keys, money, payments, pools, nodes, valuations, log):

@@ -68,7 +68,7 @@ async def _context(request: Request) -> Context:
 Served = Annotated[Context, Depends(_context)]
 
 
-# The scheme is here for the OpenAPI document. The gate has read the header.
+# The scheme is here for the OpenAPI document. The middleware has read the header.
 async def _key(
     request: Request, _: Annotated[object, Depends(HTTPBearer(auto_error=False))]
 ) -> ApiKey:

@@ -36,7 +36,7 @@ class Console(Protocol):
     def explain(self, request: Request, problem: problems.Problem) -> Response: ...
 
 
-class Gate:
+class AdmissionMiddleware:
     """It runs in the event loop's one thread, so its counts need no lock."""
 
     def __init__(self, app: ASGIApp, market: Marketplace, limits: Limits, console: Console) -> None:

@@ -196,13 +196,13 @@ def get_result(served: Served, caller: BuyerOrOverseer, valuation: str) -> Resul
     shares = [
         Share(
             contributor=payout.contributor,
-            name=seat.contributor.name,
-            rows=seat.row_count,
+            name=participant.contributor.name,
+            rows=participant.row_count,
             value=payout.value / UNITS_PER_VALUE,
             stderr=None if payout.stderr is None else payout.stderr / UNITS_PER_VALUE,
             payout=payout.amount,
         )
-        for seat, payout in payouts
+        for participant, payout in payouts
     ]
     method = terms.settings["method"]["name"]
     summary = found.summary or {}
@@ -246,7 +246,7 @@ def _parse_settings(text: str) -> object:
         raise InputError('The settings must be a JSON object, like {"method": "delta"}.') from None
 
 
-def _valuation(session: Session, valuation: records.Valuation) -> Valuation:
+def _valuation(session: Session, valuation: records.ValuationRecord) -> Valuation:
     terms = orders.terms_of(session, valuation)
     return Valuation(
         id=valuation.id,
@@ -262,12 +262,12 @@ def _valuation(session: Session, valuation: records.Valuation) -> Valuation:
         precision=valuation.precision,
         refusals=[
             Refusal(
-                seat.contributor_id,
-                seat.contributor.name,
-                seat.refusal or "",
-                dropped=seat.place is not None,
+                participant.contributor_id,
+                participant.contributor.name,
+                participant.refusal or "",
+                dropped=participant.place is not None,
             )
-            for seat in orders.refusals_of(session, valuation)
+            for participant in orders.refusals_of(session, valuation)
         ],
         refund=valuation.refund,
         reason=valuation.reason,

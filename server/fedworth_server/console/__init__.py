@@ -5,7 +5,7 @@ from pathlib import Path
 from fastapi import Depends, FastAPI
 from fastapi.staticfiles import StaticFiles
 
-from fedworth_server.console.auth import Door
+from fedworth_server.console.auth import ConsoleAuth
 from fedworth_server.console.dependencies import check_form
 from fedworth_server.console.drafts import Drafts
 from fedworth_server.console.pages import (
@@ -28,11 +28,11 @@ ROUTERS = [
 ]
 
 
-def install(app: FastAPI) -> Door:
-    """Add the pages to the API's app. Its gate needs the door."""
-    door = app.state.door = Door(app.state.context.market, app.state.context.address)
+def install(app: FastAPI) -> ConsoleAuth:
+    """Add the pages to the API's app. Its middleware needs their authentication."""
+    auth = app.state.auth = ConsoleAuth(app.state.context.market, app.state.context.address)
     app.state.drafts = Drafts()
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     for router in ROUTERS:
         app.include_router(router, include_in_schema=False, dependencies=[Depends(check_form)])
-    return door
+    return auth

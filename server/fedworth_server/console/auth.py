@@ -1,4 +1,4 @@
-"""Between a browser and the pages: its cookie, its forms' token, and the frame of every answer."""
+"""A browser's session cookie, its forms' CSRF token, and the security headers of every page."""
 
 import hmac
 import secrets
@@ -26,7 +26,7 @@ _HEADERS = {
 }
 
 
-class Door:
+class ConsoleAuth:
     """The cookie holds a random token, which says nothing of the key."""
 
     def __init__(self, market: Marketplace, address: str) -> None:
@@ -43,7 +43,7 @@ class Door:
     def token(self, request: Request) -> str:
         return request.cookies.get(self._cookie, "")
 
-    def hand_over(self, token: str, response: Response) -> Response:
+    def set_cookie(self, token: str, response: Response) -> Response:
         response.set_cookie(self._cookie, token, secure=self._secure, httponly=True, samesite="lax")
         return response
 

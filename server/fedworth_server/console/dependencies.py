@@ -18,7 +18,7 @@ from fedworth_marketplace.parties import principals
 from fedworth_marketplace.parties.principals import OVERSEERS, Role
 from fedworth_server.api import problems
 from fedworth_server.api.dependencies import Context
-from fedworth_server.console.auth import SIGN_IN, Door
+from fedworth_server.console.auth import SIGN_IN, ConsoleAuth
 from fedworth_server.console.sessions import Notice
 
 PAGE_SIZE = 50
@@ -33,10 +33,10 @@ Endpoint = Callable[..., Response]
 
 
 @dataclass(frozen=True)
-class Visit:
+class PageContext:
     request: Request
     served: Context
-    door: Door
+    auth: ConsoleAuth
     key: ApiKey
     typed: Mapping[str, object] = field(default_factory=dict)
     """The form that was sent."""
@@ -57,15 +57,15 @@ class Visit:
         if self.refusal:
             status = problems.answer_to(self.refusal).status_code
             values |= {"refusal": str(self.refusal), "typed": self.typed}
-        return self.door.page(self.request, name, status, notice=self._swap(None), **values)
+        return self.auth.page(self.request, name, status, notice=self._swap(None), **values)
 
     def done(self, path: str, text: str, secret: str | None = None) -> Response:
         """Go on to another page, so that reloading it repeats nothing."""
         self._swap(Notice(text, secret))
-        return self.door.redirect(path)
+        return self.auth.redirect(path)
 
     def _swap(self, notice: Notice | None) -> Notice | None:
-        signed_in = self.door.sessions.find(self.door.token(self.request))
+        signed_in = self.auth.sessions.find(self.auth.token(self.request))
         if signed_in is None:
             return None
         before, signed_in.notice = signed_in.notice, notice
@@ -77,11 +77,11 @@ def corrected_on(page: Endpoint) -> Callable[[Endpoint], Endpoint]:
 
     def decorate(act: Endpoint) -> Endpoint:
         @wraps(act)
-        def attempt(visit: Visit, **fields: Any) -> Response:
+        def attempt(context: PageContext, **fields: Any) -> Response:
             try:
-                return act(visit, **fields)
+                return act(context, **fields)
             except InputError as error:
-                return page(replace(visit, refusal=error), **visit.request.path_params)
+                return page(replace(context, refusal=error), **context.request.path_params)
 
         return attempt
 
@@ -94,9 +94,9 @@ async def check_form(request: Request) -> None:
         return
     if request.scope["path"] != SIGN_IN:
         _key_of(request)
-    door: Door = request.app.state.door
-    token, sent = door.token(request), str((await request.form()).get("csrf", ""))
-    is_ours = hmac.compare_digest(sent.encode(errors="replace"), door.csrf(token).encode())
+    auth: ConsoleAuth = request.app.state.auth
+    token, sent = auth.token(request), str((await request.form()).get("csrf", ""))
+    is_ours = hmac.compare_digest(sent.encode(errors="replace"), auth.csrf(token).encode())
     # Another port of this host could plant a cookie whose form token it has fetched.
     is_foreign = request.headers.get("sec-fetch-site") in ("cross-site", "same-site")
     if not token or not is_ours or is_foreign:
@@ -113,25 +113,25 @@ def _key_of(request: Request) -> ApiKey:
     return key
 
 
-def _visitor(*roles: Role, nodes: bool = True) -> Callable[[Request], Awaitable[Visit]]:
-    async def visit(request: Request) -> Visit:
+def _visitor(*roles: Role, nodes: bool = True) -> Callable[[Request], Awaitable[PageContext]]:
+    async def context(request: Request) -> PageContext:
         key, state = _key_of(request), request.app.state
         principals.authorise(key, *roles, nodes=nodes)
         typed = await request.form() if request.method == "POST" else {}
-        return Visit(request, state.context, state.door, key, typed)
+        return PageContext(request, state.context, state.auth, key, typed)
 
-    return visit
+    return context
 
 
-Anyone = Annotated[Visit, Depends(_visitor(*Role))]
-Operator = Annotated[Visit, Depends(_visitor(Role.OPERATOR))]
-Overseer = Annotated[Visit, Depends(_visitor(*OVERSEERS))]
-Buyer = Annotated[Visit, Depends(_visitor(Role.BUYER))]
-BuyerOrOperator = Annotated[Visit, Depends(_visitor(Role.BUYER, Role.OPERATOR))]
-BuyerOrOverseer = Annotated[Visit, Depends(_visitor(Role.BUYER, *OVERSEERS))]
-Contributor = Annotated[Visit, Depends(_visitor(Role.CONTRIBUTOR))]
-ContributorItself = Annotated[Visit, Depends(_visitor(Role.CONTRIBUTOR, nodes=False))]
-ContributorOrOverseer = Annotated[Visit, Depends(_visitor(Role.CONTRIBUTOR, *OVERSEERS))]
+Anyone = Annotated[PageContext, Depends(_visitor(*Role))]
+Operator = Annotated[PageContext, Depends(_visitor(Role.OPERATOR))]
+Overseer = Annotated[PageContext, Depends(_visitor(*OVERSEERS))]
+Buyer = Annotated[PageContext, Depends(_visitor(Role.BUYER))]
+BuyerOrOperator = Annotated[PageContext, Depends(_visitor(Role.BUYER, Role.OPERATOR))]
+BuyerOrOverseer = Annotated[PageContext, Depends(_visitor(Role.BUYER, *OVERSEERS))]
+Contributor = Annotated[PageContext, Depends(_visitor(Role.CONTRIBUTOR))]
+ContributorItself = Annotated[PageContext, Depends(_visitor(Role.CONTRIBUTOR, nodes=False))]
+ContributorOrOverseer = Annotated[PageContext, Depends(_visitor(Role.CONTRIBUTOR, *OVERSEERS))]
 ContributorItselfOrOperator = Annotated[
-    Visit, Depends(_visitor(Role.CONTRIBUTOR, Role.OPERATOR, nodes=False))
+    PageContext, Depends(_visitor(Role.CONTRIBUTOR, Role.OPERATOR, nodes=False))
 ]

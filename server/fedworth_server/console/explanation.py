@@ -11,7 +11,7 @@ from fedworth.valuation import Evidence
 from fedworth.valuation.methods.weights import band
 from fedworth.valuation.payouts.split import UNITS_PER_VALUE
 from fedworth.valuation.sharing import player_numbers
-from fedworth_marketplace.db.records import Pool, Valuation, ValuationFile
+from fedworth_marketplace.db.records import Pool, ValuationFile, ValuationRecord
 from fedworth_marketplace.ledger.entries import Payout
 from fedworth_marketplace.money.currency import Currency
 from fedworth_marketplace.valuations import orders, rosters
@@ -51,7 +51,7 @@ class Explanation:
 
 
 def explain(
-    session: Session, valuation: Valuation, contributor_id: str, currency: Currency
+    session: Session, valuation: ValuationRecord, contributor_id: str, currency: Currency
 ) -> Explanation:
     payouts = [payout for _, payout in orders.payouts_of(session, valuation)]
     members = [payout.contributor for payout in payouts]

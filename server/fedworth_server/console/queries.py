@@ -9,12 +9,12 @@ from fedworth_marketplace.db.records import (
     Account,
     Invitation,
     Node,
+    Participant,
     Payment,
     Pool,
     Posting,
     Principal,
-    Seat,
-    Valuation,
+    ValuationRecord,
 )
 
 
@@ -38,9 +38,9 @@ def node_keys(session: Session, contributor_id: str | None = None) -> Sequence[s
 def counted_rows(session: Session, pool_id: str) -> dict[str, int]:
     """By contributor, as of the last valuation that it agreed to. A node tells them only then."""
     agreed = (
-        select(Seat.contributor_id, Seat.row_count, Valuation.terms_entry)
-        .join(Valuation, Valuation.id == Seat.valuation_id)
-        .where(Valuation.pool_id == pool_id, Seat.row_count > 0)
+        select(Participant.contributor_id, Participant.row_count, ValuationRecord.terms_entry)
+        .join(ValuationRecord, ValuationRecord.id == Participant.valuation_id)
+        .where(ValuationRecord.pool_id == pool_id, Participant.row_count > 0)
         .cte()
     )
     whose = agreed.c.contributor_id
@@ -49,15 +49,15 @@ def counted_rows(session: Session, pool_id: str) -> dict[str, int]:
     return {row[0]: row[1] for row in session.execute(query)}
 
 
-def seats(
+def participants(
     session: Session, contributor_id: str, before: int, limit: int
-) -> list[tuple[Seat, Valuation]]:
+) -> list[tuple[Participant, ValuationRecord]]:
     """The valuations that a contributor was asked to join, newest first."""
     query = (
-        select(Seat, Valuation)
-        .join(Valuation, Valuation.id == Seat.valuation_id)
-        .where(Seat.contributor_id == contributor_id, Valuation.terms_entry < before)
-        .order_by(Valuation.terms_entry.desc())
+        select(Participant, ValuationRecord)
+        .join(ValuationRecord, ValuationRecord.id == Participant.valuation_id)
+        .where(Participant.contributor_id == contributor_id, ValuationRecord.terms_entry < before)
+        .order_by(ValuationRecord.terms_entry.desc())
     )
     return [(row[0], row[1]) for row in session.execute(query.limit(limit))]
 
@@ -65,8 +65,8 @@ def seats(
 def earned(session: Session, contributor_id: str) -> int:
     query = (
         select(func.sum(Posting.amount))
-        .join(Seat, Seat.payout_entry == Posting.entry)
-        .where(Seat.contributor_id == contributor_id, Posting.account_id == contributor_id)
+        .join(Participant, Participant.payout_entry == Posting.entry)
+        .where(Participant.contributor_id == contributor_id, Posting.account_id == contributor_id)
     )
     return int(session.scalar(query) or 0)
 

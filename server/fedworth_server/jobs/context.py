@@ -1,4 +1,4 @@
-"""One coordinator's hold on one job: its turns at work, its waits, and the end of both."""
+"""One coordinator's hold on one job: its slot in the scheduler, its waits, and the end of both."""
 
 import threading
 import time
@@ -10,7 +10,7 @@ from fedworth_marketplace.db.records import now
 from fedworth_marketplace.market import Marketplace
 from fedworth_marketplace.valuations import leases, rosters
 from fedworth_marketplace.valuations.jobs import Job
-from fedworth_server.jobs.scheduler import Turns
+from fedworth_server.jobs.scheduler import Scheduler
 
 RECONNECT = timedelta(seconds=15)
 """After a start, nodes get this long to dial in again before any counts as offline."""
@@ -19,11 +19,11 @@ SUSPECT_CRASHES = 2
 POOL_SECONDS = 1.0
 
 
-class ShiftEndedError(Exception):
+class JobInterruptedError(Exception):
     """The server is stopping, or the job was cancelled or taken over. It is not a failure."""
 
 
-class Tally:
+class Counters:
     """Totals that the threads of all jobs add to."""
 
     def __init__(self) -> None:
@@ -39,52 +39,57 @@ class Tally:
             return self._totals.copy()
 
 
-class Shift:
+class JobContext:
     """Only `end` is for other threads than the job's own."""
 
     def __init__(
         self,
         market: Marketplace,
         job: Job,
-        turns: Turns,
-        tally: Tally,
+        scheduler: Scheduler,
+        counters: Counters,
         server_started: datetime,
         on_change: Callable[[], object],
     ) -> None:
-        self.market, self.job, self.tally, self._server_started = market, job, tally, server_started
-        self._turns, self._on_change, self._ended = turns, on_change, threading.Event()
+        self.market, self.job, self.counters, self._server_started = (
+            market,
+            job,
+            counters,
+            server_started,
+        )
+        self._scheduler, self._on_change, self._ended = scheduler, on_change, threading.Event()
         self._working, self._alone = False, job.crashes >= SUSPECT_CRASHES
         self._pool: tuple[float, set[str]] | None = None
-        turns.line_up(job.id, self._alone)
+        scheduler.enqueue(job.id, self._alone)
 
     def end(self) -> None:
         self._ended.set()
 
     def check(self) -> None:
         if self._ended.is_set():
-            raise ShiftEndedError
+            raise JobInterruptedError
 
     def meanwhile(self) -> None:
         """Call this often. It never blocks, but `work` must precede the next computation."""
         self.check()
-        if self._turns.must_give_way(self.job.id):
-            self._step_aside()
+        if self._scheduler.must_yield(self.job.id):
+            self._release_slot()
 
     def work(self) -> None:
-        """Wait for a turn, unless this job has one."""
+        """Wait for a slot, unless this job has one."""
         self.meanwhile()
         if not self._working:
-            self._turns.line_up(self.job.id, self._alone)
-            self._turns.take(self.job.id, self.check)
+            self._scheduler.enqueue(self.job.id, self._alone)
+            self._scheduler.take(self.job.id, self.check)
             self._mark(working=True)
 
     def wait(self, seconds: float) -> None:
         """Let other jobs work while this one waits for people or machines."""
-        self._step_aside()
+        self._release_slot()
         self._ended.wait(seconds)
         self.check()
 
-    def may_be_dialling(self, key: str) -> bool:
+    def may_be_reconnecting(self, key: str) -> bool:
         """Whether this node lost the server in a restart, and has had no time to come back."""
         started = self._server_started
         known = any(node.public_key == key and node.joined_at < started for node in self.job.nodes)
@@ -96,9 +101,9 @@ class Shift:
             self._pool = time.monotonic(), rosters.present_keys(self.market, self.job.terms.pool)
         return self._pool[1]
 
-    def _step_aside(self) -> None:
+    def _release_slot(self) -> None:
         if self._working:
-            self._turns.leave(self.job.id)
+            self._scheduler.leave(self.job.id)
             self._mark(working=False)
 
     def _mark(self, *, working: bool) -> None:

@@ -18,15 +18,15 @@ from fedworth_marketplace.valuations import jobs, leases
 from fedworth_marketplace.valuations.jobs import Job
 from fedworth_marketplace.valuations.leases import LeaseLostError
 from fedworth_server.config.limits import Limits
-from fedworth_server.jobs.context import Shift, ShiftEndedError, Tally
-from fedworth_server.jobs.runner import Valuing
-from fedworth_server.jobs.scheduler import Turns
+from fedworth_server.jobs.context import Counters, JobContext, JobInterruptedError
+from fedworth_server.jobs.runner import Runner
+from fedworth_server.jobs.scheduler import Scheduler
 
 log = logging.getLogger(__name__)
 
 MAX_JOBS = 4
 MAX_WAITING = 64
-"""Claimed jobs beyond `most_jobs`. They wait for approval, a node or a turn, and hold memory."""
+"""Claimed jobs beyond `most_jobs`. They wait for approval, a node or a slot, and hold memory."""
 TICK_SECONDS = 1.0
 STOP_SECONDS = 5.0
 SILENT_SECONDS = 120.0
@@ -58,9 +58,9 @@ class Coordinator:
         """At most `most_jobs` are at work at a time."""
         self._market, self._hub, self._device, self._limits = market, hub, device, limits
         self._most_claimed = whole("most_jobs", most_jobs) + MAX_WAITING
-        self._turns, self._tally, self._started = Turns(most_jobs), Tally(), now()
+        self._scheduler, self._counters, self._started = Scheduler(most_jobs), Counters(), now()
         self._wake, self._stop = threading.Event(), threading.Event()
-        self._shifts: dict[str, tuple[Shift, threading.Thread]] = {}
+        self._claimed: dict[str, tuple[JobContext, threading.Thread]] = {}
         self._last_tick = time.monotonic()
 
     def wake(self) -> None:
@@ -69,12 +69,15 @@ class Coordinator:
 
     def stop(self) -> None:
         self._stop.set()
-        for shift, _ in list(self._shifts.values()):
-            shift.end()
+        for context, _ in list(self._claimed.values()):
+            context.end()
         self._wake.set()
 
     def statistics(self) -> Statistics:
-        totals, lately = self._tally.totals(), time.monotonic() - self._last_tick < SILENT_SECONDS
+        totals, lately = (
+            self._counters.totals(),
+            time.monotonic() - self._last_tick < SILENT_SECONDS,
+        )
         return Statistics(
             alive=lately and not self._stop.is_set(),
             running_jobs=totals["running_jobs"],
@@ -102,51 +105,53 @@ class Coordinator:
             self._hand_back()
 
     def _renew(self) -> None:
-        self._shifts = {job: held for job, held in self._shifts.items() if held[1].is_alive()}
-        if numbers := {job: shift.job.lease for job, (shift, _) in self._shifts.items()}:
+        self._claimed = {job: held for job, held in self._claimed.items() if held[1].is_alive()}
+        if numbers := {job: context.job.lease for job, (context, _) in self._claimed.items()}:
             for job in leases.renew(self._market, numbers):
-                self._shifts[job][0].end()
+                self._claimed[job][0].end()
 
     def _claim(self) -> None:
-        """One job. As it takes its turn, it wakes the loop for the next."""
-        room = len(self._shifts) < self._most_claimed and self._turns.has_room()
-        if room and (job := jobs.claim(self._market, besides=list(self._shifts))):
-            shift = Shift(self._market, job, self._turns, self._tally, self._started, self.wake)
-            thread = threading.Thread(target=self._run, args=(shift,), name=job.id, daemon=True)
-            self._shifts[job.id] = shift, thread
+        """One job. As it takes its slot, it wakes the loop for the next."""
+        room = len(self._claimed) < self._most_claimed and self._scheduler.has_room()
+        if room and (job := jobs.claim(self._market, besides=list(self._claimed))):
+            context = JobContext(
+                self._market, job, self._scheduler, self._counters, self._started, self.wake
+            )
+            thread = threading.Thread(target=self._run, args=(context,), name=job.id, daemon=True)
+            self._claimed[job.id] = context, thread
             thread.start()
 
     def _hand_back(self) -> None:
         self.stop()
         deadline = time.monotonic() + STOP_SECONDS
-        for shift, thread in self._shifts.values():
+        for context, thread in self._claimed.values():
             thread.join(max(deadline - time.monotonic(), 0))
             try:
-                leases.release(self._market, shift.job.id, shift.job.lease)
+                leases.release(self._market, context.job.id, context.job.lease)
             except Exception:
-                log.exception("%s can be resumed only when its lease has run out.", shift.job.id)
+                log.exception("%s can be resumed only when its lease has run out.", context.job.id)
 
-    def _run(self, shift: Shift) -> None:
-        job = shift.job
+    def _run(self, context: JobContext) -> None:
+        job = context.job
         log.info("%s %s.", job.id, "started" if job.lease == leases.FIRST else "was resumed")
-        self._tally.add(running_jobs=1)
+        self._counters.add(running_jobs=1)
         try:
-            self._see_through(shift)
+            self._run_to_end(context)
         except Exception:
             log.exception("%s is left until its lease runs out, and is then resumed.", job.id)
         finally:
-            self._tally.add(running_jobs=-1)
-            self._turns.leave(job.id)
+            self._counters.add(running_jobs=-1)
+            self._scheduler.leave(job.id)
             self.wake()
 
-    def _see_through(self, shift: Shift) -> None:
-        job, valuing = shift.job, None
+    def _run_to_end(self, context: JobContext) -> None:
+        job, runner = context.job, None
         try:
-            shift.work()
-            valuing = Valuing(shift, self._hub, self._device, self._limits)
-            split = valuing.settle()
+            context.work()
+            runner = Runner(context, self._hub, self._device, self._limits)
+            split = runner.settle()
             log.info("%s was %s.", job.id, "refunded" if split.refund else "settled")
-        except (ShiftEndedError, LeaseLostError):
+        except (JobInterruptedError, LeaseLostError):
             if self._stop.is_set():
                 log.info("%s is left for the next start.", job.id)
                 return
@@ -160,9 +165,9 @@ class Coordinator:
         except Exception:
             log.exception("%s failed.", job.id)
             self._fail(job, "The server failed. The cause is in its log.")
-        self._turns.leave(job.id)
-        if valuing and jobs.has_ended(self._market, job.id):
-            valuing.dismiss()
+        self._scheduler.leave(job.id)
+        if runner and jobs.has_ended(self._market, job.id):
+            runner.close()
 
     def _fail(self, job: Job, reason: str) -> None:
         jobs.fail(self._market, job.id, reason, lease=job.lease)

@@ -19,8 +19,8 @@ from fedworth.proofs import Participation, verify_participation
 from fedworth.valuation.players import MAX_PLAYERS
 from fedworth_marketplace.db.records import now
 from fedworth_marketplace.valuations.jobs import Job, PoolNode
-from fedworth_server.jobs.context import Shift
-from fedworth_server.jobs.roster import Roster, Seat
+from fedworth_server.jobs.context import JobContext
+from fedworth_server.jobs.roster import Acceptance, Roster
 
 MAX_ROWS = 10**9
 OFFER_SECONDS = 1.0
@@ -41,25 +41,27 @@ class Offer:
         self.node_ids: dict[str, int] = {}
         """By public key, of all that were asked."""
 
-    def make(self, contributors: Mapping[str, str]) -> dict[str, Seat | Failure | None]:
+    def make(self, contributors: Mapping[str, str]) -> dict[str, Acceptance | Failure | None]:
         """Ask the nodes with these public keys. None is the answer of one that needs more time."""
         online = self._hub.online()
         asked = {online[key]: key for key in contributors if key in online}
         self.node_ids |= {key: node for node, key in asked.items()}
         documents, failures = self._remote.offer(asked, self._document)
-        answers: dict[str, Seat | Failure | None] = dict.fromkeys(contributors, OFFLINE)
+        answers: dict[str, Acceptance | Failure | None] = dict.fromkeys(contributors, OFFLINE)
         answers |= {asked[node]: failure for node, failure in failures.items()}
         for node, document in documents.items():
             key = asked[node]
             try:
                 pending = document == PENDING
-                answers[key] = None if pending else self._seat(contributors[key], key, document)
+                answers[key] = (
+                    None if pending else self._acceptance(contributors[key], key, document)
+                )
             except FedworthError as error:
                 answers[key] = Failure("garbled", f"The node's acceptance is not valid. {error}")
         return answers
 
-    def _seat(self, contributor: str, key: str, acceptance: dict[str, Any]) -> Seat:
-        match acceptance:
+    def _acceptance(self, contributor: str, key: str, document: dict[str, Any]) -> Acceptance:
+        match document:
             case {"participation": dict(signed), "classes": list(classes), "rows": list(rows)}:
                 participation = Participation.from_json(signed)
             case _:
@@ -72,8 +74,10 @@ class Offer:
         rows = [whole("rows", count, most=self._most_rows) for count in rows]
         if not 0 < len(set(classes)) == len(classes) == len(rows):
             raise InputError("It must count the rows of each of its players once.")
-        sketch = self._sketch(acceptance.get("sketch"), sum(rows)) if self._sketched else None
-        return Seat(contributor, participation, tuple(zip(classes, rows, strict=True)), sketch)
+        sketch = self._sketch(document.get("sketch"), sum(rows)) if self._sketched else None
+        return Acceptance(
+            contributor, participation, tuple(zip(classes, rows, strict=True)), sketch
+        )
 
     def _sketch(self, given: object, rows: int) -> Sketch:
         side = self._side
@@ -92,11 +96,11 @@ def inputs_of(prepared: Preparation) -> dict[str, Any]:
     return {"encoding": prepared.encoding.to_json(), "projection": projection}
 
 
-def call_roster(shift: Shift, offer: Offer) -> tuple[Roster, dict[str, str]]:
+def collect_roster(context: JobContext, offer: Offer) -> tuple[Roster, dict[str, str]]:
     """The roster, and why the others stay out. A contributor takes part with all its nodes."""
-    job, approval = shift.job, shift.job.terms.approval_seconds
+    job, approval = context.job, context.job.terms.approval_seconds
     deadline = job.started_at + timedelta(seconds=approval)
-    seats: dict[str, Seat] = {}
+    acceptances: dict[str, Acceptance] = {}
     refusals: dict[str, str] = {}
     undecided: set[str] = set()
 
@@ -104,7 +108,7 @@ def call_roster(shift: Shift, offer: Offer) -> tuple[Roster, dict[str, str]]:
         return [
             node
             for node in job.nodes
-            if node.public_key in shift.pool_keys() and node.public_key not in seats
+            if node.public_key in context.pool_keys() and node.public_key not in acceptances
             if node.contributor not in refusals
         ]
 
@@ -113,9 +117,9 @@ def call_roster(shift: Shift, offer: Offer) -> tuple[Roster, dict[str, str]]:
         for node in nodes:
             key = node.public_key
             match answers[key]:
-                case Seat() as seat:
-                    seats[key] = seat
-                case Failure(kind="away") if shift.may_be_dialling(key):
+                case Acceptance() as acceptance:
+                    acceptances[key] = acceptance
+                case Failure(kind="away") if context.may_be_reconnecting(key):
                     pass
                 # An owner may restart its node while it thinks the offer over.
                 case Failure(kind="away") if key in undecided and now() < deadline:
@@ -129,13 +133,13 @@ def call_roster(shift: Shift, offer: Offer) -> tuple[Roster, dict[str, str]]:
                         f"The job was not approved, or the node not ready, in {approval} seconds."
                     )
         if unsettled():
-            shift.wait(OFFER_SECONDS)
+            context.wait(OFFER_SECONDS)
 
-    agreed: defaultdict[str, list[Seat]] = defaultdict(list)
-    present = shift.pool_keys(fresh=True)
+    agreed: defaultdict[str, list[Acceptance]] = defaultdict(list)
+    present = context.pool_keys(fresh=True)
     for node in job.nodes:
         if node.public_key in present and node.contributor not in refusals:
-            agreed[node.contributor].append(seats[node.public_key])
+            agreed[node.contributor].append(acceptances[node.public_key])
     for node in job.nodes:
         if node.contributor not in agreed:
             refusals.setdefault(node.contributor, "The node has left the pool.")

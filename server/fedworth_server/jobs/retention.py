@@ -1,4 +1,4 @@
-"""What a server does by the clock."""
+"""Deleting buyers' uploads when their time is up."""
 
 import logging
 import threading

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fedworth.engine import Lineup
+from fedworth.engine import PlayerCells
 from fedworth.engine.copies import find_copies
 from fedworth.learning import Data, Holding
 from fedworth.learning.sites import weight_under
@@ -19,7 +19,7 @@ from fedworth_marketplace.valuations import rosters
 
 
 @dataclass(frozen=True)
-class Seat:
+class Acceptance:
     """A node that accepted, with its rows in all or, class-wise, those of each class."""
 
     contributor: str
@@ -32,24 +32,24 @@ class Seat:
     def key(self) -> str:
         return self.participation.public_key
 
-    def holds_the_same(self, other: "Seat") -> bool:
+    def holds_the_same(self, other: "Acceptance") -> bool:
         same_rows = self.participation.commitment == other.participation.commitment
         return same_rows and self.cells == other.cells
 
 
 @dataclass(frozen=True)
 class Roster:
-    agreed: dict[str, list[Seat]]
+    agreed: dict[str, list[Acceptance]]
     """By contributor, in the order of the log."""
     dropped: frozenset[str] = frozenset()
     copies: sharing.Groups = ()
     """As they are logged, whoever is dropped."""
 
     @classmethod
-    def from_log(cls, logged: rosters.Roster) -> Self:
+    def from_log(cls, logged: rosters.LoggedRoster) -> Self:
         agreed = {
             player.contributor: [
-                Seat(player.contributor, signed, tuple(cells))
+                Acceptance(player.contributor, signed, tuple(cells))
                 for signed, cells in zip(player.participations, player.cells, strict=True)
             ]
             for player in logged.players
@@ -59,17 +59,24 @@ class Roster:
     def for_log(self) -> list[rosters.Player]:
         return [
             rosters.Player(
-                owner, self.rows(owner), [s.participation for s in seats], [s.cells for s in seats]
+                owner,
+                self.rows(owner),
+                [s.participation for s in acceptances],
+                [s.cells for s in acceptances],
             )
-            for owner, seats in self.agreed.items()
+            for owner, acceptances in self.agreed.items()
         ]
 
     def merged(self, validation: Data) -> Self:
-        """With the groups of copies that the seats' sketches show, if they have any."""
+        """With the groups of copies that the acceptances' sketches show, if they have any."""
         sketches = {
             owner: np.sum(sent, axis=0)
-            for owner, seats in self.agreed.items()
-            if (sent := [seat.sketch for seat in seats if seat.sketch is not None])
+            for owner, acceptances in self.agreed.items()
+            if (
+                sent := [
+                    acceptance.sketch for acceptance in acceptances if acceptance.sketch is not None
+                ]
+            )
         }
         owners = list(sketches)
         found = find_copies(list(sketches.values()), validation) if owners else []
@@ -93,12 +100,12 @@ class Roster:
         return sharing.representatives(self.members, self.groups)
 
     @property
-    def seats(self) -> list[Seat]:
+    def acceptances(self) -> list[Acceptance]:
         """The game's sites."""
-        return [seat for owner in self.owners for seat in self.agreed[owner]]
+        return [acceptance for owner in self.owners for acceptance in self.agreed[owner]]
 
     def rows(self, owner: str) -> int:
-        return sum(rows for seat in self.agreed[owner] for _, rows in seat.cells)
+        return sum(rows for acceptance in self.agreed[owner] for _, rows in acceptance.cells)
 
     def total_rows(self, cap: int | None) -> int:
         """N. A drop leaves it as it is, so that the others' coalitions keep their models."""
@@ -107,33 +114,41 @@ class Roster:
 
     def sites(
         self, names: Mapping[str, str], *, by_row: bool, cap: int | None = None
-    ) -> tuple[Lineup, list[Holding]]:
-        """The game's players, and what each of `seats` holds of them."""
-        numbers, seats = {owner: number for number, owner in enumerate(self.owners)}, self.seats
-        own = [[(y, 1) for y, n in s.cells for _ in range(n)] if by_row else s.cells for s in seats]
+    ) -> tuple[PlayerCells, list[Holding]]:
+        """The game's players, and what each of `acceptances` holds of them."""
+        numbers, acceptances = (
+            {owner: number for number, owner in enumerate(self.owners)},
+            self.acceptances,
+        )
+        own = [
+            [(y, 1) for y, n in s.cells for _ in range(n)] if by_row else s.cells
+            for s in acceptances
+        ]
         cells = [
             [(numbers[s.contributor], y) for y, _ in held]
-            for s, held in zip(seats, own, strict=True)
+            for s, held in zip(acceptances, own, strict=True)
         ]
         every = tuple(cell for held in cells for cell in held)
-        lineup, holdings = Lineup(every) if by_row else Lineup.of(every), []
+        players, holdings = PlayerCells(every) if by_row else PlayerCells.of(every), []
         for site, end in enumerate(accumulate(map(len, cells))):
-            owner, rows = seats[site].contributor, [count for _, count in own[site]]
-            holding = lineup.holding(
+            owner, rows = acceptances[site].contributor, [count for _, count in own[site]]
+            holding = players.holding(
                 names.get(owner, owner), cells[site], rows, self._weight(owner, cap)
             )
             # Rows have the same cells, so they are told apart by their places.
             holdings.append(
                 replace(holding, players=tuple(range(end - len(rows), end))) if by_row else holding
             )
-        return lineup, holdings
+        return players, holdings
 
     def kept(self, *, by_row: bool) -> NDArray[np.bool_]:
         """For each player that any game of this roster can have, whether it is in this one."""
         owners = set(self.owners)
         counts = [
-            self.rows(owner) if by_row else len({y for seat in seats for y, _ in seat.cells})
-            for owner, seats in self.agreed.items()
+            self.rows(owner)
+            if by_row
+            else len({y for acceptance in acceptances for y, _ in acceptance.cells})
+            for owner, acceptances in self.agreed.items()
         ]
         return np.repeat([owner in owners for owner in self.agreed], counts)
 

@@ -9,44 +9,44 @@ from fedworth.federation.hub import Hub
 from fedworth.learning import Arrays, Exchange
 from fedworth.learning.faults import Fault, SiteError
 from fedworth_marketplace.valuations.rosters import NodeLeftError
-from fedworth_server.jobs.context import Shift
+from fedworth_server.jobs.context import JobContext
 from fedworth_server.jobs.offers import OFFLINE, Offer
-from fedworth_server.jobs.roster import Seat
+from fedworth_server.jobs.roster import Acceptance
 
 RETRY_SECONDS = 0.25
 
 _CHANGED = Fault("changed", "Its node came back with other data than it had agreed with.")
 
 
-class Attendance:
-    def __init__(self, shift: Shift, hub: Hub, prepared: Preparation) -> None:
-        self._shift, self._hub, self._absence = shift, hub, shift.job.terms.absence_seconds
+class Rounds:
+    def __init__(self, context: JobContext, hub: Hub, prepared: Preparation) -> None:
+        self._context, self._hub, self._absence = context, hub, context.job.terms.absence_seconds
         patience = max(ROUND_SECONDS, self._absence)
-        self._remote = RemoteJob(hub.watched(self._meanwhile), shift.job.id, patience)
-        self.offer = Offer(shift.job, self._remote, hub, prepared)
-        self._seats: Sequence[Seat] = ()
+        self._remote = RemoteJob(hub.watched(self._meanwhile), context.job.id, patience)
+        self.offer = Offer(context.job, self._remote, hub, prepared)
+        self._acceptances: Sequence[Acceptance] = ()
         self._present: set[str] = set()
         """The keys of the nodes that have shown their data since they were last missed."""
 
-    def welcome(self, seats: Sequence[Seat]) -> None:
+    def mark_present(self, acceptances: Sequence[Acceptance]) -> None:
         """These have just accepted."""
-        self._present |= {seat.key for seat in seats}
+        self._present |= {acceptance.key for acceptance in acceptances}
 
-    def exchange(self, seats: Sequence[Seat], names: Sequence[str]) -> Exchange:
+    def exchange(self, acceptances: Sequence[Acceptance], names: Sequence[str]) -> Exchange:
         """Its rounds raise `SiteError` for those who must be dropped, or `NodeLeftError`."""
-        self._seats = seats
+        self._acceptances = acceptances
 
         def carry(task: str, requests: Mapping[int, Arrays]) -> dict[int, Arrays]:
             started = time.monotonic_ns()
             replies = self._round(task, requests, names)
-            self._shift.tally.add(rounds=1, round_nanoseconds=time.monotonic_ns() - started)
-            self._shift.work()
+            self._context.counters.add(rounds=1, round_nanoseconds=time.monotonic_ns() - started)
+            self._context.work()
             return replies
 
         return carry
 
-    def dismiss(self) -> None:
-        """Tell the nodes that the job is over, even if its shift is."""
+    def close(self) -> None:
+        """Tell the nodes that the job is over, even if it was interrupted."""
         self._remote.close(self._hub)
 
     def _round(
@@ -57,7 +57,9 @@ class Attendance:
         while owed := [site for site in requests if site not in replies]:
             self._meanwhile()
             failures = self._readmit(owed, names)
-            asked = {self.offer.node_ids[self._seats[s].key]: s for s in owed if s not in failures}
+            asked = {
+                self.offer.node_ids[self._acceptances[s].key]: s for s in owed if s not in failures
+            }
             answers, failed = self._remote.ask(task, {n: requests[s] for n, s in asked.items()})
             replies |= {asked[node]: arrays for node, arrays in answers.items()}
             failures |= {asked[node]: failure for node, failure in failed.items()}
@@ -67,31 +69,37 @@ class Attendance:
                 if failure.kind not in ("away", "forgot"):
                     lasting[site] = failure
                     continue
-                self._present.discard(self._seats[site].key)
+                self._present.discard(self._acceptances[site].key)
                 # The clock runs until the round is answered, however often the node shows up.
                 away = time.monotonic() - missed.setdefault(site, time.monotonic())
-                if away > self._absence and not self._shift.may_be_dialling(self._seats[site].key):
+                if away > self._absence and not self._context.may_be_reconnecting(
+                    self._acceptances[site].key
+                ):
                     reason = f"Its node was away for more than {self._absence} seconds."
                     lasting[site] = Failure("away", reason)
             if lasting:
-                self._shift.check()
+                self._context.check()
                 raise site_error(lasting, names)
             if again:
-                self._shift.wait(RETRY_SECONDS)
+                self._context.wait(RETRY_SECONDS)
         return replies
 
     def _readmit(self, sites: Sequence[int], names: Sequence[str]) -> dict[int, Failure]:
         """Offer the job again to those who were missed. Gives those who cannot be asked."""
-        missed = {s: self._seats[s] for s in sites if self._seats[s].key not in self._present}
+        missed = {
+            s: self._acceptances[s] for s in sites if self._acceptances[s].key not in self._present
+        }
         if not missed:
             return {}
-        answers = self.offer.make({seat.key: seat.contributor for seat in missed.values()})
+        answers = self.offer.make(
+            {acceptance.key: acceptance.contributor for acceptance in missed.values()}
+        )
         failures, changed = {}, {}
-        for site, seat in missed.items():
-            match answers[seat.key]:
-                case Seat() as shown if shown.holds_the_same(seat):
-                    self._present.add(seat.key)
-                case Seat():
+        for site, acceptance in missed.items():
+            match answers[acceptance.key]:
+                case Acceptance() as shown if shown.holds_the_same(acceptance):
+                    self._present.add(acceptance.key)
+                case Acceptance():
                     changed[site] = _CHANGED
                 case None | Failure(kind="silent"):
                     failures[site] = OFFLINE
@@ -102,7 +110,7 @@ class Attendance:
         return failures
 
     def _meanwhile(self) -> None:
-        self._shift.meanwhile()
-        present = self._shift.pool_keys()
-        if any(seat.key not in present for seat in self._seats):
+        self._context.meanwhile()
+        present = self._context.pool_keys()
+        if any(acceptance.key not in present for acceptance in self._acceptances):
             raise NodeLeftError("A player's node has left the pool.")

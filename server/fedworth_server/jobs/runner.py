@@ -31,22 +31,27 @@ from fedworth_marketplace.valuations import jobs, rosters
 from fedworth_marketplace.valuations.jobs import Job, Outcome
 from fedworth_marketplace.valuations.rosters import Drop, NodeLeftError
 from fedworth_server.config.limits import Limits
-from fedworth_server.jobs.context import Shift
-from fedworth_server.jobs.offers import call_roster, inputs_of
+from fedworth_server.jobs.context import JobContext
+from fedworth_server.jobs.offers import collect_roster, inputs_of
 from fedworth_server.jobs.roster import Roster
-from fedworth_server.jobs.rounds import Attendance
+from fedworth_server.jobs.rounds import Rounds
 
 log = logging.getLogger(__name__)
 
 _LEFT = Drop("left", "One of its nodes was revoked or withdrawn.")
 
 
-class Valuing:
-    def __init__(self, shift: Shift, hub: Hub, device: torch.device, limits: Limits) -> None:
-        self._shift, self._market, self._job, self._device = shift, shift.market, shift.job, device
-        self._prepared, self._limits = _prepare(shift.market, shift.job, device), limits
-        self._attendance = Attendance(shift, hub, self._prepared)
-        self._names = {node.contributor: node.contributor_name for node in shift.job.nodes}
+class Runner:
+    def __init__(self, context: JobContext, hub: Hub, device: torch.device, limits: Limits) -> None:
+        self._context, self._market, self._job, self._device = (
+            context,
+            context.market,
+            context.job,
+            device,
+        )
+        self._prepared, self._limits = _prepare(context.market, context.job, device), limits
+        self._rounds = Rounds(context, hub, self._prepared)
+        self._names = {node.contributor: node.contributor_name for node in context.job.nodes}
 
     def settle(self) -> Split:
         roster, seed = self._roster()
@@ -58,44 +63,44 @@ class Valuing:
                 if not error.faults:
                     raise
                 drops = {
-                    roster.seats[site].contributor: Drop(fault.cause, fault.reason)
+                    roster.acceptances[site].contributor: Drop(fault.cause, fault.reason)
                     for site, fault in error.faults.items()
                 }
             except NodeLeftError:
                 drops = {}
             roster = self._drop(roster, drops)
 
-    def dismiss(self) -> None:
+    def close(self) -> None:
         """Only once the job has ended, since the nodes will never take it up again."""
-        self._attendance.dismiss()
+        self._rounds.close()
 
     def _roster(self) -> tuple[Roster, int]:
         job = self._job
         if job.roster:
             return Roster.from_log(job.roster), job.roster.seed
         while True:
-            roster, refusals = call_roster(self._shift, self._attendance.offer)
+            roster, refusals = collect_roster(self._context, self._rounds.offer)
             roster = roster.merged(self._prepared.validation)
-            self._shift.check()
+            self._context.check()
             # A node that leaves in this very moment has the roster called again.
             with suppress(NodeLeftError):
                 players = roster.for_log()
                 seed = rosters.record_roster(
                     self._market, job.id, players, refusals, roster.copies, lease=job.lease
                 )
-                self._attendance.welcome(roster.seats)
+                self._rounds.mark_present(roster.acceptances)
                 return roster, seed
 
     def _drop(self, roster: Roster, drops: dict[str, Drop]) -> Roster:
-        present = self._shift.pool_keys(fresh=True)
+        present = self._context.pool_keys(fresh=True)
         drops |= {
             owner: _LEFT
             for owner in roster.members
-            if any(seat.key not in present for seat in roster.agreed[owner])
+            if any(acceptance.key not in present for acceptance in roster.agreed[owner])
         }
         for contributor, drop in drops.items():
             log.warning("%s drops %s. %s", self._job.id, contributor, drop.reason)
-        self._shift.tally.add(drops=len(drops))
+        self._context.counters.add(drops=len(drops))
         reusable = survive_drops(self._prepared.settings.model)
         rosters.record_drops(
             self._market, self._job.id, drops, lease=self._job.lease, keep_batches=reusable
@@ -104,7 +109,7 @@ class Valuing:
 
     def _play(self, roster: Roster, seed: int) -> Outcome:
         """Value the roster's owners, training only what no saved batch holds."""
-        self._shift.work()
+        self._context.work()
         market, job, prepared = self._market, self._job, self._prepared
         by_row, cap = prepared.settings.by_row, job.terms.weight_cap
         if by_row:
@@ -116,20 +121,20 @@ class Valuing:
 
         def save(batch: Scores) -> None:
             jobs.save_batch(market, job.id, batch.widened(kept).to_bytes(), lease=job.lease)
-            self._shift.tally.add(trainings=len(batch.coalitions))
+            self._context.counters.add(trainings=len(batch.coalitions))
 
         def report(progress: Progress) -> None:
             done = min(reused + progress.trainings, progress.planned)
             jobs.report_progress(
                 market, job.id, done, progress.planned, progress.precision, lease=job.lease
             )
-            self._shift.work()
+            self._context.work()
 
-        lineup, holdings = roster.sites(self._names, by_row=by_row, cap=cap)
-        exchange = self._attendance.exchange(roster.seats, [each.name for each in holdings])
+        players, holdings = roster.sites(self._names, by_row=by_row, cap=cap)
+        exchange = self._rounds.exchange(roster.acceptances, [each.name for each in holdings])
         cohort = Cohort(holdings, exchange, self._device, MESSAGE_BYTES, roster.total_rows(cap))
         inputs = prepared.encoding, prepared.validation
-        run = Run(prepared.settings, cohort, lineup, *inputs, seed, report, save)
+        run = Run(prepared.settings, cohort, players, *inputs, seed, report, save)
         if by_row and run.plan.trainings > self._limits.max_trainings:
             raise InputError(
                 f"With rows as players this order takes up to {run.plan.trainings:,} trainings, "

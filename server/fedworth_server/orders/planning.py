@@ -32,22 +32,22 @@ def check_size(
     settings: Settings, schema: Schema, contributors: int, limits: Limits = _DEFAULTS
 ) -> Plan:
     """Raise `InputError` unless a valuation of so many contributors can be planned."""
-    lineup = f"The pool has {contributors:,} contributors"
+    pool = f"The pool has {contributors:,} contributors"
     players = contributors * (len(schema.classes) if settings.by_class else 1)
     if players > limits.max_players:
         remedy = "Choose another method" if players > contributors else "Ask the operator"
         raise TooLargeError(
-            f"{lineup}, which makes up to {players:,} players, and this server allows "
+            f"{pool}, which makes up to {players:,} players, and this server allows "
             f"{limits.max_players:,}. {remedy}."
         )
     if settings.by_class:
-        lineup += ", with a player for each of two classes or more"
+        pool += ", with a player for each of two classes or more"
     try:
         # Only the roster tells who holds which classes. Few hold less than two, and assuming all
         # of many classes would refuse orders that can succeed.
         planned = plan_for(settings, schema, contributors, classes_each=2)
     except InputError as error:
-        raise InputError(f"{lineup}. {error}") from error
+        raise InputError(f"{pool}. {error}") from error
     if (trainings := planned.trainings) > limits.max_trainings:
         raise TooLargeError(
             f"This order takes up to {trainings:,} trainings, and this server allows "

@@ -67,7 +67,10 @@ def quote(
         pools.check_budget(found, budget, market.currency)
 
     owners = max(joined, found.fewest_contributors)
-    planned, notes = check_size(checked, schema, owners, limits), _attendance(found, joined, away)
+    planned, notes = (
+        check_size(checked, schema, owners, limits),
+        _membership_notes(found, joined, away),
+    )
     if checked.by_class and len(schema.classes) > 2:
         held = "two classes, and takes more trainings or fails if they hold more"
         with suppress(InputError):
@@ -99,7 +102,7 @@ def quote(
     )
 
 
-def _attendance(pool: Pool, joined: int, away: int) -> list[str]:
+def _membership_notes(pool: Pool, joined: int, away: int) -> list[str]:
     if joined < pool.fewest_contributors:
         return [
             f"The pool takes no order until it has {pool.fewest_contributors} contributors, and "

@@ -45,13 +45,19 @@ def report_of(market: Marketplace, caller: Principal, valuation_id: str) -> Repo
         "Settled": f"{found.ended_at:%Y-%m-%d %H:%M} UTC",
         "Model's licence": terms.licence,
         "Validation set's SHA-256": terms.validation_sha256,
-        "Took no part": ", ".join(seat.contributor.name for seat in refusals if seat.place is None),
-        "Dropped": ", ".join(seat.contributor.name for seat in refusals if seat.place is not None),
+        "Took no part": ", ".join(
+            participant.contributor.name for participant in refusals if participant.place is None
+        ),
+        "Dropped": ", ".join(
+            participant.contributor.name
+            for participant in refusals
+            if participant.place is not None
+        ),
     }
     return Report(
         title=f"The pool {pool.name}",
-        players=tuple(seat.contributor.name for seat, _ in paid),
-        rows=tuple(seat.row_count for seat, _ in paid),
+        players=tuple(participant.contributor.name for participant, _ in paid),
+        rows=tuple(participant.row_count for participant, _ in paid),
         estimate=estimate,
         numbers=numbers,
         money=money,

@@ -107,8 +107,8 @@ def test_too_few_contributors_refund_the_buyer_and_keep_the_reasons(stall, job):
     with pytest.raises(rosters.TooFewContributorsError, match="needs 2 contributors, and 1"):
         jobs.record_roster(stall.market, job.id, [ada], refusals)
     with stall.market.read() as session:
-        seats = orders.refusals_of(session, stall.valuation(job.id))
-    assert ([seat.refusal for seat in seats], stall.balance()) == (
+        participants = orders.refusals_of(session, stall.valuation(job.id))
+    assert ([participant.refusal for participant in participants], stall.balance()) == (
         ["Offline.", "Odd text "],
         100_000,
     )

@@ -1,7 +1,7 @@
 import pytest
 
 from fedworth_server.jobs import scheduler
-from fedworth_server.jobs.scheduler import Turns
+from fedworth_server.jobs.scheduler import Scheduler
 
 
 class WouldWaitError(Exception):
@@ -12,7 +12,7 @@ def gets_turn(line, job, alone=False):
     def give_up():
         raise WouldWaitError
 
-    line.line_up(job, alone)
+    line.enqueue(job, alone)
     try:
         line.take(job, give_up)
     except WouldWaitError:
@@ -22,7 +22,7 @@ def gets_turn(line, job, alone=False):
 
 @pytest.fixture
 def line():
-    return Turns(2)
+    return Scheduler(2)
 
 
 def test_a_job_that_must_work_alone_is_not_overtaken(line):
@@ -36,7 +36,7 @@ def test_a_job_that_must_work_alone_is_not_overtaken(line):
 
 def test_a_long_job_gives_way_only_when_another_waits(line, monkeypatch):
     assert [gets_turn(line, "a"), gets_turn(line, "b"), line.has_room()] == [True, True, False]
-    monkeypatch.setattr(scheduler, "TURN_SECONDS", -1)
-    assert (line.has_room(), line.must_give_way("a")) == (True, False)
+    monkeypatch.setattr(scheduler, "TIME_SLICE_SECONDS", -1)
+    assert (line.has_room(), line.must_yield("a")) == (True, False)
     assert not gets_turn(line, "c")
-    assert (line.has_room(), line.must_give_way("a")) == (False, True)
+    assert (line.has_room(), line.must_yield("a")) == (False, True)

@@ -27,7 +27,9 @@ _CONTRADICTS = Fault("false-gradients", "Its gradients contradict its own losses
 _ENDLESS = Fault("false-gradients", "Trained alone, its gradients lead to no minimum.")
 
 
-def hunt(cohort: Cohort, solver: Solver, problems: Problems, outputs: int, easy: bool) -> None:
+def attribute_faults(
+    cohort: Cohort, solver: Solver, problems: Problems, outputs: int, easy: bool
+) -> None:
     """Raise `SiteError` for those who are shown to answer falsely, if there are any.
 
     `easy` says that every true loss is solved in a small part of `MAX_ROUNDS`.

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.linalg import vecdot, vector_norm
 
 from fedworth.errors import TrainingError
-from fedworth.learning.linear.preconditioner import Geometry
+from fedworth.learning.linear.preconditioner import Preconditioner
 
 Loss = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 """From the problems' numbers `[batch]` and their weights `[batch, outputs, width]` to their
@@ -29,7 +29,7 @@ class StallError(TrainingError):
 class Solver:
     """Minimises `loss + l2 / 2 · ‖weights‖²` until no gradient entry reaches `tolerance`."""
 
-    geometry: Geometry
+    preconditioner: Preconditioner
     l2: float
     tolerance: float
     max_rounds: int
@@ -41,7 +41,7 @@ class Solver:
         `curvature` `[batch]` guesses each loss's Hessian as a multiple of the features' second
         moments. A problem's path depends on no other problem, and a solved one leaves the batch.
         """
-        axes = self.geometry.axes
+        axes = self.preconditioner.axes
         width = len(axes)
         solutions = axes.new_zeros(len(curvature), outputs, width)
         live = torch.arange(len(curvature), device=axes.device)
@@ -93,9 +93,9 @@ class _Search:
     """
 
     def __init__(self, solver: Solver, curvature: Tensor, outputs: int) -> None:
-        self.l2, self.memory, self.geometry = solver.l2, solver.memory, solver.geometry
+        self.l2, self.memory, self.preconditioner = solver.l2, solver.memory, solver.preconditioner
         self.curvature = curvature
-        self.point = curvature.new_zeros(len(curvature), outputs * len(self.geometry.axes))
+        self.point = curvature.new_zeros(len(curvature), outputs * len(self.preconditioner.axes))
         self.gradient = torch.zeros_like(self.point)
         self.value = torch.zeros_like(curvature)
         self.damping = torch.ones_like(curvature)
@@ -111,7 +111,7 @@ class _Search:
         for step, change, inverse in reversed(self.history):
             weights.append(_dots(step, direction).mul_(inverse))
             direction.addcmul_(change, weights[-1][:, None], value=-1)
-        direction = self.geometry.solve(direction, self.curvature, self.l2)
+        direction = self.preconditioner.solve(direction, self.curvature, self.l2)
         for step, change, inverse in self.history:
             weight = weights.pop().addcmul_(_dots(change, direction), inverse, value=-1)
             direction.addcmul_(step, weight[:, None])
@@ -128,7 +128,7 @@ class _Search:
         sound = (bend > least_bend / 2) & (bend > torch.finfo(bend.dtype).tiny)
         self.history.append((step, change, torch.where(sound, 1 / bend, 0)))
         del self.history[: -self.memory]
-        seen = (bend - least_bend) / self.geometry.weigh(step, squares)
+        seen = (bend - least_bend) / self.preconditioner.weigh(step, squares)
         self.curvature = torch.where(sound & (seen > 0) & seen.isfinite(), seen, self.curvature)
 
         # Near the minimum, values differ by less than their rounding, but slopes still tell.

@@ -13,7 +13,7 @@ from torch.nn.functional import softplus
 from fedworth.errors import InputError, TrainingError
 from fedworth.learning.devices import batch_bytes, chunks, working_bytes
 from fedworth.learning.faults import Fault, NotFiniteError
-from fedworth.learning.linear.fault_attribution import hunt
+from fedworth.learning.linear.fault_attribution import attribute_faults
 from fedworth.learning.linear.lbfgs import Loss, Solver, StallError
 from fedworth.learning.linear.model import (
     AVERAGES,
@@ -22,7 +22,7 @@ from fedworth.learning.linear.model import (
     linear_outputs,
     with_intercept,
 )
-from fedworth.learning.linear.preconditioner import Geometry
+from fedworth.learning.linear.preconditioner import Preconditioner
 from fedworth.learning.model import CLASS_METRICS, Parameters
 from fedworth.learning.sites import Arrays, Cohort, Data
 from fedworth.parameters import choice, flag, number, whole
@@ -164,7 +164,7 @@ class LogisticTrainer(LinearTrainer):
         # Weights are off by up to the gradient over l2, so a weak penalty needs a small gradient.
         tolerance = DEFAULT_TOLERANCE * min(max(l2 / DEFAULT_L2, 1e-4), 1)
         self.solver = Solver(
-            self._geometry(l2),
+            self._preconditioner(l2),
             l2=l2,
             tolerance=model.tolerance or tolerance,
             max_rounds=model.max_rounds,
@@ -193,7 +193,7 @@ class LogisticTrainer(LinearTrainer):
             watched = self._watched(loss) if self.cohort.remote else loss
             weights = self.solver.minimise(watched, curvature, self.shape[0]).double()
         except StallError:
-            self._hunt()
+            self._attribute_faults()
             raise
         if self.classes == 2:
             return weights
@@ -216,14 +216,14 @@ class LogisticTrainer(LinearTrainer):
 
         def watched(live: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
             if next(rounds) == suspicious and not self._examined:
-                self._hunt()
+                self._attribute_faults()
             try:
                 return loss(live, weights)
             except NotFiniteError:
                 if (weights.abs() <= TAME_WEIGHT).all():
                     raise
             # One node's false gradient can lead to weights at which the honest ones overflow.
-            self._hunt()
+            self._attribute_faults()
             raise TrainingError(
                 "Training diverged, and no node is shown to be the cause. Standardise the data, "
                 "or strengthen the penalty."
@@ -231,18 +231,18 @@ class LogisticTrainer(LinearTrainer):
 
         return watched
 
-    def _hunt(self) -> None:
+    def _attribute_faults(self) -> None:
         if self.cohort.remote:
             self._examined = True
-            hunt(
+            attribute_faults(
                 self.cohort, self.solver, self._problems, self.shape[0], self.model.well_conditioned
             )
 
-    def _geometry(self, l2: float) -> Geometry:
+    def _preconditioner(self, l2: float) -> Preconditioner:
         if not self.model.well_conditioned:
-            return Geometry.complete(self.validation)
+            return Preconditioner.complete(self.validation)
         negligible = MILD_CONDITION * l2 / self.bend
-        return Geometry.principal(self.validation, MAX_AXES, self.model.dtype, negligible)
+        return Preconditioner.principal(self.validation, MAX_AXES, self.model.dtype, negligible)
 
 
 def _tie_absent_classes(weights: Tensor, absent: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ SAMPLE_ROWS = 512
 
 
 @dataclass(frozen=True)
-class Geometry:
+class Preconditioner:
     """A mean square of `spread` along each of `axes`, and of `rest` in all other directions."""
 
     axes: Tensor
@@ -23,7 +23,7 @@ class Geometry:
     rest: float
 
     @classmethod
-    def complete(cls, features: Tensor) -> "Geometry":
+    def complete(cls, features: Tensor) -> "Preconditioner":
         """Every axis, in double precision, for problems that are hard in all directions."""
         rows, width = features.shape
         if width > WIDEST_COMPLETE:
@@ -43,7 +43,7 @@ class Geometry:
     @classmethod
     def principal(
         cls, features: Tensor, most: int, dtype: torch.dtype, negligible: float = 0
-    ) -> "Geometry":
+    ) -> "Preconditioner":
         """The longest axes; or none, if even the longest has a `negligible` spread."""
         sample = features[:: -(-len(features) // SAMPLE_ROWS)]
         _, lengths, axes = torch.linalg.svd(sample, full_matrices=False)

@@ -1,7 +1,7 @@
 """The database's tables. A change to them needs a revision in `fedworth_migrations`."""
 
 from fedworth_marketplace.db.records.base import Record, new_id, now
-from fedworth_marketplace.db.records.jobs import Seat, Valuation, ValuationFile
+from fedworth_marketplace.db.records.jobs import Participant, ValuationFile, ValuationRecord
 from fedworth_marketplace.db.records.ledger import (
     Account,
     Charter,
@@ -31,6 +31,7 @@ __all__ = [
     "LogEntry",
     "LogHash",
     "Node",
+    "Participant",
     "Payment",
     "PaymentDetails",
     "Pool",
@@ -39,10 +40,9 @@ __all__ = [
     "Record",
     "Reversal",
     "Rotation",
-    "Seat",
     "SignedCheckpoint",
-    "Valuation",
     "ValuationFile",
+    "ValuationRecord",
     "new_id",
     "now",
 ]

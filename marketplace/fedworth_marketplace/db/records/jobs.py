@@ -10,7 +10,7 @@ from fedworth_marketplace.db.records.base import Record, now
 from fedworth_marketplace.db.records.parties import Principal
 
 
-class Valuation(Record):
+class ValuationRecord(Record):
     """A buyer's order, which is also a job in the queue. Its terms are a log entry."""
 
     __tablename__ = "valuations"
@@ -45,7 +45,7 @@ class ValuationFile(Record):
     content: Mapped[bytes]
 
 
-class Seat(Record):
+class Participant(Record):
     """A contributor in a valuation: a player, or one who refused or was dropped."""
 
     __tablename__ = "seats"

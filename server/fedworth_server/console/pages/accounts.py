@@ -28,42 +28,42 @@ router = APIRouter()
 
 @router.get("/accounts")
 def list_accounts(
-    visit: Overseer, role: Literal["buyer", "contributor", "auditor"] = "buyer", after: str = ""
+    context: Overseer, role: Literal["buyer", "contributor", "auditor"] = "buyer", after: str = ""
 ) -> Response:
-    with visit.read() as session:
+    with context.read() as session:
         found = [
             (each, accounts.balance(session, each.id), accounts.held(session, each))
             for each in principals.page(session, Role(role), after, PAGE_SIZE + 1)
         ]
     page = page_of(found, PAGE_SIZE, lambda row: row[0].name)
-    return visit.page("accounts", page=page, shown=role)
+    return context.page("accounts", page=page, shown=role)
 
 
 @router.post("/buyers")
 @corrected_on(list_accounts)
-def create_buyer(visit: Operator, name: Text = "") -> Response:
-    with visit.write() as books:
+def create_buyer(context: Operator, name: Text = "") -> Response:
+    with context.write() as books:
         buyer, key = buyers.create(books, name)
-    return visit.done(f"/accounts/{buyer.id}", f"Send this key to {buyer.name}.", key)
+    return context.done(f"/accounts/{buyer.id}", f"Send this key to {buyer.name}.", key)
 
 
 @router.post("/auditors")
-@corrected_on(lambda visit: list_accounts(visit, "auditor"))
-def create_auditor(visit: Operator, name: Text = "") -> Response:
-    with visit.write() as books:
+@corrected_on(lambda context: list_accounts(context, "auditor"))
+def create_auditor(context: Operator, name: Text = "") -> Response:
+    with context.write() as books:
         auditor, key = keys.create_auditor(books, name)
-    return visit.done("/accounts?role=auditor", f"Send this key to {auditor.name}.", key)
+    return context.done("/accounts?role=auditor", f"Send this key to {auditor.name}.", key)
 
 
 @router.get("/accounts/{account}")
-def show_account(visit: Anyone, account: str, before: Before = NEWEST) -> Response:
-    with visit.read() as session:
-        whose = accounts.readable(session, visit.caller, account)
+def show_account(context: Anyone, account: str, before: Before = NEWEST) -> Response:
+    with context.read() as session:
+        whose = accounts.readable(session, context.caller, account)
         owner = principals.named(session, whose, or_operator=whose == FEES)
         indices = queries.statement_entries(session, whose, before, PAGE_SIZE + 1)
         page = page_of(indices, PAGE_SIZE, str)
         after = page.items[-1] - 1 if page.items else 0
-        return visit.page(
+        return context.page(
             "account",
             account=whose,
             owner=owner,
@@ -75,40 +75,40 @@ def show_account(visit: Anyone, account: str, before: Before = NEWEST) -> Respon
 
 
 @router.get("/accounts/{account}/statement.csv")
-def download_statement(visit: Anyone, account: str) -> Response:
-    with visit.read() as session:
-        whose = accounts.readable(session, visit.caller, account)
+def download_statement(context: Anyone, account: str) -> Response:
+    with context.read() as session:
+        whose = accounts.readable(session, context.caller, account)
         lines = statements.lines(session, whose, 0, limit=None)
-    return csv_file(spreadsheets.statement(lines, visit.served.market.currency), whose)
+    return csv_file(spreadsheets.statement(lines, context.served.market.currency), whose)
 
 
 @router.post("/accounts/{account}/deposits")
 @corrected_on(show_account)
-def deposit(visit: Operator, account: str, deposit: Text = "", once: Text = "") -> Response:
-    with visit.write() as books:
+def deposit(context: Operator, account: str, deposit: Text = "", once: Text = "") -> Response:
+    with context.write() as books:
         buyer = principals.get(books.session, Role.BUYER, account)
         amount = books.currency.parse(deposit)
-        entry = buyers.deposit(books, visit.caller.id, buyer.id, amount, idempotency_key=once)
+        entry = buyers.deposit(books, context.caller.id, buyer.id, amount, idempotency_key=once)
         text = f"Entry {entry} records a deposit of {books.currency.format(amount)}."
-    return visit.done(f"/accounts/{buyer.id}", text)
+    return context.done(f"/accounts/{buyer.id}", text)
 
 
 @router.post("/accounts/{account}/withdrawals")
 @corrected_on(show_account)
-def withdraw(visit: Operator, account: str, withdrawal: Text = "", once: Text = "") -> Response:
-    with visit.write() as books:
+def withdraw(context: Operator, account: str, withdrawal: Text = "", once: Text = "") -> Response:
+    with context.write() as books:
         whose, amount = accounts.find(books.session, account), books.currency.parse(withdrawal)
-        entry = withdrawals.withdraw(books, visit.caller.id, whose, amount, idempotency_key=once)
+        entry = withdrawals.withdraw(books, context.caller.id, whose, amount, idempotency_key=once)
         text = f"Entry {entry} records a withdrawal of {books.currency.format(amount)}."
-    return visit.done(f"/accounts/{whose}", text)
+    return context.done(f"/accounts/{whose}", text)
 
 
 @router.post("/accounts/{account}/key")
-def issue_key(visit: Operator, account: str) -> Response:
-    with visit.write() as books:
+def issue_key(context: Operator, account: str) -> Response:
+    with context.write() as books:
         if principals.named(books.session, account).role == Role.OPERATOR:
             # The session would end with the old key, before any page could show the new one.
             raise ForbiddenError("Replace your own key with `fedworth keys rotate`.")
-        owner, key = keys.replace(books, visit.key, account)
+        owner, key = keys.replace(books, context.key, account)
     page = "/accounts?role=auditor" if owner.role == Role.AUDITOR else f"/accounts/{owner.id}"
-    return visit.done(page, f"Send this key to {owner.name}. Its earlier one has ended.", key)
+    return context.done(page, f"Send this key to {owner.name}. Its earlier one has ended.", key)

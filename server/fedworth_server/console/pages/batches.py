@@ -14,57 +14,59 @@ router = APIRouter()
 
 
 @router.get("/batches")
-def list_batches(visit: Overseer, after: str = "") -> Response:
-    with visit.read() as session:
+def list_batches(context: Overseer, after: str = "") -> Response:
+    with context.read() as session:
         page = page_of(payments.page(session, after, PAGE_SIZE + 1), PAGE_SIZE, lambda b: b.id)
         standings = {batch.id: payments.payments_of(session, batch) for batch in page.items}
-        return visit.page("batches", page=page, standings=standings, held=queries.holdings(session))
+        return context.page(
+            "batches", page=page, standings=standings, held=queries.holdings(session)
+        )
 
 
 @router.post("/batches")
 @corrected_on(list_batches)
-def close_period(visit: Operator, once: Text = "") -> Response:
-    with visit.write() as books:
-        batch = payments.close_period(books, visit.caller.id, idempotency_key=once)
+def close_period(context: Operator, once: Text = "") -> Response:
+    with context.write() as books:
+        batch = payments.close_period(books, context.caller.id, idempotency_key=once)
     text = "The period is closed. Make the payments at your bank, then mark each one."
-    return visit.done(f"/batches/{batch.id}", text)
+    return context.done(f"/batches/{batch.id}", text)
 
 
 @router.get("/batches/{batch}")
-def show_batch(visit: Overseer, batch: str) -> Response:
-    with visit.read() as session:
+def show_batch(context: Overseer, batch: str) -> Response:
+    with context.read() as session:
         found = payments.get_batch(session, batch)
         standings = payments.payments_of(session, found)
-        return visit.page(
+        return context.page(
             "batch",
             batch=found,
             standings=standings,
             details={
-                s.payment.id: payments.details_for(visit.caller, s.payment) for s in standings
+                s.payment.id: payments.details_for(context.caller, s.payment) for s in standings
             },
             carried_over=payments.carried_over(session, found),
         )
 
 
 @router.get("/batches/{batch}/pending.csv")
-def download_pending(visit: Operator, batch: str) -> Response:
-    with visit.read() as session:
+def download_pending(context: Operator, batch: str) -> Response:
+    with context.read() as session:
         found = payments.get_batch(session, batch)
         standings = payments.payments_of(session, found)
-    content = spreadsheets.pending_payments(standings, visit.served.market.currency)
+    content = spreadsheets.pending_payments(standings, context.served.market.currency)
     return csv_file(content, found.id)
 
 
 @router.post("/batches/{batch}/marks")
 @corrected_on(show_batch)
 def mark_payment(
-    visit: Operator,
+    context: Operator,
     batch: str,
     state: Annotated[payments.State, Form()],
     payment: Text = "",
     once: Text = "",
 ) -> Response:
-    with visit.write() as books:
-        standing = payments.mark(books, visit.caller.id, payment, state, idempotency_key=once)
+    with context.write() as books:
+        standing = payments.mark(books, context.caller.id, payment, state, idempotency_key=once)
         text = f"The payment to {standing.payment.contributor.name} is {standing.state}."
-    return visit.done(f"/batches/{standing.payment.batch_id}", text)
+    return context.done(f"/batches/{standing.payment.batch_id}", text)

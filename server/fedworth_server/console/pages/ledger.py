@@ -44,26 +44,28 @@ class Row:
 
 
 @router.get("/ledger")
-def list_entries(visit: Overseer, before: Before = NEWEST) -> Response:
-    with visit.read() as session:
+def list_entries(context: Overseer, before: Before = NEWEST) -> Response:
+    with context.read() as session:
         size = log.latest_checkpoint(session).size
         end = min(before, size)
         start = max(end - PAGE_SIZE, 0)
         rows = [_row(each) for each in reversed(log.page(session, start, end - start))]
-        return visit.page("ledger", rows=rows, names=_names(session, rows), size=size, start=start)
+        return context.page(
+            "ledger", rows=rows, names=_names(session, rows), size=size, start=start
+        )
 
 
 @router.get("/ledger/export.zip")
-def download_export(visit: Overseer) -> Response:
-    return export_log(visit.served, visit.caller)
+def download_export(context: Overseer) -> Response:
+    return export_log(context.served, context.caller)
 
 
 @router.get("/ledger/{index}")
-def show_entry(visit: Overseer, index: Index) -> Response:
-    with visit.read() as session:
+def show_entry(context: Overseer, index: Index) -> Response:
+    with context.read() as session:
         row = _row(_stored(session, index))
         concerning = (Reversal.reverses == index) | (Reversal.entry == index)
-        return visit.page(
+        return context.page(
             "entry",
             row=row,
             names=_names(session, [row]),
@@ -75,48 +77,48 @@ def show_entry(visit: Overseer, index: Index) -> Response:
 
 
 @router.get("/ledger/{index}/proof")
-def download_proof(visit: Overseer, index: Index) -> Response:
-    with visit.read() as session:
+def download_proof(context: Overseer, index: Index) -> Response:
+    with context.read() as session:
         _stored(session, index)
         proof = log.prove(index, log.latest_checkpoint(session), log.hashes(session))
     return download(proof, f"{index}.tlog-proof", "text/plain")
 
 
 @router.post("/ledger/{index}/reversal")
-@corrected_on(lambda visit, index: show_entry(visit, int(index)))
-def reverse(visit: Operator, index: Index, reason: Text = "", once: Text = "") -> Response:
-    with visit.write() as books:
-        made = reversals.reverse(books, visit.caller.id, index, reason, idempotency_key=once)
-    return visit.done(f"/ledger/{made.entry}", f"Entry {index} is reversed.")
+@corrected_on(lambda context, index: show_entry(context, int(index)))
+def reverse(context: Operator, index: Index, reason: Text = "", once: Text = "") -> Response:
+    with context.write() as books:
+        made = reversals.reverse(books, context.caller.id, index, reason, idempotency_key=once)
+    return context.done(f"/ledger/{made.entry}", f"Entry {index} is reversed.")
 
 
 @router.get("/audit")
-def show_audit(visit: Overseer) -> Response:
-    return _audit_page(visit)
+def show_audit(context: Overseer) -> Response:
+    return _audit_page(context)
 
 
 @router.post("/audit")
-async def run_audit(visit: Overseer, verifier_key: Text = "") -> Response:
+async def run_audit(context: Overseer, verifier_key: Text = "") -> Response:
     """It changes nothing, but takes long enough that no link or reload should start it."""
 
     def run() -> Response:
-        market = visit.served.market
+        market = context.served.market
         try:
             report = audit.verify_live(market.engine, verifier_key.strip() or market.verifier_key)
         except VerificationError as error:
             index = error.index if isinstance(error, audit.WrongEntryError) else None
-            return _audit_page(visit, fault=str(error), index=index, typed=visit.typed)
+            return _audit_page(context, fault=str(error), index=index, typed=context.typed)
         except InputError as error:
-            return _audit_page(replace(visit, refusal=error))
-        return _audit_page(visit, report=report, typed=visit.typed)
+            return _audit_page(replace(context, refusal=error))
+        return _audit_page(context, report=report, typed=context.typed)
 
-    return await to_thread.run_sync(run, limiter=visit.served.readers)
+    return await to_thread.run_sync(run, limiter=context.served.readers)
 
 
-def _audit_page(visit: Overseer, **verdict: object) -> Response:
-    with visit.read() as session:
+def _audit_page(context: Overseer, **verdict: object) -> Response:
+    with context.read() as session:
         note, first_key = log.latest_checkpoint(session).note, log.first_key(session)
-    return visit.page("audit", checkpoint=note, first_key=first_key, time=now(), **verdict)
+    return context.page("audit", checkpoint=note, first_key=first_key, time=now(), **verdict)
 
 
 def _stored(session: Session, index: int) -> LogEntry:

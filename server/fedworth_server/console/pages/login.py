@@ -12,7 +12,7 @@ from fedworth_marketplace.parties.principals import Role
 from fedworth_marketplace.valuations import orders
 from fedworth_server.api.dependencies import Served
 from fedworth_server.console import queries
-from fedworth_server.console.auth import SIGN_IN, Door
+from fedworth_server.console.auth import SIGN_IN, ConsoleAuth
 from fedworth_server.console.dependencies import Anyone, Text
 from fedworth_server.console.pages.valuations import rows_of
 from fedworth_server.console.sessions import new_token
@@ -24,48 +24,48 @@ _LATEST = 8
 
 @router.get(SIGN_IN)
 def show_sign_in(request: Request, to: str = "/") -> Response:
-    door: Door = request.app.state.door
-    token = door.token(request)
+    auth: ConsoleAuth = request.app.state.auth
+    token = auth.token(request)
     given = token or new_token()
-    page = door.page(request, "sign_in", csrf=door.csrf(given), to=to)
-    return page if token else door.hand_over(given, page)
+    page = auth.page(request, "sign_in", csrf=auth.csrf(given), to=to)
+    return page if token else auth.set_cookie(given, page)
 
 
 @router.post(SIGN_IN)
 def sign_in(request: Request, served: Served, key: Text = "", to: Text = "/") -> Response:
-    door: Door = request.app.state.door
+    auth: ConsoleAuth = request.app.state.auth
     try:
         with served.market.read() as session:
             known = principals.identify(session, key.strip())
     except AuthenticationError as error:
-        return door.page(request, "sign_in", HTTPStatus.FORBIDDEN, refusal=str(error), to=to)
+        return auth.page(request, "sign_in", HTTPStatus.FORBIDDEN, refusal=str(error), to=to)
     # A new token, so that one which someone else planted or saw beforehand is worth nothing.
-    door.sessions.close(door.token(request))
+    auth.sessions.close(auth.token(request))
     is_own_page = re.fullmatch(r"(/[\w-][\w.-]*)+", to, re.ASCII)
-    return door.hand_over(
-        door.sessions.open(known.sha256), door.redirect(to if is_own_page else "/")
+    return auth.set_cookie(
+        auth.sessions.open(known.sha256), auth.redirect(to if is_own_page else "/")
     )
 
 
 @router.post("/sign-out")
-def sign_out(visit: Anyone) -> Response:
-    visit.door.sessions.close(visit.door.token(visit.request))
-    return visit.door.hand_over(new_token(), visit.door.redirect(SIGN_IN))
+def sign_out(context: Anyone) -> Response:
+    context.auth.sessions.close(context.auth.token(context.request))
+    return context.auth.set_cookie(new_token(), context.auth.redirect(SIGN_IN))
 
 
 @router.get("/")
-def show_overview(visit: Anyone) -> Response:
-    if visit.caller.role == Role.BUYER:
-        return visit.door.redirect("/pools")
-    if visit.caller.role == Role.CONTRIBUTOR:
-        return visit.door.redirect("/earnings")
-    online = visit.served.online()
-    with visit.read() as session:
-        return visit.page(
+def show_overview(context: Anyone) -> Response:
+    if context.caller.role == Role.BUYER:
+        return context.auth.redirect("/pools")
+    if context.caller.role == Role.CONTRIBUTOR:
+        return context.auth.redirect("/earnings")
+    online = context.served.online()
+    with context.read() as session:
+        return context.page(
             "overview",
             held=queries.holdings(session),
             states=orders.count_by_state(session),
             nodes=[key in online for key in queries.node_keys(session)],
             entries=log.latest_checkpoint(session).size,
-            rows=rows_of(session, orders.page(session, visit.caller, "", _LATEST)),
+            rows=rows_of(session, orders.page(session, context.caller, "", _LATEST)),
         )

@@ -22,11 +22,11 @@ router = APIRouter()
 
 
 @router.get("/nodes")
-def list_nodes(visit: ContributorOrOverseer, after: str = "") -> Response:
-    online = visit.served.online()
-    with visit.read() as session:
-        found = nodes.page(session, visit.caller, after, PAGE_SIZE + 1)
-        return visit.page(
+def list_nodes(context: ContributorOrOverseer, after: str = "") -> Response:
+    online = context.served.online()
+    with context.read() as session:
+        found = nodes.page(session, context.caller, after, PAGE_SIZE + 1)
+        return context.page(
             "nodes",
             page=page_of(found, PAGE_SIZE, lambda node: node.id),
             states={node.id: nodes.state_of(node, online) for node in found},
@@ -34,17 +34,17 @@ def list_nodes(visit: ContributorOrOverseer, after: str = "") -> Response:
 
 
 @router.post("/nodes/{node}/removal")
-def remove_node(visit: ContributorItselfOrOperator, node: str) -> Response:
-    with visit.write() as books:
-        removed = nodes.remove(books, visit.key, node)
-    return visit.done("/nodes", f"The node is {removed.left}, and takes part in nothing more.")
+def remove_node(context: ContributorItselfOrOperator, node: str) -> Response:
+    with context.write() as books:
+        removed = nodes.remove(books, context.key, node)
+    return context.done("/nodes", f"The node is {removed.left}, and takes part in nothing more.")
 
 
 @router.get("/invitations")
-def list_invitations(visit: Overseer, after: str = "", pool: str = "") -> Response:
-    with visit.read() as session:
+def list_invitations(context: Overseer, after: str = "", pool: str = "") -> Response:
+    with context.read() as session:
         found = queries.invitations(session, after, PAGE_SIZE + 1)
-        return visit.page(
+        return context.page(
             "invitations",
             page=page_of(found, PAGE_SIZE, lambda each: each.id),
             states={each.id: contributors.state_of(each) for each in found},
@@ -55,21 +55,24 @@ def list_invitations(visit: Overseer, after: str = "", pool: str = "") -> Respon
 
 @router.post("/invitations")
 @corrected_on(list_invitations)
-def invite(visit: Operator, pool: Text = "", contributor: Text = "", days: Text = "") -> Response:
+def invite(context: Operator, pool: Text = "", contributor: Text = "", days: Text = "") -> Response:
     # Capped, as a `timedelta` overflows. The service refuses what is too long.
     most = contributors.MAX_INVITATION_AGE.days + 1
-    lifetime, served = timedelta(min(fields.whole(days, "The number of days"), most)), visit.served
-    with visit.write() as books:
+    lifetime, served = (
+        timedelta(min(fields.whole(days, "The number of days"), most)),
+        context.served,
+    )
+    with context.write() as books:
         _, secret = contributors.invite(
             books, pools.get(books.session, pool), contributor, lifetime
         )
     code = proofs.Invitation(served.address, secret, proofs.pin_certificate(served.ca_certificate))
     text = f"Send this invitation to {contributor}, whose node joins with it."
-    return visit.done("/invitations", text, code.encode())
+    return context.done("/invitations", text, code.encode())
 
 
 @router.post("/invitations/{invitation}/cancellation")
-def cancel_invitation(visit: Operator, invitation: str) -> Response:
-    with visit.write() as books:
+def cancel_invitation(context: Operator, invitation: str) -> Response:
+    with context.write() as books:
         contributors.cancel_invitation(books, invitation)
-    return visit.done("/invitations", "The invitation is cancelled.")
+    return context.done("/invitations", "The invitation is cancelled.")

@@ -14,7 +14,7 @@ from fedworth_marketplace.money import accounts
 from fedworth_marketplace.parties import pools
 from fedworth_marketplace.valuations import orders
 from fedworth_server.console import fields
-from fedworth_server.console.dependencies import Buyer, Visit
+from fedworth_server.console.dependencies import Buyer, PageContext
 from fedworth_server.console.drafts import KEPT_MINUTES, Draft, Drafts
 from fedworth_server.console.pages.pools import supply_of
 from fedworth_server.console.rendering import METHODS
@@ -46,48 +46,48 @@ class OrderForm(BaseModel):
 
 
 @router.get("/pools/{pool}/order")
-def show_order_form(visit: Buyer, pool: str) -> Response:
-    online = visit.served.online()
-    with visit.read() as session:
+def show_order_form(context: Buyer, pool: str) -> Response:
+    online = context.served.online()
+    with context.read() as session:
         supply = supply_of(session, pools.get(session, pool), online)
-        balance = accounts.balance(session, visit.caller.id)
+        balance = accounts.balance(session, context.caller.id)
     methods = [(name, METHODS.get(name, name)) for name in supply.pool.methods]
     models = [("", "The pool's default"), *((name, name) for name in MODELS)]
-    return visit.page("order", supply=supply, balance=balance, methods=methods, models=models)
+    return context.page("order", supply=supply, balance=balance, methods=methods, models=models)
 
 
 @router.post("/quotes")
-async def get_quote(visit: Buyer, form: Annotated[OrderForm, Form()]) -> Response:
+async def get_quote(context: Buyer, form: Annotated[OrderForm, Form()]) -> Response:
     try:
-        draft = await to_thread.run_sync(_draft, visit, form, limiter=visit.served.readers)
+        draft = await to_thread.run_sync(_draft, context, form, limiter=context.served.readers)
     except InputError as error:
-        return await to_thread.run_sync(show_order_form, replace(visit, refusal=error), form.pool)
-    drafts = _drafts(visit)
+        return await to_thread.run_sync(show_order_form, replace(context, refusal=error), form.pool)
+    drafts = _drafts(context)
     drafts.add(draft)
     asyncio.get_running_loop().call_later(60 * KEPT_MINUTES, drafts.discard, draft.id)
-    return visit.door.redirect(f"/quotes/{draft.id}")
+    return context.auth.redirect(f"/quotes/{draft.id}")
 
 
 @router.get("/quotes/{draft}")
-def show_quote(visit: Buyer, draft: str) -> Response:
-    found = _drafts(visit).get(visit.caller.id, draft)
+def show_quote(context: Buyer, draft: str) -> Response:
+    found = _drafts(context).get(context.caller.id, draft)
     if found.valuation_id:
-        return visit.door.redirect(f"/valuations/{found.valuation_id}")
-    with visit.read() as session:
+        return context.auth.redirect(f"/valuations/{found.valuation_id}")
+    with context.read() as session:
         pool = pools.get(session, found.quote.pool)
-        balance = accounts.balance(session, visit.caller.id)
-    return visit.page("quote", draft=found, pool=pool, balance=balance, minutes=KEPT_MINUTES)
+        balance = accounts.balance(session, context.caller.id)
+    return context.page("quote", draft=found, pool=pool, balance=balance, minutes=KEPT_MINUTES)
 
 
 @router.post("/quotes/{draft}")
-async def confirm_quote(visit: Buyer, draft: str) -> Response:
-    found, served = _drafts(visit).get(visit.caller.id, draft), visit.served
+async def confirm_quote(context: Buyer, draft: str) -> Response:
+    found, served = _drafts(context).get(context.caller.id, draft), context.served
 
     def place(order: orders.Order) -> str:
         most = served.limits.max_open_valuations
-        with visit.write() as books:
+        with context.write() as books:
             placed = orders.place(
-                books, visit.caller.id, order, idempotency_key=found.id, most_open=most
+                books, context.caller.id, order, idempotency_key=found.id, most_open=most
             )
         served.wake()
         return placed.id
@@ -95,21 +95,21 @@ async def confirm_quote(visit: Buyer, draft: str) -> Response:
     try:
         valuation = await to_thread.run_sync(found.confirm, place, limiter=served.readers)
     except InputError as error:
-        return await to_thread.run_sync(show_quote, replace(visit, refusal=error), draft)
-    return visit.door.redirect(f"/valuations/{valuation}")
+        return await to_thread.run_sync(show_quote, replace(context, refusal=error), draft)
+    return context.auth.redirect(f"/valuations/{valuation}")
 
 
-def _drafts(visit: Visit) -> Drafts:
-    drafts: Drafts = visit.request.app.state.drafts
+def _drafts(context: PageContext) -> Drafts:
+    drafts: Drafts = context.request.app.state.drafts
     return drafts
 
 
-def _draft(visit: Visit, form: OrderForm) -> Draft:
-    market, limits = visit.served.market, visit.served.limits
+def _draft(context: PageContext, form: OrderForm) -> Draft:
+    market, limits = context.served.market, context.served.limits
     budget, settings = market.currency.parse(form.budget), form.settings()
     # First, since it refuses most mistakes without reading a file.
     quoted = quote(
-        market, limits, visit.served.online(), pool=form.pool, settings=settings, budget=budget
+        market, limits, context.served.online(), pool=form.pool, settings=settings, budget=budget
     )
     if (validation := _upload(form.validation)) is None:
         raise InputError("Choose a validation set: the rows on which the models are scored.")
@@ -123,7 +123,7 @@ def _draft(visit: Visit, form: OrderForm) -> Draft:
         start=_upload(form.start),
         seed=fields.whole(form.seed, "The seed") if form.seed.strip() else None,
     )
-    return Draft(visit.caller.id, order, quoted)
+    return Draft(context.caller.id, order, quoted)
 
 
 def _upload(file: UploadFile | None) -> Upload | None:

@@ -45,22 +45,22 @@ def supply_of(session: Session, pool: Pool, online: Collection[str]) -> Supply:
 
 
 @router.get("/pools")
-def list_pools(visit: BuyerOrOverseer, after: str = "") -> Response:
-    online = visit.served.online()
-    with visit.read() as session:
+def list_pools(context: BuyerOrOverseer, after: str = "") -> Response:
+    online = context.served.online()
+    with context.read() as session:
         found = [supply_of(session, p, online) for p in pools.page(session, after, PAGE_SIZE + 1)]
-    return visit.page("pools", page=page_of(found, PAGE_SIZE, lambda each: each.pool.name))
+    return context.page("pools", page=page_of(found, PAGE_SIZE, lambda each: each.pool.name))
 
 
 @router.get("/pools/new")
-def show_new_pool(visit: Operator) -> Response:
-    return visit.page("new_pool", defaults=pools.Rules(), methods=METHODS)
+def show_new_pool(context: Operator) -> Response:
+    return context.page("new_pool", defaults=pools.Rules(), methods=METHODS)
 
 
 @router.post("/pools")
 @corrected_on(show_new_pool)
 def create_pool(
-    visit: Operator,
+    context: Operator,
     methods: Annotated[list[str], Form(default_factory=list)],
     name: Text = "",
     definition: Text = "",
@@ -77,7 +77,7 @@ def create_pool(
 ) -> Response:
     schema = Schema.from_json(fields.json_object(definition, "The schema")).to_json()
     rules = pools.Rules(
-        least_budget=visit.served.market.currency.parse(least_budget),
+        least_budget=context.served.market.currency.parse(least_budget),
         fewest_contributors=fields.whole(fewest_contributors, "The fewest contributors"),
         methods=methods,
         buyers_choose_seed=bool(buyers_choose_seed),
@@ -89,13 +89,13 @@ def create_pool(
         merge_copies=bool(merge_copies),
         weight_cap=fields.whole(weight_cap, "The most rows") if weight_cap.strip() else None,
     )
-    with visit.write() as books:
+    with context.write() as books:
         pool = pools.create(books, name, schema, rules)
-    return visit.done(f"/pools/{pool.id}", "The pool is open. Invite its contributors next.")
+    return context.done(f"/pools/{pool.id}", "The pool is open. Invite its contributors next.")
 
 
 @router.get("/pools/{pool}")
-def show_pool(visit: BuyerOrOverseer, pool: str) -> Response:
-    online = visit.served.online()
-    with visit.read() as session:
-        return visit.page("pool", supply=supply_of(session, pools.get(session, pool), online))
+def show_pool(context: BuyerOrOverseer, pool: str) -> Response:
+    online = context.served.online()
+    with context.read() as session:
+        return context.page("pool", supply=supply_of(session, pools.get(session, pool), online))

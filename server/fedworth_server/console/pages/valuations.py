@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from fedworth.reports.findings import Report
 from fedworth.valuation.payouts.split import UNITS_PER_VALUE
-from fedworth_marketplace.db.records import Valuation
+from fedworth_marketplace.db.records import ValuationRecord
 from fedworth_marketplace.ledger.entries import Payout, Terms
 from fedworth_marketplace.valuations import jobs, orders, retention
 from fedworth_marketplace.valuations.orders import State
@@ -22,7 +22,7 @@ from fedworth_server.console.dependencies import (
     Buyer,
     BuyerOrOperator,
     BuyerOrOverseer,
-    Visit,
+    PageContext,
     corrected_on,
 )
 from fedworth_server.console.downloads import download
@@ -35,7 +35,7 @@ router = APIRouter()
 class Row:
     """`pool` and `buyer` are names."""
 
-    valuation: Valuation
+    valuation: ValuationRecord
     terms: Terms
     pool: str
     buyer: str
@@ -50,7 +50,7 @@ class Share:
     payout_interval: Sequence[int] | None
 
 
-def rows_of(session: Session, found: Sequence[Valuation]) -> list[Row]:
+def rows_of(session: Session, found: Sequence[ValuationRecord]) -> list[Row]:
     pools, buyers = queries.pool_names(session), queries.names(session, [v.buyer_id for v in found])
     return [
         Row(each, orders.terms_of(session, each), pools[each.pool_id], buyers[each.buyer_id])
@@ -58,25 +58,25 @@ def rows_of(session: Session, found: Sequence[Valuation]) -> list[Row]:
     ]
 
 
-def interval_of(valuation: Valuation, place: int) -> Interval | None:
+def interval_of(valuation: ValuationRecord, place: int) -> Interval | None:
     """Of the value at this place among the payouts. None if it is unknown."""
     intervals = (valuation.summary or {}).get("intervals")
     return tuple(intervals[place]) if intervals and None not in intervals[place] else None
 
 
 @router.get("/valuations")
-def list_valuations(visit: BuyerOrOverseer, after: str = "") -> Response:
-    with visit.read() as session:
-        rows = rows_of(session, orders.page(session, visit.caller, after, PAGE_SIZE + 1))
-    return visit.page("valuations", page=page_of(rows, PAGE_SIZE, lambda row: row.valuation.id))
+def list_valuations(context: BuyerOrOverseer, after: str = "") -> Response:
+    with context.read() as session:
+        rows = rows_of(session, orders.page(session, context.caller, after, PAGE_SIZE + 1))
+    return context.page("valuations", page=page_of(rows, PAGE_SIZE, lambda row: row.valuation.id))
 
 
 @router.get("/valuations/{valuation}")
-def show_valuation(visit: BuyerOrOverseer, valuation: str) -> Response:
-    with visit.read() as session:
-        found = orders.get(session, visit.caller, valuation)
+def show_valuation(context: BuyerOrOverseer, valuation: str) -> Response:
+    with context.read() as session:
+        found = orders.get(session, context.caller, valuation)
         (row,) = rows_of(session, [found])
-        return visit.page(
+        return context.page(
             "valuation",
             row=row,
             players=len(orders.players_of(session, found)),
@@ -88,46 +88,48 @@ def show_valuation(visit: BuyerOrOverseer, valuation: str) -> Response:
 
 @router.post("/valuations/{valuation}/cancellation")
 @corrected_on(show_valuation)
-def cancel_valuation(visit: BuyerOrOperator, valuation: str) -> Response:
-    cancelled = jobs.cancel(visit.served.market, visit.caller, valuation)
-    visit.served.wake()
-    return visit.door.redirect(f"/valuations/{cancelled.id}")
+def cancel_valuation(context: BuyerOrOperator, valuation: str) -> Response:
+    cancelled = jobs.cancel(context.served.market, context.caller, valuation)
+    context.served.wake()
+    return context.auth.redirect(f"/valuations/{cancelled.id}")
 
 
 @router.get("/valuations/{valuation}/model")
-def download_model(visit: Buyer, valuation: str) -> Response:
-    with visit.read() as session:
-        found = orders.get(session, visit.caller, valuation)
+def download_model(context: Buyer, valuation: str) -> Response:
+    with context.read() as session:
+        found = orders.get(session, context.caller, valuation)
         model = orders.model_of(session, found)
     return download(model, f"{found.id}.safetensors", "application/octet-stream")
 
 
 @router.get("/valuations/{valuation}/values.csv")
-async def download_values(visit: BuyerOrOverseer, valuation: str) -> Response:
-    return csv_file(await _reported(visit, valuation, Report.to_csv), valuation)
+async def download_values(context: BuyerOrOverseer, valuation: str) -> Response:
+    return csv_file(await _reported(context, valuation, Report.to_csv), valuation)
 
 
 @router.get("/valuations/{valuation}/report")
-async def download_report(visit: BuyerOrOverseer, valuation: str) -> Response:
-    page = await _reported(visit, valuation, Report.to_html)
+async def download_report(context: BuyerOrOverseer, valuation: str) -> Response:
+    page = await _reported(context, valuation, Report.to_html)
     return download(page, f"{valuation}.html", "text/html")
 
 
-async def _reported(visit: Visit, valuation: str, write: Callable[[Report], bytes]) -> bytes:
+async def _reported(
+    context: PageContext, valuation: str, write: Callable[[Report], bytes]
+) -> bytes:
     return await to_thread.run_sync(
-        lambda: write(report_of(visit.served.market, visit.caller, valuation)),
-        limiter=visit.served.readers,
+        lambda: write(report_of(context.served.market, context.caller, valuation)),
+        limiter=context.served.readers,
     )
 
 
-def _shares(session: Session, valuation: Valuation) -> list[Share]:
+def _shares(session: Session, valuation: ValuationRecord) -> list[Share]:
     """The largest value first."""
     payouts = orders.payouts_of(session, valuation)
     values = [payout.value / UNITS_PER_VALUE for _, payout in payouts]
     drawn = bars(values, [interval_of(valuation, place) for place in range(len(values))])
     ranges = (valuation.summary or {}).get("payout_intervals") or [None] * len(values)
     shares = [
-        Share(seat.contributor.name, seat.row_count, bar, payout, likely)
-        for (seat, payout), bar, likely in zip(payouts, drawn, ranges, strict=True)
+        Share(participant.contributor.name, participant.row_count, bar, payout, likely)
+        for (participant, payout), bar, likely in zip(payouts, drawn, ranges, strict=True)
     ]
     return sorted(shares, key=lambda share: -share.payout.value)
