@@ -15,7 +15,7 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	PYTHONPATH=flower $(BIN)/lint-imports
 
 bench: $(READY) $(PYDVL)/.ready
 	$(BIN)/python -m benchmarks
