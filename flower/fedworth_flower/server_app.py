@@ -92,8 +92,8 @@ def _members(job: RemoteJob, nodes: list[int], order: Order) -> list[Member]:
         print(f"Node {node} is left out. {reason}")
     if len(members) < order.min_nodes:
         raise NodeError(
-            f"Only {len(members)} of {order.min_nodes} SuperNodes can take part. Mend those that are "
-            "left out, or lower `min-nodes`."
+            f"Only {len(members)} of {order.min_nodes} SuperNodes can take part. Mend those that "
+            "are left out, or lower `min-nodes`."
         )
     return sorted(members)
 
