@@ -8,7 +8,7 @@ from typing import Self
 
 from fedworth.engine import Preparation, Settings
 from fedworth.errors import InputError
-from fedworth.learning import PrivateRidge, pick_device
+from fedworth.learning import pick_device
 from fedworth.parameters import number, whole
 from fedworth.tables import conform, read_schema, read_table
 
@@ -31,7 +31,7 @@ class Order:
         schema = read_schema(_path(given, "schema"))
         asked = {key.replace("-", "_"): _parsed(key, given.get(key)) for key in _SETTINGS}
         settings = Settings.from_json(asked, regression=not schema.classes)
-        if isinstance(settings.model, PrivateRidge):
+        if settings.model.private:
             raise InputError(
                 "`private_ridge` needs a node that keeps a privacy budget and runs only its own "
                 "code, which a SuperNode does not. Use a marketplace, or another model."

@@ -7,10 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedworth.errors import InputError
-from fedworth.learning.registry import MODELS as CATALOGUE
+from fedworth.learning import model_from_json
+from fedworth.models import MODELS
 from fedworth.tables import Column, Rows, Schema
 from fedworth_client.node.disclosure import hide_rare_levels
-from fedworth_client.node.policy import MODELS, POLICY, Policy, read_policy, write_policy
+from fedworth_client.node.policy import POLICY, Policy, read_policy, write_policy
 
 
 @pytest.mark.parametrize("charset", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -22,8 +23,10 @@ def test_a_policy_reads_back_however_an_editor_saved_it(tmp_path, charset):
     assert read_policy(tmp_path) == policy
 
 
-def test_a_policy_can_name_every_model_of_the_catalogue():
-    assert set(MODELS) == set(CATALOGUE)
+def test_a_new_policy_allows_every_model_that_a_node_can_serve(tmp_path):
+    write_policy(tmp_path, Policy())
+    allowed = [model_from_json(name) for name in read_policy(tmp_path).models]
+    assert [model.name for model in allowed if model.tasks((4,), 2, 1)] == list(MODELS)
 
 
 @pytest.mark.parametrize(

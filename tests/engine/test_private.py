@@ -105,7 +105,7 @@ def test_a_gpu_gives_the_utilities_of_the_cpu():
 
 def test_the_way_that_serves_other_models_on_a_node_draws_no_noise():
     model, data = model_from_json("private_ridge"), encoded(rows_of(schema_of()))
-    for each in (model, model.on(schema_of())):
+    for each in (model, model.for_schema(schema_of())):
         with pytest.raises(TrainingError, match="only from a release"):
             each.site(data, torch.zeros(200, dtype=torch.long))
 

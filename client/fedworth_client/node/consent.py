@@ -10,7 +10,7 @@ import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -34,7 +34,6 @@ from fedworth_client.node.guard import GuardedSite, check_open, out_of_rounds
 from fedworth_client.node.journal import Job, Journal
 from fedworth_client.node.policy import Policy, read_policy
 from fedworth_client.node.releases import Releases
-from fedworth_client.node.tasks import tasks_of
 from fedworth_client.node.terms import Terms, read_terms
 
 log = logging.getLogger(__name__)
@@ -88,15 +87,15 @@ def _consider(
         return None, PENDING
 
     # Before the rows are looked at, or each new encoding would be a question about them.
-    inputs = json.dumps([encoding.to_json(), projection and projection.to_json()]).encode()
-    if not journal.pin_inputs(job.valuation, hashlib.sha256(inputs).hexdigest()):
+    offered = json.dumps([encoding.to_json(), projection and projection.to_json()]).encode()
+    if not journal.pin_inputs(job.valuation, hashlib.sha256(offered).hexdigest()):
         raise RefusalError("The node was offered this job with another encoding before.")
     with _own_fault("read its file"):
         rows = folder.held.get(job.valuation) or folder.read_rows()
     players, acceptance = _players(rows, settings, policy)
     served = rows
     # Zeroing lets one row change others, which the guarantee of a release does not allow for.
-    if not isinstance(settings.model, PrivateRidge):
+    if not settings.model.private:
         served, _ = hide_rare_levels(rows, policy.fewest_rows_per_level, by_class=settings.by_class)
     terms_hash = hash_terms(job.entry.encode())
     commitment = commit(folder.key, terms_hash, rows)
@@ -106,9 +105,9 @@ def _consider(
         raise RefusalError("The node's data has changed since it agreed to the job.")
 
     site: Site
-    if isinstance(settings.model, PrivateRidge):
+    if settings.model.private:
         releases = Releases(folder.path, policy.epsilon_limit, policy.delta_limit)
-        site = releases.site(settings.model, folder.schema, rows, device)
+        site = releases.site(cast(PrivateRidge, settings.model), folder.schema, rows, device)
     else:
         if projection:
             with _own_fault("run the backbone"):
@@ -134,9 +133,9 @@ def _consider(
     if len(folder.held) > MAX_JOBS:
         del folder.held[next(iter(folder.held))]
     log.info("Taking part in %s with %d rows.", job.valuation, len(rows))
-    count = int(players.max()) + 1
-    tasks = tasks_of(settings.model, encoding.schema, count)
-    guarded = GuardedSite(site, folder, job, tasks, count, policy.most_rounds)
+    inputs = encoding.schema
+    tasks = settings.model.tasks(inputs.shape, len(inputs.classes), int(players.max()) + 1)
+    guarded = GuardedSite(site, folder, job, tasks, policy.most_rounds)
     return guarded, job.acceptance or acceptance
 
 
@@ -205,7 +204,7 @@ def _checked_inputs(
         raise RefusalError("The offer's projection is not of the backbone in the terms.")
     unchanged = {*encoding.means} <= {0.0} and {*encoding.scales} <= {1.0}
     if (
-        encoding.bounded != isinstance(settings.model, PrivateRidge)
+        encoding.bounded != settings.model.private
         or encoding.standardise != settings.model.standardise
         or not (encoding.standardise or unchanged)
     ):

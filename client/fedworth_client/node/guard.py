@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from fedworth.federation.participant import RefusalError
 from fedworth.learning import Arrays, Site
+from fedworth.learning.tasks import Task
 from fedworth_client.node.folder import NodeFolder
 from fedworth_client.node.journal import Job, Journal
-from fedworth_client.node.tasks import Task, fits
 
 
 def check_open(folder: NodeFolder, job: Job) -> None:
@@ -32,10 +32,9 @@ class GuardedSite:
         folder: NodeFolder,
         job: Job,
         tasks: Mapping[str, Task],
-        players: int,
         most_rounds: int,
     ) -> None:
-        self._site, self._folder, self._tasks, self._players = site, folder, tasks, players
+        self._site, self._folder, self._tasks = site, folder, tasks
         self._valuation, self._turn, self._most_rounds = job.valuation, job.turn, most_rounds
         self._journal: Journal | None = Journal(folder.path)
 
@@ -64,7 +63,7 @@ class GuardedSite:
             raise RefusalError("The job was offered again, and only the latest offer is served.")
         if not isinstance(task, str) or task not in self._tasks:
             raise RefusalError("The node was asked for a task that the job's model does not have.")
-        if not fits(self._tasks[task], request, self._players):
+        if not self._tasks[task].fits(request):
             raise RefusalError(
                 "The node was sent arrays that do not suit the job's model and the node's "
                 "players, or numbers that are not finite."

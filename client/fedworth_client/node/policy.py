@@ -5,18 +5,17 @@ import json
 import re
 import tomllib
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from decimal import Decimal
 from pathlib import Path
 
 from fedworth.errors import InputError
+from fedworth.models import MODELS
 from fedworth.parameters import choice, flag, number, whole
 from fedworth.tables.formats.charsets import decode
 from fedworth_client._files import write_file
 
 POLICY = "policy.toml"
-MODELS = ("logistic", "ridge", "private_ridge", "mlp", "cnn")
-"""Not the catalogue's list: a family is served once `tasks` knows what it may be asked."""
 ANY = "any"
 
 _TEMPLATE = """\
@@ -60,7 +59,7 @@ delta_limit = {delta_limit}
 class Policy:
     buyers: tuple[str, ...] | None = None
     """None allows any."""
-    models: tuple[str, ...] = MODELS
+    models: tuple[str, ...] = field(default_factory=lambda: tuple(MODELS))
     least_budget: Decimal = Decimal(0)
     approval: str = "automatic"
     fewest_rows_per_player: int = 5

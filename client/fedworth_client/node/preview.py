@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from fedworth.engine import Settings
 from fedworth.errors import InputError
+from fedworth.learning.tasks import Task
+from fedworth.models import MODELS
 from fedworth.tables import Rows
-from fedworth_client.node.policy import MODELS, Policy
-from fedworth_client.node.tasks import Task, tasks_of
+from fedworth_client.node.policy import Policy
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ def _family(name: str, rows: Rows, policy: Policy) -> Family:
     try:
         settings = Settings.from_json({"model": name}, regression=not rows.schema.classes)
         settings.check(rows.schema)
-        tasks = tasks_of(settings.model, rows.schema, players=1)
+        tasks = settings.model.tasks(rows.schema.shape, len(rows.schema.classes), players=1)
     except InputError as error:
         return Family(name, str(error), {})
     why_not = None

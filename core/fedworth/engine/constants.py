@@ -6,8 +6,6 @@ from dataclasses import replace
 
 from fedworth.errors import InputError
 from fedworth.learning import Model
-from fedworth.learning.linear.logistic import Logistic
-from fedworth.learning.networks.models import NetworkModel
 from fedworth.tables import Schema
 from fedworth.tables.encoding import CLIP
 from fedworth.valuation import Method
@@ -17,7 +15,7 @@ def with_orders(method: Method, model: Model) -> Method:
     """Tell the method's guarantee of how many orders of training a utility is the mean."""
     if method.guarantee is None:
         return method
-    orders = model.orders if isinstance(model, NetworkModel) else 1
+    orders = model.orders
     if method.guarantee.orders not in (1, orders):
         raise InputError(
             f"The guarantee counts on {method.guarantee.orders:,} orders of training, and the "
@@ -27,19 +25,26 @@ def with_orders(method: Method, model: Model) -> Method:
 
 
 def with_constants(
-    method: Method, model: Model, metric: str, schema: Schema, rows: Sequence[int]
+    method: Method,
+    model: Model,
+    metric: str,
+    schema: Schema,
+    rows: Sequence[int],
+    total_rows: int = 1,
 ) -> Method:
-    """Fill in what the user left out of the method's guarantee. `rows` are each player's."""
+    """Fill in what the user left out of the method's guarantee.
+
+    `rows` are each player's. `total_rows` also counts those of sites that were dropped.
+    """
     guarantee = method.guarantee
     if guarantee is None or not guarantee.missing():
         return method
-    bounded = isinstance(model, Logistic) and model.standardise and metric == "log_loss"
-    if guarantee.theorem != "strongly_convex" or not bounded:
+    convexity = model.convexity(total_rows)
+    if guarantee.theorem != "strongly_convex" or convexity is None or metric != "log_loss":
         raise InputError(
             f"The guarantee lacks {', '.join(guarantee.missing())}. Constants are derived only for "
             "the theorem `strongly_convex`, a standardised `logistic` model and `log_loss`."
         )
-    assert isinstance(model, Logistic)
     # Encoded numbers are clipped, a text column has one 1, and the intercept adds another.
     longest_row = 1 + sum(1 if column.kind == "text" else CLIP**2 for column in schema.columns)
     longest_row += schema.width * CLIP**2 if schema.image else 0
@@ -49,7 +54,7 @@ def with_constants(
         # The theorem's players are equal. A larger one weighs more in any coalition it joins.
         "kernel_bound": math.sqrt(longest_row * max(rows) / min(rows)),
         # Bousquet and Elisseeff write the penalty as λ · ‖W‖².
-        "convexity": model.penalty(sum(rows)) / 2,
+        "convexity": convexity / 2,
     }
     filled = guarantee.to_json() | {name: derived[name] for name in guarantee.missing()}
     return replace(method, guarantee=guarantee.from_json(filled))

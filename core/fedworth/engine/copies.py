@@ -12,7 +12,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import gammaincinv
 
-from fedworth.learning import Data, Model, PrivateRidge
+from fedworth.learning import Data
 from fedworth.learning.sketch import Sketch, probe
 
 Floats = NDArray[np.float64]
@@ -30,10 +30,6 @@ UNCHECKED = (
     "Copies were not looked for: under `private_ridge` a node sends nothing but its one release, "
     "whose noise hides them."
 )
-
-
-def can_find_copies(model: Model) -> bool:
-    return not isinstance(model, PrivateRidge)
 
 
 def find_copies(sketches: Sequence[Sketch], validation: Data) -> list[list[int]]:

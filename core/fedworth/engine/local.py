@@ -20,8 +20,7 @@ from fedworth.engine.settings import Settings
 from fedworth.engine.sources import Owner, Pooled, Source, gather
 from fedworth.engine.start import Start, read_start
 from fedworth.errors import InputError
-from fedworth.learning import Cohort, Data, PrivateRidge, in_process, pick_device
-from fedworth.learning.private.model import PrivateRidgeOnSchema
+from fedworth.learning import Cohort, Data, in_process, pick_device
 from fedworth.learning.sites import weight_under
 from fedworth.parameters import flag, whole
 from fedworth.tables.images import parse_size
@@ -131,9 +130,9 @@ def value(
     asked = {"method": method, "model": model, "backbone": backbone, "metric": metric}
     limits = {"max_trainings": max_trainings, "precision": precision, "stop": stop}
     settings = Settings.from_json({**asked, **limits}, regression=regression)
-    if resume is not None and isinstance(settings.model, PrivateRidge):
+    if resume is not None and settings.model.private:
         raise InputError(
-            "A run of `private_ridge` cannot be resumed, since each draws its own noise. "
+            f"A run of `{settings.model.name}` cannot be resumed, since each draws its own noise. "
             "Start afresh."
         )
     weights = None if start is None else read_start(start)
@@ -200,11 +199,7 @@ def local_cohort(
 ) -> tuple[Cohort, PlayerCells]:
     """Sites in this process for `data`, where `owners` numbers each row's owner from 0."""
     device = data.features.device
-    model, sites, held = settings.model, [], []
-    site = model.site
-    if isinstance(model, PrivateRidgeOnSchema):
-        model.check_preview(int(owners.max()) + 1)
-        site = model.preview
+    site, sites, held = settings.model.local_sites(int(owners.max()) + 1), [], []
     for rows in _sites(owners, cap):
         index = torch.from_numpy(rows).to(device)
         part = Data(data.features[index], data.targets[index], data.classes)

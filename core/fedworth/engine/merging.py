@@ -6,7 +6,7 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
-from fedworth.engine.copies import UNCHECKED, can_find_copies, copies_warnings, find_copies
+from fedworth.engine.copies import UNCHECKED, copies_warnings, find_copies
 from fedworth.engine.preparation import Preparation
 from fedworth.engine.sources import Pooled
 from fedworth.learning.sketch import probe, sketch
@@ -34,7 +34,7 @@ def merge(pooled: Pooled, prepared: Preparation) -> Merged:
     And a copy's must go, or its representative would be scored on rows that it trained on.
     """
     names, held_out = pooled.names, pooled.held_out
-    if not can_find_copies(prepared.settings.model):
+    if prepared.settings.model.private:
         return Merged(names, replace(pooled, notes=(*pooled.notes, UNCHECKED)))
     numbers = {name: number for number, name in enumerate(names)}
     held = np.array([numbers.get(name, len(names)) for name in held_out], np.int64)

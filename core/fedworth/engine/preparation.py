@@ -10,7 +10,7 @@ from fedworth.engine.players import encode
 from fedworth.engine.projection import Projection, check_fittable
 from fedworth.engine.settings import Settings
 from fedworth.engine.start import Start
-from fedworth.learning import Data, PrivateRidge
+from fedworth.learning import Data
 from fedworth.tables import Encoding, Rows
 
 
@@ -53,10 +53,11 @@ class Preparation:
             else:
                 projection = Projection.fit(backbone, validation, features)
             validation = projection.reduce(validation, features)
-        if isinstance(model := settings.model, PrivateRidge):
+        model = settings.model.for_schema(validation.schema)
+        settings = replace(settings, model=model)
+        if model.private:
             # A release serves every buyer, so its encoding cannot depend on a validation set.
             encoding = Encoding.from_bounds(validation.schema)
-            settings = replace(settings, model=model.on(validation.schema))
         else:
             encoding = Encoding.fit(validation.schema, validation, standardise=model.standardise)
         return cls(settings, projection, encoding, encode(encoding, validation, device))

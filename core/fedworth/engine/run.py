@@ -15,7 +15,6 @@ from fedworth.engine.players import PlayerCells
 from fedworth.engine.scores import Scores
 from fedworth.engine.settings import Settings
 from fedworth.learning import Cohort, Data
-from fedworth.learning.linear.logistic import Logistic
 from fedworth.tables import Encoding
 from fedworth.valuation import Estimate, Evidence, Plan, estimate, plan, to_units
 from fedworth.valuation.payouts.caution import split_warnings
@@ -62,11 +61,13 @@ class Run:
         self._encoding, self._seed, self._on_progress = encoding, seed, on_progress
         self._on_scores, model = on_scores, settings.model
         self._validation_rows, rows = len(validation.targets), cohort.rows * cohort.weights
-        if isinstance(model, Logistic):
-            # The penalty that `C` stands for counts the rows of dropped sites too.
-            model = replace(model, C=None, l2=model.penalty(cohort.total_rows))
         self._method = method = with_constants(
-            settings.method, model, settings.metric, encoding.schema, rows.tolist()
+            settings.method,
+            model,
+            settings.metric,
+            encoding.schema,
+            rows.tolist(),
+            cohort.total_rows,
         )
         self._arguments: dict[str, Any] = {
             "n_players": cohort.n_players,

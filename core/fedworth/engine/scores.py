@@ -8,9 +8,6 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fedworth.learning import Model
-from fedworth.learning.networks.models import NetworkModel
-
 
 @dataclass(frozen=True, eq=False)
 class Scores:
@@ -47,11 +44,3 @@ class Scores:
         with np.load(io.BytesIO(content), allow_pickle=False) as saved:
             coalitions = np.unpackbits(saved["coalitions"], axis=1, count=players)
             return cls(coalitions.astype(bool), saved["utilities"])
-
-
-def survive_drops(model: Model) -> bool:
-    """Whether a coalition's utility is the same whoever else plays.
-
-    `sequential` draws its order over all players, and `replay` follows the model of them all.
-    """
-    return not isinstance(model, NetworkModel) or model.strategy == "fedavg"

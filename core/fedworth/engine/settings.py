@@ -7,7 +7,7 @@ from typing import Any
 from fedworth.engine.constants import with_constants, with_orders
 from fedworth.engine.projection import projected
 from fedworth.errors import InputError
-from fedworth.learning import METRICS_BY_CLASS, Model, PrivateRidge, model_from_json
+from fedworth.learning import METRICS_BY_CLASS, Model, model_from_json
 from fedworth.learning.networks.backbone import Backbone
 from fedworth.parameters import choice, number, only, whole
 from fedworth.tables import Encoding, Schema
@@ -42,7 +42,7 @@ class Settings:
         given = {key: value for key, value in document.items() if value is not None}
         method = Method.from_json(given.get("method", "delta"))
         model = _model(given.get("model", {}), default="ridge" if regression else "logistic")
-        if isinstance(model, PrivateRidge):
+        if model.private:
             _check_private(method, given)
         if method.name == "classwise":
             whose, metrics = "the method `classwise`", tuple(METRICS_BY_CLASS)
@@ -98,7 +98,7 @@ class Settings:
                 "Use smaller images (--image-size), or a backbone (--backbone resnet18)."
             )
         self.model.check(schema.shape, len(schema.classes))
-        if isinstance(self.model, PrivateRidge):
+        if self.model.private:
             Encoding.from_bounds(schema)  # raises unless the schema has them all
         with_constants(self.method, self.model, self.metric, schema, rows=[1])
         if not schema.classes and self.metric != "squared_error":

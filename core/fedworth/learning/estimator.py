@@ -16,7 +16,7 @@ from torch import Tensor
 
 from fedworth.errors import InputError, TrainingError
 from fedworth.learning.devices import chunks, working_bytes
-from fedworth.learning.model import CLASS_METRICS, Parameters, Score
+from fedworth.learning.model import CLASS_METRICS, Model, Parameters, Score
 from fedworth.learning.sites import Arrays, Cohort, Data
 from fedworth.parameters import flag, whole
 
@@ -27,11 +27,10 @@ MIN_PROBABILITY = float(np.finfo(np.float64).eps)
 
 
 @dataclass(frozen=True)
-class UserEstimator:
+class UserEstimator(Model):
     """Each coalition fits a clone on its members' pooled rows."""
 
     name: ClassVar[str] = "estimator"
-    caveats: ClassVar[tuple[str, ...]] = ()
 
     estimator: Any
     n_jobs: int | None = None
@@ -74,9 +73,6 @@ class UserEstimator:
                 f"The label holds {has}, and {type(self.estimator).__name__} is not a {needs}. "
                 "`regression` says which it holds."
             )
-
-    def expected_rounds(self, sites: int, batches: int) -> int:
-        return 1
 
     def site(self, data: Data, players: Tensor) -> "OpenSite":
         return OpenSite(data, players)

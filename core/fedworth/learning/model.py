@@ -1,11 +1,17 @@
-"""What every model family provides."""
+"""What every model family provides, and the traits by which callers tell them apart."""
 
+import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from dataclasses import fields
 from typing import Any, ClassVar, Protocol
 
 from torch import Tensor
 
+from fedworth.errors import InputError
 from fedworth.learning.sites import Cohort, Data, Site
+from fedworth.learning.tasks import Task
+from fedworth.tables import Schema
 
 Score = Callable[[Tensor], Tensor]
 """From outputs on the validation set, `[coalitions, outputs, rows]`, to utilities.
@@ -32,34 +38,90 @@ class Trainer(Protocol):
         """The model of one coalition, `[players]`."""
 
 
-class Model(Protocol):
-    """A model family with its parameters. Both ends build their half from the same one."""
+class Model(ABC):
+    """A model family with its parameters, as a frozen dataclass.
+
+    The coordinator and the nodes build their halves from the same one. Callers ask it for its
+    traits, and never test its class. A `shape` is that of one encoded row, and `classes` is 0
+    in regression.
+    """
 
     name: ClassVar[str]
+    private: ClassVar[bool] = False
+    """Whether a node sends one differentially private release under it, and nothing else."""
 
     @property
+    @abstractmethod
     def metrics(self) -> tuple[str, ...]:
         """The metrics that suit its outputs. The default is the first that suits the label."""
 
     @property
-    def standardise(self) -> bool: ...
+    def standardise(self) -> bool:
+        return True
 
     @property
     def caveats(self) -> tuple[str, ...]:
         """What every result must say about its utilities."""
+        return ()
 
-    def to_json(self) -> dict[str, Any]: ...
+    @property
+    def survives_drops(self) -> bool:
+        """Whether a coalition's utility is the same whoever else plays."""
+        return True
 
+    @property
+    def orders(self) -> int:
+        """Of how many orders of training a utility is the mean."""
+        return 1
+
+    def to_json(self) -> dict[str, Any]:
+        """What `model_from_json` makes it from again."""
+        names = [item.name for item in fields(self) if item.init]  # type: ignore[arg-type]
+        return {"name": self.name} | {
+            name: list(value) if isinstance(value, tuple) else value
+            for name in names
+            if (value := getattr(self, name)) is not None
+        }
+
+    @abstractmethod
     def check(self, shape: tuple[int, ...], classes: int) -> None:
-        """Raise `InputError` unless it suits rows of this shape, and classes (0: regression)."""
+        """Raise `InputError` unless it suits such rows."""
+
+    def size(self, shape: tuple[int, ...], classes: int) -> int:
+        """The weights of one coalition's model. By default, those of a linear one."""
+        return (math.prod(shape) + 1) * (classes if classes > 2 else 1)
 
     def expected_rounds(self, sites: int, batches: int) -> int:
         """About how many rounds so many batches of coalitions take."""
+        return 1
 
+    def tasks(self, shape: tuple[int, ...], classes: int, players: int) -> dict[str, Task]:
+        """All that a node with so many players may be asked, by name."""
+        raise InputError(f"A node does not serve the model `{self.name}`.")
+
+    def convexity(self, total_rows: int) -> float | None:
+        """The modulus of a strongly convex log loss, from which a guarantee's constants follow."""
+        return None
+
+    def for_schema(self, schema: Schema) -> "Model":
+        """This model, ready to train on data of this schema."""
+        return self
+
+    def retrained(self) -> "Model":
+        """This model without any shortcut that only estimates what a training gives."""
+        return self
+
+    @abstractmethod
     def site(self, data: Data, players: Tensor) -> Site:
         """`players` is `[rows]`: the site's own number for each row's player, from 0."""
 
+    def local_sites(self, players: int) -> Callable[[Data, Tensor], Site]:
+        """What makes the sites of so many players, where all are in this process."""
+        return self.site
+
+    @abstractmethod
     def trainer(self, cohort: Cohort, validation: Data, seed: int) -> Trainer: ...
 
+    @abstractmethod
     def predict(self, parameters: Parameters, features: Tensor) -> Tensor:
         """The outputs `[outputs, rows]` of a trained model."""

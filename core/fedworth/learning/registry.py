@@ -1,24 +1,14 @@
 """Models by name and plain parameters, so that a node never runs code from the network."""
 
 from collections.abc import Mapping
+from pkgutil import resolve_name
 
 from torch import nn
 
-from fedworth.learning.linear.logistic import Logistic
-from fedworth.learning.linear.ridge import Ridge
 from fedworth.learning.model import Model
-from fedworth.learning.networks.models import Cnn, Mlp
 from fedworth.learning.networks.module import UserModule
-from fedworth.learning.private.model import PrivateRidge
+from fedworth.models import MODELS
 from fedworth.parameters import build, choice, named
-
-MODELS: dict[str, type[Model]] = {
-    "logistic": Logistic,
-    "ridge": Ridge,
-    "private_ridge": PrivateRidge,
-    "mlp": Mlp,
-    "cnn": Cnn,
-}
 
 
 def model_from_json(spec: object) -> Model:
@@ -41,4 +31,5 @@ def model_from_json(spec: object) -> Model:
             return build(UserEstimator, "an estimator", spec)
     name, parameters = named("model", spec)
     name = choice("model", name, MODELS)
-    return build(MODELS[name], f"the model `{name}`", parameters)
+    kind: type[Model] = resolve_name(MODELS[name])
+    return build(kind, f"the model `{name}`", parameters)

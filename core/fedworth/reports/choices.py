@@ -2,13 +2,11 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from fedworth.engine import Settings
 from fedworth.errors import InputError
 from fedworth.learning import Model
-from fedworth.learning.networks.models import NetworkModel
 from fedworth.parameters import choice, named
 
 
@@ -51,15 +49,6 @@ def curve_metric(asked: object, models: Sequence[Model], regression: bool) -> st
     ]
     default = "squared_error" if regression else "accuracy"
     return choice("test metric", default if asked is None else asked, suitable)
-
-
-def really_trained(model: Model) -> Model:
-    """`replay` only estimates what retraining gives, and a curve is there to check estimates."""
-    if not isinstance(model, NetworkModel) or model.strategy != "replay":
-        return model
-    trained = replace(model, strategy="fedavg")
-    object.__setattr__(trained, "start", model.start)
-    return trained
 
 
 def _name(spec: object) -> str:

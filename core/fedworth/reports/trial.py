@@ -14,8 +14,7 @@ from fedworth.engine.local import local_cohort
 from fedworth.engine.sources import Pooled
 from fedworth.engine.start import Start
 from fedworth.errors import InputError
-from fedworth.learning import Data, Model, PrivateRidge
-from fedworth.reports.choices import really_trained
+from fedworth.learning import Data, Model
 from fedworth.tables import Encoding, Rows
 from fedworth.valuation import Method
 
@@ -49,7 +48,7 @@ class Trial:
 
     def retraining(self, metric: str) -> TrainingGame:
         """The game of whole owners, scored on the test rows."""
-        settings = Settings(Method("loo"), really_trained(self.model), metric, None, 0, None)
+        settings = Settings(Method("loo"), self.model.retrained(), metric, None, 0, None)
         cohort, _ = local_cohort(settings, self.data, self.owners)
         return TrainingGame(settings, cohort, self.test, self.seed)
 
@@ -101,7 +100,7 @@ class Material:
 
     def suits(self, model: Model) -> bool:
         """Whether another model would have the rows encoded in the same way."""
-        by_bounds = self.encoding.bounded or isinstance(model, PrivateRidge)
+        by_bounds = self.encoding.bounded or model.private
         return model.standardise == self.encoding.standardise and not by_bounds
 
     def trial(self, seed: int) -> Trial:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from fedworth.engine import WHOLE, Preparation
-from fedworth.engine.copies import can_find_copies
 from fedworth.errors import FedworthError, InputError
 from fedworth.federation.coordinator import Failure, RemoteJob
 from fedworth.federation.hub import Hub
@@ -36,7 +35,7 @@ class Offer:
         classes = range(len(prepared.encoding.schema.classes))
         self._classes = classes if prepared.settings.by_class else range(WHOLE, WHOLE + 1)
         self._most_rows = MAX_PLAYERS if prepared.settings.by_row else MAX_ROWS
-        self._sketched = job.terms.merge_copies and can_find_copies(prepared.settings.model)
+        self._sketched = job.terms.merge_copies and not prepared.settings.model.private
         self._side = sketch_side(prepared.validation.features[0].numel())
         self.node_ids: dict[str, int] = {}
         """By public key, of all that were asked."""

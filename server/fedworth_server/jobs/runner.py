@@ -16,8 +16,8 @@ from fedworth.engine import (
     payout_intervals,
     read_start,
 )
-from fedworth.engine.copies import UNCHECKED, can_find_copies, copies_warnings
-from fedworth.engine.scores import Scores, survive_drops
+from fedworth.engine.copies import UNCHECKED, copies_warnings
+from fedworth.engine.scores import Scores
 from fedworth.errors import InputError
 from fedworth.federation.hub import Hub
 from fedworth.federation.wire import MESSAGE_BYTES
@@ -101,7 +101,7 @@ class Runner:
         for contributor, drop in drops.items():
             log.warning("%s drops %s. %s", self._job.id, contributor, drop.reason)
         self._context.counters.add(drops=len(drops))
-        reusable = survive_drops(self._prepared.settings.model)
+        reusable = self._prepared.settings.model.survives_drops
         rosters.record_drops(
             self._market, self._job.id, drops, lease=self._job.lease, keep_batches=reusable
         )
@@ -165,7 +165,7 @@ class Runner:
         """What the buyer should know about who played."""
         terms, names = self._job.terms, self._names
         notes = copies_warnings([names.get(each, each) for each in g] for g in roster.groups)
-        if terms.merge_copies and not can_find_copies(self._prepared.settings.model):
+        if terms.merge_copies and self._prepared.settings.model.private:
             notes.append(UNCHECKED)
         cap = terms.weight_cap
         if capped := [names.get(o, o) for o in roster.owners if cap and roster.rows(o) > cap]:

@@ -3,7 +3,6 @@
 from fedworth.engine import Settings
 from fedworth.engine.constants import with_constants
 from fedworth.errors import InputError
-from fedworth.learning.networks.models import CPU, NetworkModel
 from fedworth.tables import Schema
 from fedworth.valuation import Plan, plan
 from fedworth_marketplace.errors import TooLargeError
@@ -13,11 +12,8 @@ _DEFAULTS = Limits()
 
 
 def count_weights(settings: Settings, schema: Schema) -> int:
-    inputs, model = settings.inputs(schema), settings.model
-    classes = len(inputs.classes)
-    if isinstance(model, NetworkModel):
-        return model.network(inputs.shape, classes, CPU).size
-    return (inputs.width + 1) * (classes if classes > 2 else 1)
+    inputs = settings.inputs(schema)
+    return settings.model.size(inputs.shape, len(inputs.classes))
 
 
 def check_weights(settings: Settings, schema: Schema, limits: Limits) -> None:

@@ -2,8 +2,8 @@
 
 import itertools
 import math
-from dataclasses import asdict, dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -23,8 +23,9 @@ from fedworth.learning.linear.model import (
     with_intercept,
 )
 from fedworth.learning.linear.preconditioner import Preconditioner
-from fedworth.learning.model import CLASS_METRICS, Parameters
+from fedworth.learning.model import CLASS_METRICS, Model, Parameters
 from fedworth.learning.sites import Arrays, Cohort, Data
+from fedworth.learning.tasks import COALITIONS, Task
 from fedworth.parameters import choice, flag, number, whole
 
 DEFAULT_TOLERANCE = 1e-6
@@ -39,12 +40,11 @@ _MISCOUNTED = Fault("bad-reply", "Its rows are not as many as it signed up with.
 
 
 @dataclass(frozen=True)
-class Logistic:
+class Logistic(Model):
     """Minimises (log loss summed over the coalition's rows) / N + l2 / 2 · ‖W‖²."""
 
     name: ClassVar[str] = "logistic"
     metrics: ClassVar[tuple[str, ...]] = CLASS_METRICS
-    caveats: ClassVar[tuple[str, ...]] = ()
 
     l2: float | None = None
     """0.1 unless `C` is given."""
@@ -70,9 +70,6 @@ class Logistic:
         else:
             number("C", self.C)
 
-    def to_json(self) -> dict[str, Any]:
-        return {"name": self.name} | {k: v for k, v in asdict(self).items() if v is not None}
-
     def check(self, shape: tuple[int, ...], classes: int) -> None:
         if classes < 2:
             raise InputError(
@@ -81,6 +78,20 @@ class Logistic:
 
     def expected_rounds(self, sites: int, batches: int) -> int:
         return batches * (20 if self.well_conditioned else 100)
+
+    def tasks(self, shape: tuple[int, ...], classes: int, players: int) -> dict[str, Task]:
+        weights = (COALITIONS, 1 if classes == 2 else classes, math.prod(shape) + 1)
+        return {
+            "census": Task({}, {"counts": (players, classes)}, "the rows of each class"),
+            "gradient": Task(
+                {"members": (COALITIONS, players), "models": weights},
+                {"losses": (COALITIONS,), "gradients": weights},
+                "each model's loss and gradient, summed over the rows",
+            ),
+        }
+
+    def convexity(self, total_rows: int) -> float | None:
+        return self.penalty(total_rows) if self.standardise else None
 
     def penalty(self, total_rows: int) -> float:
         return self.l2 or 1 / ((self.C or 1) * total_rows)

@@ -1,9 +1,9 @@
 """Ridge regression. Sites send their players' moments once, and every coalition follows."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -17,17 +17,18 @@ from fedworth.learning.linear.model import (
     linear_outputs,
     with_intercept,
 )
-from fedworth.learning.model import Parameters
+from fedworth.learning.model import Model, Parameters
 from fedworth.learning.sites import Arrays, Cohort, Data
+from fedworth.learning.tasks import Shape, Task
 from fedworth.parameters import choice, flag, number
 
-WIDEST = 4096
+MAX_WIDTH = 4096
 """One player's moments then fill half of the largest message."""
 MAX_MOMENT_BYTES = 2**29
 
 
 @dataclass(frozen=True)
-class Ridge:
+class Ridge(Model):
     """Minimises (half the squared error, summed over the coalition's rows) / N + l2 / 2 · ‖W‖²."""
 
     name: ClassVar[str] = "ridge"
@@ -38,7 +39,6 @@ class Ridge:
         "f1",
         "auc",
     )
-    caveats: ClassVar[tuple[str, ...]] = ()
 
     l2: float = DEFAULT_L2
     average: str = "all"
@@ -50,18 +50,15 @@ class Ridge:
         choice("average", self.average, AVERAGES)
         flag("standardise", self.standardise)
 
-    def to_json(self) -> dict[str, Any]:
-        return {"name": self.name} | asdict(self)
-
     def check(self, shape: tuple[int, ...], classes: int) -> None:
-        if (width := math.prod(shape)) > WIDEST:
+        if (width := math.prod(shape)) > MAX_WIDTH:
             raise InputError(
-                f"The model `ridge` takes at most {WIDEST:,} encoded columns, not {width:,}. "
+                f"The model `ridge` takes at most {MAX_WIDTH:,} encoded columns, not {width:,}. "
                 "Leave columns out, or choose another model."
             )
 
-    def expected_rounds(self, sites: int, batches: int) -> int:
-        return 1
+    def tasks(self, shape: tuple[int, ...], classes: int, players: int) -> dict[str, Task]:
+        return {"moments": moments_task(shape, classes, players)}
 
     def site(self, data: Data, players: Tensor) -> "RidgeSite":
         return RidgeSite(data, players)
@@ -71,6 +68,15 @@ class Ridge:
 
     def predict(self, parameters: Parameters, features: Tensor) -> Tensor:
         return linear_outputs(parameters, features)
+
+
+def moments_task(shape: tuple[int, ...], classes: int, players: int, remark: str = "") -> Task:
+    width = math.prod(shape) + 1
+    moments: dict[str, Shape] = {
+        "squares": (players, width * (width + 1) // 2),
+        "products": (players, width, max(classes, 1)),
+    }
+    return Task({}, moments, f"sums of products of columns and label{remark}")
 
 
 class RidgeSite:

@@ -1,9 +1,9 @@
 """Networks as model families: `mlp` and `cnn`, and the parameters that all networks take."""
 
 import math
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, fields, replace
-from typing import Any, ClassVar
+from abc import abstractmethod
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -15,17 +15,17 @@ from fedworth.learning.networks.network import DTYPE, Network
 from fedworth.learning.networks.site import Descent, NetworkSite
 from fedworth.learning.networks.strategies import STRATEGIES, Course, NetworkTrainer
 from fedworth.learning.sites import Cohort, Data
+from fedworth.learning.tasks import COALITIONS, Shape, Task, is_natural
 from fedworth.parameters import choice, flag, number, whole
 
-LARGEST = 2**24
+MAX_WEIGHTS = 2**24
 """Weights of a built-in network. One model then fills half of the largest message."""
-DEEPEST = 16
+MAX_LAYERS = 16
 CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True, kw_only=True)
-class NetworkModel(ABC):
-    name: ClassVar[str]
+class NetworkModel(Model):
     metrics: ClassVar[tuple[str, ...]] = (*CLASS_METRICS, "squared_error")
 
     strategy: str = "fedavg"
@@ -63,20 +63,20 @@ class NetworkModel(ABC):
             "the updates of one training of all players. The error bars leave that error out.",
         )
 
-    def to_json(self) -> dict[str, Any]:
-        given = {item.name: getattr(self, item.name) for item in fields(self) if item.init}
-        return {"name": self.name} | {
-            name: list(value) if isinstance(value, tuple) else value
-            for name, value in given.items()
-            if value is not None
-        }
+    @property
+    def survives_drops(self) -> bool:
+        # `sequential` draws its order over all players, and `replay` follows the model of them all.
+        return self.strategy == "fedavg"
 
     def check(self, shape: tuple[int, ...], classes: int) -> None:
-        if (size := self.network(shape, classes, CPU).size) > LARGEST:
+        if (size := self.size(shape, classes)) > MAX_WEIGHTS:
             raise InputError(
                 f"On this data the model `{self.name}` has {size:,} weights, and the limit is "
-                f"{LARGEST:,}. Choose smaller layers."
+                f"{MAX_WEIGHTS:,}. Choose smaller layers."
             )
+
+    def size(self, shape: tuple[int, ...], classes: int) -> int:
+        return self.network(shape, classes, CPU).size
 
     def expected_rounds(self, sites: int, batches: int) -> int:
         per_order = {
@@ -85,6 +85,34 @@ class NetworkModel(ABC):
             "replay": 2 * self.rounds,
         }
         return self.orders * per_order[self.strategy]
+
+    def tasks(self, shape: tuple[int, ...], classes: int, players: int) -> dict[str, Task]:
+        def is_order(array: Tensor) -> bool:
+            # A player that came twice would train for longer than the terms say.
+            within = is_natural(array) and int(array.max()) < players
+            return within and len({*array.tolist()}) == len(array)
+
+        size, checks = self.size(shape, classes), {"draw": is_natural, "order": is_order}
+        models = (COALITIONS, size)
+        batch: dict[str, Shape] = {"members": (COALITIONS, players), "models": models, "draw": (3,)}
+        if self.strategy == "sequential":
+            trained = "each model, after training on the rows"
+            return {
+                "visit": Task(batch | {"order": ("stops",)}, {"models": models}, trained, checks)
+            }
+        one: dict[str, Shape] = {"models": (1, size), "draw": (3,)}
+        changes = "how training on the rows changes"
+        return {
+            "each": Task(one, {"updates": (players, size)}, f"{changes} one model", checks),
+            "together": Task(batch, {"updates": models}, f"{changes} each model", checks),
+        }
+
+    def retrained(self) -> Model:
+        if self.strategy != "replay":
+            return self
+        trained = replace(self, strategy="fedavg")
+        trained._keep("start", self.start)
+        return trained
 
     def site(self, data: Data, players: Tensor) -> NetworkSite:
         assert self.learning_rate is not None
@@ -127,7 +155,7 @@ class Mlp(NetworkModel):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._keep("hidden", _sizes("hidden", self.hidden, most=DEEPEST))
+        self._keep("hidden", _sizes("hidden", self.hidden, most=MAX_LAYERS))
 
     def network(self, shape: tuple[int, ...], classes: int, device: torch.device) -> Network:
         return Perceptron((math.prod(shape), *self.hidden, max(classes, 1)))

@@ -1,7 +1,7 @@
 """The model `private_ridge`: its parameters, and the site that serves a release."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -12,15 +12,16 @@ from torch import Tensor
 
 from fedworth.errors import InputError, TrainingError
 from fedworth.learning.linear.model import DEFAULT_L2, linear_outputs
-from fedworth.learning.linear.ridge import Ridge
-from fedworth.learning.model import Parameters, Trainer
+from fedworth.learning.linear.ridge import Ridge, moments_task
+from fedworth.learning.model import Model, Parameters, Trainer
 from fedworth.learning.private.mechanism import GRID, Mechanism
 from fedworth.learning.private.trainer import PrivateTrainer
 from fedworth.learning.sites import Arrays, Cohort, Data, Site
+from fedworth.learning.tasks import Task
 from fedworth.parameters import choice, number
 from fedworth.tables import Schema
 
-WIDEST = 512
+MAX_WIDTH = 512
 """Noise is drawn exactly, at some 20,000 numbers a second, and a job waits only so long."""
 MAX_PREVIEWED = 2**21
 """Noisy numbers of all players together, where one process draws them all."""
@@ -29,12 +30,12 @@ MIN_EPSILON, MIN_DELTA = 1e-3, 1e-30
 
 
 @dataclass(frozen=True)
-class PrivateRidge:
+class PrivateRidge(Model):
     """`ridge`, from moments that are (ε, δ)-differentially private for each row."""
 
     name: ClassVar[str] = "private_ridge"
     metrics: ClassVar[tuple[str, ...]] = Ridge.metrics
-    standardise: ClassVar[bool] = True
+    private: ClassVar[bool] = True
 
     epsilon: float = 1.0
     delta: float = 1e-6
@@ -59,16 +60,17 @@ class PrivateRidge:
         return {"name": self.name, "epsilon": self.epsilon, "delta": self.delta, "l2": self.l2}
 
     def check(self, shape: tuple[int, ...], classes: int) -> None:
-        if (width := math.prod(shape)) + classes > WIDEST:
+        if (width := math.prod(shape)) + classes > MAX_WIDTH:
             raise InputError(
-                f"The model `private_ridge` takes at most {WIDEST:,} encoded columns and classes "
-                f"together, not {width + classes:,}. Leave columns out, or choose another model."
+                f"The model `private_ridge` takes at most {MAX_WIDTH:,} encoded columns and "
+                f"classes together, not {width + classes:,}. Leave columns out, or choose another "
+                "model."
             )
 
-    def expected_rounds(self, sites: int, batches: int) -> int:
-        return 1
+    def tasks(self, shape: tuple[int, ...], classes: int, players: int) -> dict[str, Task]:
+        return {"moments": moments_task(shape, classes, players, ", with noise")}
 
-    def on(self, schema: Schema) -> "PrivateRidgeOnSchema":
+    def for_schema(self, schema: Schema) -> "PrivateRidgeOnSchema":
         return PrivateRidgeOnSchema(
             self.epsilon, self.delta, self.l2, mechanism=Mechanism(schema, self.epsilon, self.delta)
         )
@@ -78,7 +80,7 @@ class PrivateRidge:
         raise TrainingError("`private_ridge` is served only from a release that a budget paid for.")
 
     def trainer(self, cohort: Cohort, validation: Data, seed: int) -> Trainer:
-        raise TrainingError("`private_ridge` cannot be trained until it is put `on` a schema.")
+        raise TrainingError("`private_ridge` cannot be trained before `for_schema` is called.")
 
     def predict(self, parameters: Parameters, features: Tensor) -> Tensor:
         return linear_outputs(parameters, features)
@@ -90,12 +92,13 @@ class PrivateRidgeOnSchema(PrivateRidge):
 
     mechanism: Mechanism
 
-    def check_preview(self, players: int) -> None:
+    def local_sites(self, players: int) -> Callable[[Data, Tensor], Site]:
         if (size := players * self.mechanism.size) > MAX_PREVIEWED:
             raise InputError(
                 f"For {players:,} players, `private_ridge` would draw {size:,} noisy numbers, and "
                 f"the limit is {MAX_PREVIEWED:,}. Group the rows into fewer owners (--owner)."
             )
+        return self.preview
 
     def preview(self, data: Data, players: Tensor) -> Site:
         """For local files only: new noise at every call, which no budget counts."""

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Form, Response, UploadFile
 from pydantic import BaseModel
 
 from fedworth.errors import InputError
-from fedworth.learning.registry import MODELS
+from fedworth.models import MODELS
 from fedworth_marketplace.money import accounts
 from fedworth_marketplace.parties import pools
 from fedworth_marketplace.valuations import orders
