@@ -3,32 +3,25 @@
 Amounts are integers in the currency's minor units, such as cents.
 """
 
-from fedworth.proofs import Checkpoint, Receipt, verify_receipt
-from fedworth_client._answers import (
-    Account,
-    ApiKey,
-    Audit,
+from fedworth.api.accounts import Account, ApiKey, Marketplace, NewKey
+from fedworth.api.money import (
     Batch,
     CarriedOver,
     Deposit,
-    Invitation,
-    InvitationStatus,
-    Marketplace,
-    Membership,
-    NewKey,
-    Node,
     Payment,
     PaymentDetails,
-    Pool,
     Reversal,
-    StatementLine,
     Withdrawal,
 )
+from fedworth.api.pools import Invitation, InvitationStatus, Membership, Node, Pool
+from fedworth.api.valuations import Quote, Refusal, Result, Share, Valuation
+from fedworth.proofs import Checkpoint, Receipt, verify_receipt
 from fedworth_client._client import Client
 from fedworth_client._connection import ApiError, UnreachableError
 from fedworth_client._joining import join
 from fedworth_client._memory import ForkError
-from fedworth_client._valuations import Quote, Refusal, Result, Share, Valuation
+from fedworth_client._money import StatementLine
+from fedworth_client._watching import Audit
 
 __all__ = [
     "Account",

@@ -8,12 +8,12 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fedworth.api.valuations import Quote, Result, Valuation
 from fedworth.errors import InputError
 from fedworth_client._connection import ApiError, UnreachableError, may_pass
 from fedworth_client._money import Bookkeeper
 from fedworth_client._requests import given, path_of, whole
 from fedworth_client._uploads import Source, read_file, validation_file
-from fedworth_client._valuations import Quote, Result, Valuation
 from fedworth_client.progress import progress_bar
 
 if TYPE_CHECKING:

@@ -3,16 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fedworth_client._answers import (
-    Account,
-    ApiKey,
-    Invitation,
-    InvitationStatus,
-    Marketplace,
-    NewKey,
-    Node,
-    Pool,
-)
+from fedworth.api.accounts import Account, ApiKey, Marketplace, NewKey
+from fedworth.api.pools import Invitation, InvitationStatus, Node, Pool
 from fedworth_client._buying import Buyer
 from fedworth_client._requests import given, path_of, whole
 

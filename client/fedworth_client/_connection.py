@@ -5,12 +5,12 @@ import ssl
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from typing import IO, Any, TypeVar
 
 import httpx
 from pydantic import TypeAdapter, ValidationError
 
+from fedworth.api import Page
 from fedworth.errors import FedworthError, InputError
 from fedworth.machine import is_loopback
 
@@ -44,12 +44,6 @@ def may_pass(error: ApiError | UnreachableError) -> bool:
     if isinstance(error, ApiError):
         return error.status in (502, 503, 504)
     return _UNTRUSTED not in str(error)
-
-
-@dataclass(frozen=True)
-class _Page:
-    items: list[Any]
-    next: str | None
 
 
 class Connection:
@@ -153,8 +147,9 @@ class Connection:
         self, kind: type[AnswerT], path: str, after: str | None = "", **query: Any
     ) -> Iterator[AnswerT]:
         while after is not None:
-            page = self.ask(_Page, "GET", path, params={**query, "after": after})
-            yield from map(TypeAdapter(kind).validate_python, page.items)
+            params = {**query, "after": after}
+            page = self.ask(Page[kind], "GET", path, params=params)  # type: ignore[valid-type]
+            yield from page.items
             after = page.next
 
     def _detail(self, response: httpx.Response) -> str:

@@ -3,7 +3,8 @@
 import ssl
 from contextlib import closing
 
-from fedworth_client._answers import Marketplace, Membership
+from fedworth.api.accounts import Marketplace
+from fedworth.api.pools import Membership
 from fedworth_client._connection import Connection
 
 

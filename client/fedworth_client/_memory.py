@@ -8,6 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from fedworth.api import log
 from fedworth.errors import InputError, VerificationError
 from fedworth.proofs import Checkpoint, KeyChain, VerifierKey, verify_consistency
 from fedworth.proofs.notes import from_base64
@@ -34,14 +35,9 @@ class ForkError(VerificationError):
 
 
 @dataclass(frozen=True)
-class Head:
-    """What a server says of its log."""
-
-    checkpoint: str
-    key: str
-    handovers: list[str]
-
+class Head(log.Head):
     def open(self) -> tuple[KeyChain, Checkpoint]:
+        """The log's keys and its checkpoint, once their signatures are verified."""
         try:
             keys = KeyChain(VerifierKey.parse(self.key)).extended(self.handovers)
             return keys, keys.open(self.checkpoint)

@@ -3,15 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
-from fedworth_client._answers import (
-    Batch,
-    Deposit,
-    Payment,
-    PaymentDetails,
-    Reversal,
-    StatementLine,
-    Withdrawal,
-)
+from fedworth.api.money import Batch, Deposit, Line, Payment, PaymentDetails, Reversal, Withdrawal
 from fedworth_client._connection import ApiError, UnreachableError
 from fedworth_client._requests import given, key_or_new, path_of, whole
 from fedworth_client._watching import Watcher
@@ -20,9 +12,8 @@ AnswerT = TypeVar("AnswerT")
 
 
 @dataclass(frozen=True)
-class _StatementPage:
-    items: list[StatementLine]
-    next: str | None
+class StatementLine(Line):
+    """One movement of an account's money. The OpenAPI document calls it `Line`."""
 
 
 class Bookkeeper(Watcher):
@@ -45,14 +36,8 @@ class Bookkeeper(Watcher):
 
     def statement(self, account: str | None = None, *, after: int = 0) -> list[StatementLine]:
         """Your own, oldest first, from past the entry `after`. The operator may name an account."""
-        lines: list[StatementLine] = []
-        cursor: str | None = str(after)
-        while cursor is not None:
-            query = given(account=account, after=cursor)
-            page = self._server.ask(_StatementPage, "GET", "/statement", params=query)
-            lines += page.items
-            cursor = page.next
-        return lines
+        query = given(account=account)
+        return list(self._server.every(StatementLine, "/statement", str(after), **query))
 
     def statement_csv(self, account: str | None = None, *, after: int = 0) -> bytes:
         """The same as `statement`, with amounts in major units."""

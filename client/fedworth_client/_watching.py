@@ -13,10 +13,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
+from fedworth.api import log as answers
 from fedworth.errors import FedworthError, InputError, VerificationError
 from fedworth.machine import state_folder
 from fedworth.proofs import Checkpoint, KeyChain, Receipt, VerifierKey, verify_receipt
-from fedworth_client._answers import Audit
 from fedworth_client._connection import Connection
 from fedworth_client._export import unpack
 from fedworth_client._files import write_file
@@ -30,27 +30,13 @@ _CHECKS = ("/log/checkpoint", "/log/checkpoints", "/log/consistency")
 
 
 @dataclass(frozen=True)
-class _Consistency:
-    hashes: list[str]
+class Audit:
+    """An audit that passed: the log's `entries`, and how many valuations are in each state."""
 
-
-@dataclass(frozen=True)
-class _Issued:
-    receipt: str
-
-
-@dataclass(frozen=True)
-class _Logged:
-    content: str
-
-
-@dataclass(frozen=True)
-class _Verdict:
-    fault: str | None
-    entries: int | None
-    settled: int | None
-    refunded: int | None
-    open: int | None
+    entries: int
+    settled: int
+    refunded: int
+    open: int
 
 
 class Watcher:
@@ -94,7 +80,7 @@ class Watcher:
         keys, checkpoint = self._follow()
         receipts = []
         for issued in self._server.every(
-            _Issued, "/receipts", _cursor(after), size=checkpoint.size
+            answers.IssuedReceipt, "/receipts", _cursor(after), size=checkpoint.size
         ):
             receipts.append(verify_receipt(issued.receipt, str(keys.first)))
             if receipts[-1].checkpoint != checkpoint:
@@ -103,7 +89,7 @@ class Watcher:
 
     def entries(self, after: int | None = None) -> Iterator[bytes]:
         """Operator or auditor. The entries after the index `after`, as hashed, and unverified."""
-        for logged in self._server.every(_Logged, "/log/entries", _cursor(after)):
+        for logged in self._server.every(answers.LoggedEntry, "/log/entries", _cursor(after)):
             yield logged.content.encode()
 
     def export(self, folder: str | os.PathLike[str]) -> None:
@@ -126,7 +112,7 @@ class Watcher:
         This takes the server's word. To rely on nobody, `export` the log and verify that.
         """
         self._follow()
-        counts = asdict(self._server.ask(_Verdict, "GET", "/log/audit"))
+        counts = asdict(self._server.ask(answers.Audit, "GET", "/log/audit"))
         if fault := counts.pop("fault"):
             raise VerificationError(f"The audit failed. {fault}")
         return Audit(**counts)
@@ -203,7 +189,7 @@ class Watcher:
 
     def _consistency(self, old_size: int, size: int) -> list[str]:
         sizes = {"old_size": old_size, "size": size}
-        return self._server.ask(_Consistency, "GET", "/log/consistency", params=sizes).hashes
+        return self._server.ask(answers.Consistency, "GET", "/log/consistency", params=sizes).hashes
 
 
 def _file_name(key: str) -> str:

@@ -1,3 +1,4 @@
+import json
 import socket
 from dataclasses import replace
 
@@ -5,7 +6,8 @@ import pytest
 
 from fedworth.errors import InputError, VerificationError
 from fedworth.proofs import Invitation
-from fedworth_client import ApiError, Client, UnreachableError, join
+from fedworth_client import Account, ApiError, Client, UnreachableError, join
+from fedworth_client._connection import Connection
 from fedworth_marketplace.parties import buyers, principals
 from fedworth_marketplace.valuations import jobs
 from tests.support.market import MODEL, SCHEMA, node_key, outcome_of, players_of
@@ -132,3 +134,14 @@ def test_mistakes_are_explained(served, tmp_path):
     for address, why in [("localhost:8000", "starts with"), ("http://market.invalid", "Use https")]:
         with pytest.raises(InputError, match=why):
             Client(address, "fwk_key")
+
+
+def test_a_newer_servers_fields_roles_and_limits_are_tolerated(served, monkeypatch):
+    answers = {
+        "account": {"id": "a", "role": "broker", "name": "Ada", "balance": 1, "held": 0, "new": 1},
+        "marketplace": {"currency": "EUR", "decimals": 2, "ca_certificate": "", "limits": {"n": 3}},
+    }
+    monkeypatch.setattr(Connection, "send", lambda _, __, path: json.dumps(answers[path[1:]]))
+    client = served.operator
+    assert client.account() == Account("a", "broker", "Ada", 1, 0)
+    assert client.marketplace().limits == {"n": 3}

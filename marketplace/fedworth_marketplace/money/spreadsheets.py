@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
+from fedworth.api.money import Line
 from fedworth.spreadsheet import write_csv
 from fedworth_marketplace.money.currency import Currency
 from fedworth_marketplace.money.payments import Standing, State
-from fedworth_marketplace.money.statements import Line
 
 
 def statement(lines: Iterable[Line], currency: Currency) -> bytes:

@@ -1,31 +1,13 @@
 """An account's history, read from the log itself, so that its owner sees what an auditor checks."""
 
-from dataclasses import dataclass
 from datetime import datetime
 
 from sqlalchemy import case, func, or_, select
 from sqlalchemy.orm import Session
 
+from fedworth.api.money import Line
 from fedworth_marketplace.db.records import LogEntry, Payment, Posting, Reversal
 from fedworth_marketplace.ledger import entries
-
-
-@dataclass(frozen=True)
-class Line:
-    """`amount` is what the entry added to the balance, and `balance` is that after it.
-
-    `reference` is the id of a valuation or a payment. A reversal has the last three fields.
-    """
-
-    entry: int
-    time: datetime
-    kind: str
-    reference: str | None
-    amount: int
-    balance: int
-    reverses: int | None
-    reason: str | None
-    reason_salt: str | None
 
 
 def lines(session: Session, account_id: str, after: int, limit: int | None) -> list[Line]:

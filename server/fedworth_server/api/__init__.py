@@ -23,6 +23,7 @@ from fedworth_server.api import (
 from fedworth_server.api.dependencies import Context
 from fedworth_server.api.middleware import AdmissionMiddleware
 from fedworth_server.api.observing import Observer
+from fedworth_server.api.openapi import App
 from fedworth_server.config.limits import Limits
 from fedworth_server.home.folder import Home
 from fedworth_server.observability.metrics import Metrics
@@ -52,7 +53,7 @@ def create_app(
     dial. `online` gives the PEM public keys of the connected nodes. `wake` is called when a job
     has been queued or cancelled. All three functions are called from worker threads.
     """
-    app = FastAPI(
+    app = App(
         title="fedworth",
         version=__version__,
         # These pages load scripts from other hosts.

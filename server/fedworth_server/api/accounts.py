@@ -1,49 +1,26 @@
 """The marketplace itself and its accounts. Amounts are integers in minor units."""
 
-from dataclasses import dataclass
-
 from fastapi import APIRouter
 from sqlalchemy.orm import Session
 
+from fedworth.api import Page
+from fedworth.api.accounts import Account, Marketplace, NewKey
 from fedworth_marketplace.db.records import Principal
 from fedworth_marketplace.money import accounts
 from fedworth_marketplace.parties import buyers, principals
 from fedworth_marketplace.parties.principals import Role
 from fedworth_server.api.dependencies import Anyone, Operator, Overseer, Served
-from fedworth_server.api.keys import AccountRequest, NewKey
-from fedworth_server.api.paging import PAGE_SIZE, After, Limit, Page, page_of
-from fedworth_server.config.limits import Limits
+from fedworth_server.api.keys import AccountRequest
+from fedworth_server.api.paging import PAGE_SIZE, After, Limit, page_of
 
 router = APIRouter(tags=["accounts"])
-
-
-@dataclass(frozen=True)
-class Marketplace:
-    currency: str
-    decimals: int
-    ca_certificate: str
-    limits: Limits
-
-
-@dataclass(frozen=True)
-class Account:
-    """`balance` leaves out `held`: budgets in escrow, or pending payments.
-
-    The operator's balance is its fees.
-    """
-
-    id: str
-    role: Role
-    name: str
-    balance: int
-    held: int
 
 
 @router.get("/marketplace")
 def get_marketplace(served: Served) -> Marketplace:
     """The currency, the authority's certificate and the server's limits. It needs no key."""
-    currency = served.market.currency
-    return Marketplace(currency.code, currency.decimals, served.ca_certificate, served.limits)
+    currency, limits = served.market.currency, served.limits.model_dump()
+    return Marketplace(currency.code, currency.decimals, served.ca_certificate, limits)
 
 
 @router.get("/account")
@@ -94,4 +71,4 @@ def _accounts(served: Served, role: Role, after: str, limit: int) -> Page[Accoun
 def _account(session: Session, principal: Principal) -> Account:
     balance = accounts.balance(session, accounts.account_of(principal))
     held = accounts.held(session, principal)
-    return Account(principal.id, Role(principal.role), principal.name, balance, held)
+    return Account(principal.id, principal.role, principal.name, balance, held)

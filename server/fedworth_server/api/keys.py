@@ -1,38 +1,15 @@
 """API keys. Only a new key's own answer ever holds it."""
 
-from dataclasses import dataclass
-from datetime import datetime
-
 from fastapi import APIRouter
 
+from fedworth.api import Page
+from fedworth.api.accounts import ApiKey, NewKey
 from fedworth_marketplace.db import records
 from fedworth_marketplace.parties import keys
-from fedworth_marketplace.parties.principals import Role
 from fedworth_server.api.dependencies import Body, Key, Operator, Served, examples
-from fedworth_server.api.paging import PAGE_SIZE, After, Limit, Page, page_of
+from fedworth_server.api.paging import PAGE_SIZE, After, Limit, page_of
 
 router = APIRouter(tags=["keys"])
-
-
-@dataclass(frozen=True)
-class ApiKey:
-    """`name` and `role` are the account's. `node` is set if the key is one of its nodes'."""
-
-    id: str
-    account: str
-    name: str
-    role: Role
-    node: str | None
-    created_at: datetime
-
-
-@dataclass(frozen=True)
-class NewKey:
-    """The key is shown this once. `id` and `name` are its account's."""
-
-    id: str
-    name: str
-    key: str
 
 
 class KeyRequest(Body):
@@ -84,4 +61,4 @@ def revoke_key(served: Served, used: Key, key: str) -> ApiKey:
 
 def _key(key: records.ApiKey) -> ApiKey:
     owner = key.principal
-    return ApiKey(key.id, owner.id, owner.name, Role(owner.role), key.node_id, key.created_at)
+    return ApiKey(key.id, owner.id, owner.name, owner.role, key.node_id, key.created_at)

@@ -8,9 +8,19 @@ from typing import Annotated
 from anyio import to_thread
 from fastapi import APIRouter, Path, Query
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel, Field
+from pydantic import Field
 from starlette.background import BackgroundTask
 
+from fedworth.api import Page
+from fedworth.api.log import (
+    Audit,
+    Consistency,
+    Head,
+    Inclusion,
+    IssuedReceipt,
+    LoggedEntry,
+    Verdict,
+)
 from fedworth.errors import VerificationError
 from fedworth.proofs import consistency_proof
 from fedworth.proofs.notes import to_base64
@@ -18,7 +28,7 @@ from fedworth.valuation import MAX_AMOUNT
 from fedworth_marketplace import audit
 from fedworth_marketplace.ledger import log, receipts
 from fedworth_server.api.dependencies import Anyone, Body, Contributor, Overseer, Served, examples
-from fedworth_server.api.paging import PAGE_SIZE, Limit, Page, page_of
+from fedworth_server.api.paging import PAGE_SIZE, Limit, page_of
 
 router = APIRouter(tags=["log"])
 
@@ -33,61 +43,11 @@ AfterEntry = Annotated[
 ]
 
 
-class Head(BaseModel):
-    """`key` is the first verifier key. `handovers` lead from it to the checkpoint's signer."""
-
-    checkpoint: str
-    key: str
-    handovers: list[str]
-
-
-class Consistency(BaseModel):
-    """An RFC 6962 consistency proof, in base64."""
-
-    hashes: list[str]
-
-
-class Inclusion(BaseModel):
-    """The text of a C2SP tlog-proof."""
-
-    proof: str
-
-
-class LoggedEntry(BaseModel):
-    """`content` is the leaf itself, as text."""
-
-    index: int
-    content: str
-
-
-class IssuedReceipt(BaseModel):
-    """`receipt` is the text of the file to keep, and `index` the payout's place in the log."""
-
-    index: int
-    receipt: str
-
-
 class KeptCheckpoint(Body):
     checkpoint: str
     handovers: list[str] = Field(default=[])
 
     model_config = examples({"checkpoint": "ORIGIN\n12\nROOT\n\n— ORIGIN SIGNATURE\n"})
-
-
-class Verdict(BaseModel):
-    """Unless the database `holds` the checkpoint, the server now signs nothing."""
-
-    holds: bool
-
-
-class Audit(BaseModel):
-    """`fault` names the first thing that does not hold. The counts are then null."""
-
-    fault: str | None = None
-    entries: int | None = None
-    settled: int | None = None
-    refunded: int | None = None
-    open: int | None = None
 
 
 @router.get("/log/checkpoint")

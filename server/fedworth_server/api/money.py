@@ -1,10 +1,11 @@
 """Deposits, withdrawals, reversals and statements. Amounts are integers in minor units."""
 
-from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
+from fedworth.api import Page
+from fedworth.api.money import Deposit, Line, Reversal, Withdrawal
 from fedworth_marketplace.ledger import entries, log
 from fedworth_marketplace.money import accounts, reversals, spreadsheets, statements, withdrawals
 from fedworth_marketplace.parties import buyers, principals
@@ -19,7 +20,7 @@ from fedworth_server.api.dependencies import (
     examples,
 )
 from fedworth_server.api.downloads import CSV_RESPONSE, csv_file
-from fedworth_server.api.paging import PAGE_SIZE, Limit, Page, page_of
+from fedworth_server.api.paging import PAGE_SIZE, Limit, page_of
 
 router = APIRouter(tags=["money"])
 
@@ -29,39 +30,6 @@ _Whose = Annotated[
 _AfterEntry = Annotated[
     str, Query(pattern=r"^[0-9]{0,18}$", description="An entry: the `next` of the page before.")
 ]
-
-
-@dataclass(frozen=True)
-class Deposit:
-    """`entry` is its index in the log. `balance` is the buyer's now."""
-
-    entry: int
-    buyer: str
-    amount: int
-    balance: int
-
-
-@dataclass(frozen=True)
-class Withdrawal:
-    """`entry` is its index in the log. `balance` is the account's now."""
-
-    entry: int
-    account: str
-    amount: int
-    balance: int
-
-
-@dataclass(frozen=True)
-class Reversal:
-    """`entry` moved `amount` back from `source` to `target`, undoing the entry `reverses`."""
-
-    entry: int
-    reverses: int
-    source: str
-    target: str
-    amount: int
-    reason: str
-    reason_salt: str
 
 
 class DepositRequest(Body):
@@ -135,7 +103,7 @@ def get_statement(
     account: _Whose = None,
     after: _AfterEntry = "",
     limit: Limit = PAGE_SIZE,
-) -> Page[statements.Line]:
+) -> Page[Line]:
     """Every movement of the caller's money, oldest first."""
     with served.market.read() as session:
         whose = accounts.readable(session, caller, account)

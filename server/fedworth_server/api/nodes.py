@@ -1,14 +1,15 @@
 """Invitations, and the nodes that join with them and leave again."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
-from datetime import datetime, timedelta
-from typing import Annotated, Any
+from datetime import timedelta
+from typing import Annotated
 
 from fastapi import APIRouter
 from pydantic import Field
 
 from fedworth import proofs
+from fedworth.api import Page
+from fedworth.api.pools import Invitation, InvitationStatus, Membership, Node
 from fedworth_marketplace.db import records
 from fedworth_marketplace.parties import contributors, nodes, pools, principals
 from fedworth_server.api.dependencies import (
@@ -20,65 +21,11 @@ from fedworth_server.api.dependencies import (
     Served,
     examples,
 )
-from fedworth_server.api.paging import PAGE_SIZE, After, Limit, Page, page_of
+from fedworth_server.api.paging import PAGE_SIZE, After, Limit, page_of
 
 router = APIRouter(tags=["nodes"])
 
 _MAX_HOURS = contributors.MAX_INVITATION_AGE / timedelta(hours=1)
-
-
-@dataclass(frozen=True)
-class Invitation:
-    """`code` is what the contributor pastes. It is shown this once."""
-
-    id: str
-    code: str
-    contributor: str
-    pool: str
-    expires_at: datetime
-
-
-@dataclass(frozen=True)
-class InvitationStatus:
-    """`name` is the contributor's, and `node` the one that used the invitation."""
-
-    id: str
-    contributor: str
-    name: str
-    pool: str
-    pool_name: str
-    state: contributors.InvitationState
-    node: str | None
-    expires_at: datetime
-
-
-@dataclass(frozen=True)
-class Node:
-    """`name` is the contributor's."""
-
-    id: str
-    contributor: str
-    name: str
-    pool: str
-    pool_name: str
-    state: nodes.NodeState
-    joined_at: datetime
-    left_at: datetime | None
-
-
-@dataclass(frozen=True)
-class Membership:
-    """`key` is the node's API key, shown this once. A repeated request replaces it."""
-
-    node: str
-    contributor: str
-    contributor_name: str
-    pool: str
-    pool_name: str
-    schema: dict[str, Any]
-    fleet_address: str
-    ca_certificate: str
-    key: str
 
 
 class InvitationRequest(Body):

@@ -1,22 +1,16 @@
 """Lists come a page at a time. A cursor names the last item, so new items shift no page."""
 
 from collections.abc import Callable, Sequence
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated
 
 from fastapi import Query
-from pydantic import BaseModel
 
-ItemT = TypeVar("ItemT")
+from fedworth.api import ItemT, Page
 
 PAGE_SIZE = 100
 
 After = Annotated[str, Query(description="The `next` of the page before.")]
 Limit = Annotated[int, Query(ge=1, le=500)]
-
-
-class Page(BaseModel, Generic[ItemT]):
-    items: list[ItemT]
-    next: str | None
 
 
 def page_of(items: Sequence[ItemT], limit: int, cursor: Callable[[ItemT], str]) -> Page[ItemT]:

@@ -1,12 +1,12 @@
 """Contributors' payment details, and the batches in which the operator pays them."""
 
-from dataclasses import dataclass
-from datetime import datetime
 from typing import Literal
 
 from fastapi import APIRouter, Response
 from sqlalchemy.orm import Session
 
+from fedworth.api import Page
+from fedworth.api.money import Batch, CarriedOver, Payment, PaymentDetails
 from fedworth_marketplace.db import records
 from fedworth_marketplace.money import payments, spreadsheets
 from fedworth_server.api.dependencies import (
@@ -19,48 +19,9 @@ from fedworth_server.api.dependencies import (
     examples,
 )
 from fedworth_server.api.downloads import CSV_RESPONSE, csv_file
-from fedworth_server.api.paging import PAGE_SIZE, After, Limit, Page, page_of
+from fedworth_server.api.paging import PAGE_SIZE, After, Limit, page_of
 
 router = APIRouter(tags=["payments"])
-
-
-@dataclass(frozen=True)
-class PaymentDetails:
-    payee: str
-    destination: str
-    updated_at: datetime
-
-
-@dataclass(frozen=True)
-class Payment:
-    """`entry` is the log entry that put it in its `state`. Auditors see no payment details."""
-
-    id: str
-    batch: str
-    contributor: str
-    name: str
-    payee: str | None
-    destination: str | None
-    amount: int
-    state: payments.State
-    entry: int
-
-
-@dataclass(frozen=True)
-class CarriedOver:
-    """A balance that stayed out of a batch, for want of payment details."""
-
-    contributor: str
-    name: str
-    amount: int
-
-
-@dataclass(frozen=True)
-class Batch:
-    id: str
-    closed_at: datetime
-    payments: list[Payment]
-    carried_over: list[CarriedOver]
 
 
 class PaymentDetailsRequest(Body):

@@ -1,13 +1,14 @@
 """Pools. Wherever one is named, its name and its id both do."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 from typing import Any
 
 from fastapi import APIRouter
 from pydantic import Field
 from sqlalchemy.orm import Session
 
+from fedworth.api import Page
+from fedworth.api.pools import Pool
 from fedworth.tables import Schema
 from fedworth_marketplace.db import records
 from fedworth_marketplace.parties import contributors, pools
@@ -19,31 +20,9 @@ from fedworth_server.api.dependencies import (
     Served,
     examples,
 )
-from fedworth_server.api.paging import PAGE_SIZE, After, Limit, Page, page_of
+from fedworth_server.api.paging import PAGE_SIZE, After, Limit, page_of
 
 router = APIRouter(tags=["pools"])
-
-
-@dataclass(frozen=True)
-class Pool:
-    """`contributors` counts those with a node, and `online` those with every node connected."""
-
-    id: str
-    name: str
-    schema: dict[str, Any]
-    least_budget: int
-    fewest_contributors: int
-    methods: list[str]
-    buyers_choose_seed: bool
-    fee_basis_points: int
-    licence: str | None
-    absence_seconds: int
-    approval_seconds: int
-    validation_days: int
-    merge_copies: bool
-    weight_cap: int | None
-    contributors: int
-    online: int
 
 
 class PoolRequest(Body):

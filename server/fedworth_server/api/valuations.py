@@ -2,8 +2,6 @@
 
 import json
 import re
-from dataclasses import dataclass
-from datetime import datetime
 from functools import partial
 from typing import Annotated, Any
 
@@ -12,11 +10,12 @@ from fastapi import APIRouter, File, Form, Response, UploadFile
 from pydantic import Field
 from sqlalchemy.orm import Session
 
+from fedworth.api import Page
+from fedworth.api.valuations import Quote, Refusal, Result, Share, Valuation
 from fedworth.errors import InputError
 from fedworth.valuation.payouts.split import UNITS_PER_VALUE
 from fedworth_marketplace.db import records
 from fedworth_marketplace.valuations import jobs, orders, retention
-from fedworth_marketplace.valuations.orders import State
 from fedworth_server.api.dependencies import (
     NOT_AN_AMOUNT,
     Amount,
@@ -29,7 +28,7 @@ from fedworth_server.api.dependencies import (
     examples,
 )
 from fedworth_server.api.downloads import CSV_RESPONSE, HTML_RESPONSE, csv_file, html_file
-from fedworth_server.api.paging import PAGE_SIZE, After, Limit, Page, page_of
+from fedworth_server.api.paging import PAGE_SIZE, After, Limit, page_of
 from fedworth_server.orders import quotes
 from fedworth_server.orders.placing import Upload, read_order
 from fedworth_server.orders.reports import report_of
@@ -37,65 +36,6 @@ from fedworth_server.orders.reports import report_of
 router = APIRouter(tags=["valuations"])
 
 _BINARY = "application/octet-stream"
-
-
-@dataclass(frozen=True)
-class Refusal:
-    """A contributor who never took part or, if `dropped`, who agreed and was then left out."""
-
-    contributor: str
-    name: str
-    reason: str
-    dropped: bool
-
-
-@dataclass(frozen=True)
-class Valuation:
-    """Progress and precision, but no value. `reason` says why a valuation was refunded."""
-
-    id: str
-    buyer: str
-    pool: str
-    state: State
-    budget: int
-    licence: str | None
-    settings: dict[str, Any]
-    seed: int | None
-    trainings: int
-    planned_trainings: int | None
-    precision: float | None
-    refusals: list[Refusal]
-    refund: int
-    reason: str | None
-    created_at: datetime
-    ended_at: datetime | None
-    validation_sha256: str
-    validation_kept_until: datetime | None
-
-
-@dataclass(frozen=True)
-class Share:
-    """`stderr` is 0 for an exact value, and null where it is unknown."""
-
-    contributor: str
-    name: str
-    rows: int
-    value: float
-    stderr: float | None
-    payout: int
-
-
-@dataclass(frozen=True)
-class Result:
-    """Payouts and fee sum to the budget. Lists in `summary` follow the order of `values`."""
-
-    valuation: str
-    method: str
-    budget: int
-    fee: int
-    licence: str | None
-    values: list[Share]
-    summary: dict[str, Any]
 
 
 class QuoteRequest(Body):
@@ -109,10 +49,10 @@ class QuoteRequest(Body):
 
 
 @router.post("/quotes")
-async def get_quote(served: Served, _: BuyerOrOverseer, request: QuoteRequest) -> quotes.Quote:
+async def get_quote(served: Served, _: BuyerOrOverseer, request: QuoteRequest) -> Quote:
     """What an order would take. Nothing is stored, reserved or charged."""
 
-    def quote() -> quotes.Quote:
+    def quote() -> Quote:
         return quotes.quote(served.market, served.limits, served.online(), **dict(request))
 
     return await to_thread.run_sync(quote, limiter=served.readers)
@@ -252,7 +192,7 @@ def _valuation(session: Session, valuation: records.ValuationRecord) -> Valuatio
         id=valuation.id,
         buyer=valuation.buyer_id,
         pool=valuation.pool_id,
-        state=State(valuation.state),
+        state=valuation.state,
         budget=terms.budget,
         licence=terms.licence,
         settings=terms.settings,

@@ -7,9 +7,9 @@ import weakref
 from collections.abc import Callable
 from dataclasses import replace
 
+from fedworth.api.valuations import Quote
 from fedworth_marketplace.errors import NotFoundError
 from fedworth_marketplace.valuations.orders import Order
-from fedworth_server.orders.quotes import Quote
 
 KEPT_MINUTES = 30
 MAX_PER_BUYER = 3

@@ -3,9 +3,8 @@
 import math
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
 
+from fedworth.api.valuations import Quote
 from fedworth.errors import InputError
 from fedworth.federation.wire import MESSAGE_BYTES
 from fedworth.tables import Schema
@@ -18,29 +17,6 @@ from fedworth_server.orders.placing import read_settings
 from fedworth_server.orders.planning import check_size, count_weights, plan_for
 
 _BYTES_PER_WEIGHT = 4
-
-
-@dataclass(frozen=True)
-class Quote:
-    """If every contributor takes part: at most so many `trainings`, in about so many `rounds`.
-
-    `settings` are the order's, with their defaults. `fee` and `pot` are the operator's and the
-    contributors' parts of the budget, and are null without one.
-    """
-
-    pool: str
-    contributors: int
-    online: int
-    settings: dict[str, Any]
-    exact: bool
-    trainings: int
-    rounds: int
-    least_budget: int
-    fee_basis_points: int
-    budget: int | None
-    fee: int | None
-    pot: int | None
-    warnings: list[str]
 
 
 def quote(

@@ -1,4 +1,4 @@
-"""What the API answers about valuations. Fields that a newer server adds are ignored."""
+"""A valuation's quote, progress and result."""
 
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
@@ -11,7 +11,8 @@ from fedworth.errors import InputError
 class Quote:
     """If every contributor takes part: at most so many `trainings`, in about so many `rounds`.
 
-    `fee` and `pot` are the operator's and the contributors' parts of the budget, if one was given.
+    `settings` are the order's, with their defaults. `fee` and `pot` are the operator's and the
+    contributors' parts of the budget, and are null without one.
     """
 
     pool: str
@@ -41,12 +42,13 @@ class Refusal:
 
 @dataclass(frozen=True)
 class Valuation:
-    """`state` is `queued`, `running`, `settled` or `refunded`. `reason` explains a refund."""
+    """Progress and precision, but no value. `reason` says why a valuation was refunded."""
 
     id: str
     buyer: str
     pool: str
     state: str
+    """`queued`, `running`, `settled` or `refunded`."""
     budget: int
     licence: str | None
     settings: dict[str, Any]
@@ -65,7 +67,7 @@ class Valuation:
 
 @dataclass(frozen=True)
 class Share:
-    """`stderr` is 0 for an exact value, and None where it is unknown."""
+    """`stderr` is 0 for an exact value, and null where it is unknown."""
 
     contributor: str
     name: str
@@ -88,7 +90,11 @@ class Result:
     summary: dict[str, Any]
 
     def to_frame(self) -> Any:
-        """A pandas DataFrame of `values` and their 95% intervals. Money stays in minor units."""
+        """A pandas DataFrame of `values` and their 95% intervals. Money stays in minor units.
+
+        Raises:
+            InputError: pandas is not installed.
+        """
         try:
             import pandas
         except ImportError as error:

@@ -1,0 +1,84 @@
+"""Pools, invitations to them, and the nodes that joined."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Pool:
+    """`contributors` counts those with a node, and `online` those with every node connected."""
+
+    id: str
+    name: str
+    schema: dict[str, Any] = field(repr=False)
+    least_budget: int
+    fewest_contributors: int
+    methods: list[str]
+    buyers_choose_seed: bool
+    fee_basis_points: int
+    licence: str | None
+    absence_seconds: int
+    approval_seconds: int
+    validation_days: int
+    merge_copies: bool
+    weight_cap: int | None
+    contributors: int
+    online: int
+
+
+@dataclass(frozen=True)
+class Invitation:
+    """`code` is what the contributor pastes. It is shown this once."""
+
+    id: str
+    code: str = field(repr=False)
+    contributor: str
+    pool: str
+    expires_at: datetime
+
+
+@dataclass(frozen=True)
+class InvitationStatus:
+    """`name` is the contributor's, and `node` the one that used the invitation."""
+
+    id: str
+    contributor: str
+    name: str
+    pool: str
+    pool_name: str
+    state: str
+    """`open`, `used`, `expired` or `cancelled`."""
+    node: str | None
+    expires_at: datetime
+
+
+@dataclass(frozen=True)
+class Node:
+    """`name` is the contributor's."""
+
+    id: str
+    contributor: str
+    name: str
+    pool: str
+    pool_name: str
+    state: str
+    """`online` or `offline` and, once it has left, `revoked` or `withdrawn`."""
+    joined_at: datetime
+    left_at: datetime | None
+
+
+@dataclass(frozen=True)
+class Membership:
+    """`key` is the node's API key, shown this once. A repeated request replaces it."""
+
+    node: str
+    contributor: str
+    contributor_name: str
+    pool: str
+    pool_name: str
+    schema: dict[str, Any] = field(repr=False)
+    fleet_address: str
+    """`host:port`, always over TLS."""
+    ca_certificate: str = field(repr=False)
+    key: str = field(repr=False)
