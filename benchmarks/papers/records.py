@@ -1,6 +1,7 @@
 """Each piece of a reproduction is saved as it ends, so that a run goes on where it stopped."""
 
 import argparse
+import io
 import sys
 import time
 import zlib
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from benchmarks.measuring import UnavailableError
+from fedworth.files import write_file
 
 Record = dict[str, np.ndarray]
 
@@ -53,10 +55,8 @@ def kept(path: Path, compute: Callable[[], Mapping[str, ArrayLike]]) -> Record:
         arrays = compute()
         seconds = time.process_time() - started
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_suffix(".draft")
-        with draft.open("wb") as file:
-            np.savez(file, seconds=seconds, **arrays)
-        draft.replace(path)
+        np.savez(file := io.BytesIO(), seconds=seconds, **arrays)
+        write_file(path, file.getvalue(), public=True)
         print(f"{path.stem}: {seconds:.1f} s", file=sys.stderr, flush=True)
     with np.load(path) as saved:
         return dict(saved)

@@ -10,9 +10,9 @@ from filelock import FileLock
 
 from fedworth.api import log
 from fedworth.errors import InputError, VerificationError
+from fedworth.files import write_file
 from fedworth.proofs import Checkpoint, KeyChain, VerifierKey, verify_consistency
 from fedworth.proofs.notes import from_base64
-from fedworth_client._files import write_file
 
 FORMAT = "fedworth-memory/1"
 _KEYS, _CHECKPOINT = "keys.json", "checkpoint"

@@ -15,11 +15,11 @@ from typing import Self
 
 from fedworth.api import log as answers
 from fedworth.errors import FedworthError, InputError, VerificationError
+from fedworth.files import write_file
 from fedworth.machine import state_folder
 from fedworth.proofs import Checkpoint, KeyChain, Receipt, VerifierKey, verify_receipt
 from fedworth_client._connection import Connection
 from fedworth_client._export import unpack
-from fedworth_client._files import write_file
 from fedworth_client._memory import ForkError, Head, Memory
 
 log = logging.getLogger(__name__)

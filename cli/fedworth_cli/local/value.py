@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Exit, Option
 
 from fedworth.errors import InputError, VerificationError
+from fedworth.files import write_file
 from fedworth_cli.arguments import settings
 from fedworth_cli.arguments.options import ImageSize, Json, parse_image_size
 from fedworth_cli.printing import output, results
@@ -208,9 +209,7 @@ def _save(so_far: "Evidence", path: Path) -> None:
     # Going on retraces the earlier run. Until it has caught up, the file knows more.
     if path.exists() and len(_load(path).coalitions) > len(so_far.coalitions):
         return
-    draft = path.with_name(f"{path.name}.draft")
     try:
-        draft.write_bytes(so_far.to_bytes())
-        draft.replace(path)
+        write_file(path, so_far.to_bytes())
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error

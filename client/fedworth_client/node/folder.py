@@ -12,10 +12,10 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from fedworth.errors import InputError
+from fedworth.files import write_file
 from fedworth.proofs import Invitation, is_encrypted, seal_key, unseal_key
 from fedworth.tables import Rows, Schema, conform, read_table
 from fedworth_client import UnreachableError, join
-from fedworth_client._files import write_file
 from fedworth_client._joining import inviting_marketplace
 from fedworth_client.node.features import FeatureCache
 from fedworth_client.node.policy import POLICY, Policy, read_policy, write_policy

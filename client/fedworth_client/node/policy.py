@@ -10,10 +10,10 @@ from decimal import Decimal
 from pathlib import Path
 
 from fedworth.errors import InputError
+from fedworth.files import write_file
 from fedworth.models import MODELS
 from fedworth.parameters import choice, flag, number, whole
 from fedworth.tables.formats.charsets import decode
-from fedworth_client._files import write_file
 
 POLICY = "policy.toml"
 ANY = "any"

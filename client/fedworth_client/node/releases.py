@@ -22,12 +22,12 @@ from filelock import FileLock
 from fedworth.engine import encode
 from fedworth.errors import InputError
 from fedworth.federation.participant import RefusalError
+from fedworth.files import write_file
 from fedworth.learning import PrivateRidge, Site
 from fedworth.learning.private.mechanism import Mechanism
 from fedworth.learning.private.model import ReleasedSite
 from fedworth.parameters import number
 from fedworth.tables import Encoding, Rows, Schema
-from fedworth_client._files import write_file
 
 log = logging.getLogger(__name__)
 

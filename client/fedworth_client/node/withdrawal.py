@@ -7,9 +7,9 @@ from http import HTTPStatus
 from pathlib import Path
 
 from fedworth.errors import FedworthError, InputError
+from fedworth.files import write_file
 from fedworth_client import ApiError
 from fedworth_client._connection import Connection
-from fedworth_client._files import write_file
 from fedworth_client.node.folder import WITHDRAWN, Enrolment, open_enrolment
 from fedworth_client.node.witness import AUTHORITY
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fedworth.errors import InputError, VerificationError
+from fedworth.files import write_file
 from fedworth.proofs import Receipt, open_proof, verify_receipt
-from fedworth_client._files import write_file
 from fedworth_client._memory import Memory
 from fedworth_client._watching import Watcher
 from fedworth_client.node.journal import Journal

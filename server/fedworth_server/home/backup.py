@@ -11,13 +11,14 @@ from sqlalchemy import Connection, Engine
 
 import fedworth_migrations
 from fedworth.errors import InputError
+from fedworth.files import move_file, write_file
 from fedworth_marketplace.audit.offline import read_claim
 from fedworth_marketplace.db.copying import copy_tables
 from fedworth_marketplace.db.database import transaction
 from fedworth_marketplace.ledger import log
 from fedworth_server.home import keys
-from fedworth_server.home.files import lost, move_file, write_file
 from fedworth_server.home.folder import OPERATOR_KEY, VERIFIER_KEY, read_home, verifier_key
+from fedworth_server.home.keys import lost
 from fedworth_server.home.published import Marks
 from fedworth_server.home.storage import FILE, Storage
 

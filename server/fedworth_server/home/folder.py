@@ -16,6 +16,7 @@ from sqlalchemy import Engine, select
 
 import fedworth_migrations
 from fedworth.errors import InputError
+from fedworth.files import write_file
 from fedworth.proofs import Signer, VerifierKey
 from fedworth_marketplace.db.database import transaction
 from fedworth_marketplace.db.records import Charter
@@ -25,8 +26,7 @@ from fedworth_marketplace.money.currency import Currency
 from fedworth_marketplace.parties import principals
 from fedworth_marketplace.parties.keys import reset_operator
 from fedworth_server.home import certificates, keys
-from fedworth_server.home.files import lost, write_file
-from fedworth_server.home.keys import Keys
+from fedworth_server.home.keys import Keys, lost
 from fedworth_server.home.published import Marks
 from fedworth_server.home.storage import Storage
 

@@ -13,9 +13,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from fedworth.errors import InputError
+from fedworth.files import move_file, write_file
 from fedworth.proofs import Signer, VerifierKey, is_encrypted, seal_key, unseal_key
 from fedworth_server.home import certificates
-from fedworth_server.home.files import lost, move_file, write_file
 
 SIGNING_KEY, NEXT_SIGNING_KEY = "signing-key.pem", "signing-key.next.pem"
 AUTHORITY, AUTHORITY_KEY = "ca.pem", "ca-key.pem"
@@ -128,3 +128,7 @@ class Keys:
 
 def _new_tls_key() -> _TlsKey:
     return ec.generate_private_key(ec.SECP256R1())
+
+
+def lost(path: Path) -> InputError:
+    return InputError(f"{path} is missing, damaged or another home's. Restore it from a backup.")

@@ -16,12 +16,12 @@ from filelock import FileLock
 from sqlalchemy.orm import Session
 
 from fedworth.errors import InputError, VerificationError
+from fedworth.files import move_file, write_file
 from fedworth.machine import state_folder
 from fedworth.proofs import Checkpoint
 from fedworth.proofs.notes import read_checkpoint
 from fedworth_marketplace.errors import BehindError
 from fedworth_marketplace.ledger import log as ledger
-from fedworth_server.home.files import move_file, write_file
 
 log = logging.getLogger(__name__)
 
