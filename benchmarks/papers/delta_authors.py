@@ -9,7 +9,7 @@ from benchmarks.papers.datasets import Columns
 from benchmarks.papers.one_vs_rest import OneVsRest
 from fedworth import HistoryDeviation
 from fedworth.learning import METRICS, Data
-from fedworth.valuation.methods.method import Method
+from fedworth.valuation import method_from_json
 from fedworth.valuation.methods.weights import layer_weights
 from fedworth.valuation.stopping import Check
 
@@ -60,7 +60,7 @@ def value(train: Data, validation: Data, method: dict, most_updates: int, seed: 
     """Means of marginals, until the paper's stopping rule is met or `most_updates` are made."""
     model, labels, rng = OneVsRest(train), train.targets.numpy(), np.random.default_rng(seed)
     n, rule = len(labels), HistoryDeviation(100, 0.05)
-    weights = layer_weights(Method.from_json(method), n)
+    weights = layer_weights(method_from_json(method), n)
     sums, trainings, checks, started = np.zeros(n), 0, [], time.process_time()
     for updates in range(UPDATES_AT_ONCE, most_updates + 1, UPDATES_AT_ONCE):
         draws = [

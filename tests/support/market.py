@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from fedworth.proofs import Signer, sign_participation
-from fedworth.valuation import Method, estimate
+from fedworth.valuation import estimate, method_from_json
 from fedworth_marketplace.db.database import connect
 from fedworth_marketplace.market import found
 from fedworth_marketplace.money import accounts
@@ -87,7 +87,7 @@ class Stall:
             return buyers.deposit(books, self.operator.id, "Acme", amount, idempotency_key=key)
 
     def order(self, budget=10_000, key=None, method="shapley", seed=None, pool="pool"):
-        settings = {"method": Method.from_json(method).to_json()}
+        settings = {"method": method_from_json(method).to_json()}
         order = orders.Order(pool, budget, settings, "validation.csv", VALIDATION, seed)
         with self.market.write() as books:
             key = key or uuid.uuid4().hex

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedworth import Evidence, InputError, VerificationError, estimate, recompute
-from fedworth.valuation import Method
+from fedworth.valuation import method_from_json
 from tests.support import games
 
 N = 14
@@ -40,7 +40,7 @@ def test_values_follow_from_stored_evidence_without_random_numbers(method, monke
     monkeypatch.delattr(np.random, "default_rng")
     evidence = Evidence.from_bytes(result.evidence.to_bytes())
     again = recompute(evidence)
-    assert evidence.method == Method.from_json(method)
+    assert evidence.method == method_from_json(method)
     assert (again.values == result.values).all()
     assert (again.interval() == result.interval()).all()
 
@@ -85,7 +85,7 @@ def test_evidence_that_does_not_support_its_values_is_refused():
         ),
         "a coalition twice": replace(sampled, coalitions=twice),
         "not finite": replace(exact, utilities=exact.utilities * np.inf),
-        "does not cover": replace(sampled, method=Method.from_json("shapley")),
+        "does not cover": replace(sampled, method=method_from_json("shapley")),
         "bad `folds`": replace(sampled, draws={}),
         "share one fold": replace(sampled, draws={"folds": sampled.draws["folds"] * 0}),
         "not its player's": replace(pairs, draws=swapped),

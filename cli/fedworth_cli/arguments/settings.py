@@ -9,7 +9,7 @@ from fedworth.errors import InputError
 from fedworth_cli.arguments.options import parse_options
 
 Method = Annotated[
-    str, Option(help="delta, shapley, classwise, banzhaf, beta, loo, tmc or random.")
+    str, Option(help="Such as delta, shapley or classwise. An unknown name lists them all.")
 ]
 MethodOptions = Annotated[
     list[str] | None, Option(metavar="KEY=VALUE", help="Such as band=low. Repeatable.")

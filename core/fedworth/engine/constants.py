@@ -21,7 +21,7 @@ def with_orders(method: Method, model: Model) -> Method:
             f"The guarantee counts on {method.guarantee.orders:,} orders of training, and the "
             f"model takes {orders:,}. Give `orders` to a network, and not to the guarantee."
         )
-    return replace(method, guarantee=replace(method.guarantee, orders=orders))
+    return method.with_guarantee(replace(method.guarantee, orders=orders))
 
 
 def with_constants(
@@ -57,4 +57,4 @@ def with_constants(
         "convexity": convexity / 2,
     }
     filled = guarantee.to_json() | {name: derived[name] for name in guarantee.missing()}
-    return replace(method, guarantee=guarantee.from_json(filled))
+    return method.with_guarantee(guarantee.from_json(filled))

@@ -12,7 +12,7 @@ from fedworth.learning.networks.backbone import Backbone
 from fedworth.parameters import choice, number, only, whole
 from fedworth.tables import Encoding, Schema
 from fedworth.tables.limits import MAX_WIDTH
-from fedworth.valuation import DEFAULT_PRECISION, Method, Rule, parse_rule
+from fedworth.valuation import DEFAULT_PRECISION, Method, Rule, method_from_json, parse_rule
 
 _KEYS = ("method", "model", "backbone", "metric", "max_trainings", "precision", "stop", "players")
 PLAYERS = ("owners", "rows")
@@ -40,12 +40,12 @@ class Settings:
             raise InputError(f"Settings are an object with any of: {', '.join(_KEYS)}.")
         only("a valuation", document, _KEYS)
         given = {key: value for key, value in document.items() if value is not None}
-        method = Method.from_json(given.get("method", "delta"))
+        method = method_from_json(given.get("method", "delta"))
         model = _model(given.get("model", {}), default="ridge" if regression else "logistic")
         if model.private:
             _check_private(method, given)
-        if method.name == "classwise":
-            whose, metrics = "the method `classwise`", tuple(METRICS_BY_CLASS)
+        if method.by_class:
+            whose, metrics = f"the method `{method.name}`", tuple(METRICS_BY_CLASS)
         else:
             whose, metrics = f"the model `{model.name}`", model.metrics
         default_metric = (
@@ -79,7 +79,7 @@ class Settings:
     @property
     def by_class(self) -> bool:
         """Whether a player is an owner's rows of one class, and not all of them."""
-        return self.method.name == "classwise"
+        return self.method.by_class
 
     @property
     def by_row(self) -> bool:
@@ -102,16 +102,18 @@ class Settings:
             Encoding.from_bounds(schema)  # raises unless the schema has them all
         with_constants(self.method, self.model, self.metric, schema, rows=[1])
         if not schema.classes and self.metric != "squared_error":
-            needs = "The method `classwise`" if self.by_class else f"The metric `{self.metric}`"
-            raise InputError(f"{needs} needs classes, and the label `{schema.label}` is a number.")
+            needs = f"method `{self.method.name}`" if self.by_class else f"metric `{self.metric}`"
+            raise InputError(
+                f"The {needs} needs classes, and the label `{schema.label}` is a number."
+            )
 
 
 def _check_private(method: Method, given: Mapping[str, object]) -> None:
     """A node reads the terms through here too, so it refuses these whatever a coordinator does."""
-    if method.name == "classwise":
+    if method.by_class:
         raise InputError(
-            "`private_ridge` does not go with the method `classwise`, for which a node tells "
-            "exactly how many rows of each class it holds. Choose another method."
+            f"`private_ridge` does not go with the method `{method.name}`, for which a node "
+            "tells exactly how many rows of each class it holds. Choose another method."
         )
     if given.get("players") == "rows":
         raise InputError(

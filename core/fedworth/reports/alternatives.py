@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fedworth.valuation import Estimate, Evidence, Method, recompute
+from fedworth.valuation import METHODS, Estimate, Evidence, Method, recompute
 from fedworth.valuation.estimators.stratified import (
     MIN_PER_STRATUM,
     StratifiedSampler,
@@ -13,7 +13,6 @@ from fedworth.valuation.estimators.stratified import (
 from fedworth.valuation.methods.weights import Semivalue
 from fedworth.valuation.recompute import EXACT
 
-SEMIVALUES = ("delta", "shapley", "banzhaf", "beta", "loo")
 ROUGHEST = 0.1
 """A sampled value of a worse precision would pay mostly by chance, and counts as unknown."""
 
@@ -27,9 +26,14 @@ class Alternative:
 
 def alternatives(evidence: Evidence) -> list[Alternative]:
     """Each semivalue with its default parameters, but for the one that was run."""
-    own = replace(evidence.method, estimator="stratified", guarantee=None)
-    others = [method for method in map(Method.from_json, SEMIVALUES) if method != own]
+    defaults = [kind() for kind in METHODS.values() if kind.semivalue]
+    others = [method for method in defaults if _defined(method) != _defined(evidence.method)]
     return [Alternative(method, _estimate(evidence, method)) for method in others]
+
+
+def _defined(method: Method) -> dict[str, object]:
+    """How a value is estimated does not make it another value."""
+    return method.to_json() | {"estimator": None, "guarantee": None}
 
 
 def _estimate(evidence: Evidence, method: Method) -> Estimate | None:

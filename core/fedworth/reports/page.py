@@ -18,7 +18,6 @@ from fedworth.reports.findings import Money, Report
 from fedworth.reports.plots import COLOURS, GREY
 from fedworth.valuation import Estimate, Method
 from fedworth.valuation.arrays import Floats, Ints
-from fedworth.valuation.methods.weights import band
 from fedworth.valuation.sharing import shared
 
 LINES = (*COLOURS, GREY)
@@ -28,14 +27,6 @@ SIZE_COLUMNS = 6
 MAX_POINTS = 40
 _Z = 1.96
 
-_TITLES = {
-    "shapley": "Shapley",
-    "classwise": "Class-wise Shapley",
-    "banzhaf": "Banzhaf",
-    "loo": "Leave-one-out",
-    "tmc": "Truncated Monte Carlo Shapley",
-    "random": "Random",
-}
 _TEMPLATES = Environment(
     loader=PackageLoader("fedworth.reports", "."),
     autoescape=True,
@@ -63,7 +54,7 @@ def render(report: Report) -> str:
         report=report,
         estimate=estimate,
         sampled=not estimate.exact and estimate.trainings > 0,
-        method=title_of(estimate.evidence.method, estimate.evidence.players.n),
+        method=estimate.evidence.method.heading(estimate.evidence.players.n),
         order=order.tolist(),
         long=long,
         positive=int((estimate.values > 0).sum()),
@@ -77,15 +68,6 @@ def render(report: Report) -> str:
         others=_others(report),
         version=__version__,
     )
-
-
-def title_of(method: Method, n: int) -> str:
-    if method.name == "delta":
-        low, high = band(method, n)
-        return f"δ-Shapley ({'size' if low == high else 'sizes'} {_span(low, high)})"
-    if method.name == "beta":
-        return f"Beta({method.alpha:g}, {method.beta:g})"
-    return _TITLES[method.name]
 
 
 def _totals(money: Money, estimate: Estimate) -> dict[str, str]:
@@ -193,20 +175,20 @@ def _others(report: Report) -> dict[str, Any]:
 
     def column(method: Method, found: Estimate) -> Column:
         if money is None:
-            return _shares(title_of(method, n), found)
+            return _shares(method.heading(n), found)
         if found is estimate:
             payouts, intervals = list(money.payouts), list(money.intervals)
         else:
             payouts = list(money.split(found.values).payouts.values())
             intervals = payout_intervals(found, sum(payouts), payouts)
         shown = intervals if found.stderr.any() else ()
-        return _payouts(title_of(method, n), money, payouts, shown)
+        return _payouts(method.heading(n), money, payouts, shown)
 
     others = alternatives(estimate.evidence)
     known = [column(o.method, shared(o.estimate, report.numbers)) for o in others if o.estimate]
     return {
         "columns": known and [column(estimate.evidence.method, estimate), *known],
-        "unknown": [title_of(other.method, n) for other in others if not other.estimate],
+        "unknown": [other.method.heading(n) for other in others if not other.estimate],
     }
 
 

@@ -16,7 +16,7 @@ from fedworth.engine.start import Start
 from fedworth.errors import InputError
 from fedworth.learning import Data, Model
 from fedworth.tables import Encoding, Rows
-from fedworth.valuation import Method
+from fedworth.valuation.methods.loo import LeaveOneOut
 
 _HALVES, _FLIPS, _ORDERS = range(2**32, 2**32 + 3)
 """Streams of random numbers, apart from those that a valuation draws from the same seed."""
@@ -48,7 +48,7 @@ class Trial:
 
     def retraining(self, metric: str) -> TrainingGame:
         """The game of whole owners, scored on the test rows."""
-        settings = Settings(Method("loo"), self.model.retrained(), metric, None, 0, None)
+        settings = Settings(LeaveOneOut(), self.model.retrained(), metric, None, 0, None)
         cohort, _ = local_cohort(settings, self.data, self.owners)
         return TrainingGame(settings, cohort, self.test, self.seed)
 

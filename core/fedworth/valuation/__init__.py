@@ -1,7 +1,8 @@
 """Values of players in a game. This package knows games, not models."""
 
 from fedworth.valuation.evidence import Evidence
-from fedworth.valuation.methods.method import METHODS, Method
+from fedworth.valuation.methods.method import Method
+from fedworth.valuation.methods.registry import METHODS, method_from_json
 from fedworth.valuation.payouts.split import MAX_AMOUNT, Split, split_budget, to_units
 from fedworth.valuation.planning import DEFAULT_PRECISION, Plan
 from fedworth.valuation.recompute import recompute
@@ -33,6 +34,7 @@ __all__ = [
     "Rule",
     "Split",
     "estimate",
+    "method_from_json",
     "parse_rule",
     "plan",
     "recompute",

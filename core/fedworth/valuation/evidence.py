@@ -13,6 +13,7 @@ from fedworth.parameters import whole
 from fedworth.valuation.arrays import Bools, Floats, Ints
 from fedworth.valuation.estimators.subsets import keys
 from fedworth.valuation.methods.method import Method
+from fedworth.valuation.methods.registry import method_from_json
 from fedworth.valuation.players import Players
 
 FORMAT = "fedworth-evidence/1"
@@ -68,7 +69,7 @@ class Evidence:
             arrays = _read_arrays(data)
             header = json.loads(arrays.pop("header").tobytes())
             require(header["format"] == FORMAT, f"has the unknown format {header['format']!r}")
-            method = Method.from_json(header["method"])
+            method = method_from_json(header["method"])
             classes, owners = arrays.pop("classes", None), arrays.pop("owners", None)
             players = Players.of(method, header["players"], classes, owners)
             evidence = cls(

@@ -17,10 +17,10 @@ from fedworth.valuation.estimators.marginals import (
 from fedworth.valuation.estimators.mixture import MixtureSampler
 from fedworth.valuation.estimators.stratified import StratifiedSampler
 from fedworth.valuation.estimators.trainings import Trainings
-from fedworth.valuation.methods.method import Method
+from fedworth.valuation.methods.method import ClosedForm, Method
 from fedworth.valuation.methods.weights import Semivalue
 from fedworth.valuation.players import Players
-from fedworth.valuation.recompute import exact_trainings, method_warnings
+from fedworth.valuation.recompute import exact_trainings
 from fedworth.valuation.stopping import MaxTrainings, Precision, Rule, parse_rule
 
 DEFAULT_PRECISION = 0.01
@@ -52,7 +52,7 @@ def sampler_for(method: Method, players: Players, seed: int) -> Sampler:
         return LayerSampler(method, players.n, seed)
     if method.estimator == "permutations":
         return PermutationSampler(method, players, seed)
-    if method.name == "classwise":
+    if method.by_class:
         return MixtureSampler(players, seed)
     return StratifiedSampler(Semivalue.of(method, players.n), seed)
 
@@ -80,9 +80,9 @@ def make_plan(
     precision: float | None,
     stop: Rule | str | None,
 ) -> Plan:
-    warnings = method_warnings(method, players.n)
+    warnings = method.warnings(players.n)
     budget, rule = _effort(method, max_trainings, precision, stop)
-    if method.name == "random":
+    if isinstance(method, ClosedForm):
         return Plan(False, 0, 0, tuple(warnings))
 
     everything = exact_trainings(method, players.n)

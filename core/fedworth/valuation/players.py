@@ -10,6 +10,7 @@ from fedworth.errors import InputError
 from fedworth.parameters import whole
 from fedworth.valuation.arrays import Ints
 from fedworth.valuation.methods.method import Method
+from fedworth.valuation.methods.registry import METHODS
 
 MAX_PLAYERS = 5000
 
@@ -32,10 +33,13 @@ class Players:
                 f"{n:,} players are more than the {MAX_PLAYERS:,} that can be valued. "
                 "Group rows by their owner, or value a sample of them."
             )
-        if method.name == "classwise" and classes is None:
-            raise InputError("The method `classwise` needs `classes`: the class of each player.")
-        if method.name != "classwise" and classes is not None:
-            raise InputError(f"`classes` is for the method `classwise`, not `{method.name}`.")
+        if method.by_class and classes is None:
+            raise InputError(
+                f"The method `{method.name}` needs `classes`: the class of each player."
+            )
+        if not method.by_class and classes is not None:
+            takers = " or ".join(f"`{name}`" for name, kind in METHODS.items() if kind.by_class)
+            raise InputError(f"`classes` is for the method {takers}, not `{method.name}`.")
         players = cls(n, _numbers("classes", classes, n), _numbers("owners", owners, n))
         if players.owners is not None and len(np.unique(players.owners)) <= players.owners.max():
             raise InputError("`owners` must be numbered from 0 without gaps.")

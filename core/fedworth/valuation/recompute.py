@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fedworth.valuation.arrays import Floats
+from fedworth.valuation.estimators.classwise import exact_classwise_values, normalised
 from fedworth.valuation.estimators.marginals import (
     layer_moments,
     layers_of,
@@ -17,21 +18,19 @@ from fedworth.valuation.estimators.mixture import mixture_moments
 from fedworth.valuation.estimators.moments import Errors, Moments
 from fedworth.valuation.estimators.stratified import exact_values, stratified_moments
 from fedworth.valuation.evidence import Evidence, require
-from fedworth.valuation.methods.classwise import exact_classwise_values, normalised
-from fedworth.valuation.methods.method import Method
-from fedworth.valuation.methods.weights import COUNTLESS, Semivalue, band, choose
+from fedworth.valuation.methods.method import ClosedForm, Method
+from fedworth.valuation.methods.registry import METHODS
+from fedworth.valuation.methods.weights import COUNTLESS, Semivalue, choose
 from fedworth.valuation.result import Estimate
 
 EXACT = "exact/1"
-RANDOM = "random/1"
 UNFINISHED = "unfinished/1"
 """Utilities saved on the way. A run can go on from them, but no values follow."""
-RANDOM_STEPS = 2**53
 
 
 def exact_trainings(method: Method, n: int) -> int:
     """How many coalitions an exact value needs, up to `COUNTLESS`."""
-    if method.name == "classwise":
+    if method.by_class:
         return min(2**n - 1, COUNTLESS)
     return min(sum(Semivalue.of(method, n).populations.tolist()), COUNTLESS)
 
@@ -39,7 +38,7 @@ def exact_trainings(method: Method, n: int) -> int:
 def _exact_moments(evidence: Evidence) -> Moments:
     method, n = evidence.method, evidence.players.n
     sizes = evidence.coalitions.sum(1)
-    if method.name == "classwise":
+    if method.by_class:
         require(np.count_nonzero(sizes) == 2**n - 1, "lacks coalitions that an exact value needs")
         return Moments(exact_classwise_values(evidence))
     semivalue = Semivalue.of(method, n)
@@ -48,13 +47,8 @@ def _exact_moments(evidence: Evidence) -> Moments:
     return Moments(exact_values(evidence, semivalue))
 
 
-def _random_moments(evidence: Evidence) -> Moments:
-    return Moments(evidence.drawn("steps", (evidence.players.n,), RANDOM_STEPS) / RANDOM_STEPS)
-
-
 _ESTIMATORS: dict[str, Callable[[Evidence], Moments]] = {
     EXACT: _exact_moments,
-    RANDOM: _random_moments,
     "stratified/1": stratified_moments,
     "mixture/1": mixture_moments,
     "pairs/1": marginal_moments,
@@ -70,15 +64,12 @@ def recompute(evidence: Evidence) -> Estimate:
     """
     method, players = evidence.method, evidence.players
     require(evidence.estimator != UNFINISHED, "is of an unfinished run. Resume it to get values")
-    require(evidence.estimator in _ESTIMATORS, f"has the unknown estimator {evidence.estimator!r}")
-    require(evidence.estimator.split("/")[0] in _families(method), "has another method's estimator")
-    evidence.check()
-    moments = _ESTIMATORS[evidence.estimator](evidence)
+    moments = _moments(evidence)
     exact = evidence.estimator == EXACT
-    warnings = method_warnings(method, players.n)
+    warnings = method.warnings(players.n)
 
     unscaled: list[int] = []
-    if method.name == "classwise" and method.normalise:
+    if method.normalise:
         moments, unscaled = normalised(moments, evidence)
     if unscaled:
         warnings.append("Classes whose values do not sum to a positive number were left unscaled.")
@@ -111,26 +102,22 @@ def recompute(evidence: Evidence) -> Estimate:
     )
 
 
-def method_warnings(method: Method, n: int) -> list[str]:
-    """What a buyer should know about a method before it runs."""
-    if method.name == "delta" and band(method, n)[0] == 1:
-        low, high = band(method, n)
-        return [
-            f"The band {low}..{high} holds layer 1, where a player is scored alone, not by what "
-            "it adds to others. With so few players, consider the method `shapley`."
-        ]
-    if method.name == "classwise":
-        return ["Class-wise values pay mislabelled data too. `delta` and `shapley` pay it less."]
-    if method.name == "random":
-        return ["These values are random numbers: a baseline that says nothing about the data."]
-    return []
+def _moments(evidence: Evidence) -> Moments:
+    method, estimator = evidence.method, evidence.estimator
+    closed = {kind.estimator_id for kind in METHODS.values() if issubclass(kind, ClosedForm)}
+    require(estimator in {*_ESTIMATORS, *closed}, f"has the unknown estimator {estimator!r}")
+    require(_suits(estimator, method), "has another method's estimator")
+    evidence.check()
+    if isinstance(method, ClosedForm):
+        return Moments(method.values(evidence.drawn, evidence.players.n))
+    return _ESTIMATORS[estimator](evidence)
 
 
-def _families(method: Method) -> tuple[str, ...]:
-    if method.name == "random":
-        return ("random",)
-    mixed = method.name == "classwise" and method.estimator == "stratified"
-    return "exact", "mixture" if mixed else method.estimator
+def _suits(estimator: str, method: Method) -> bool:
+    if isinstance(method, ClosedForm):
+        return estimator == method.estimator_id
+    mixed = method.by_class and method.estimator == "stratified"
+    return estimator.split("/")[0] in ("exact", "mixture" if mixed else method.estimator)
 
 
 def _shortfall(evidence: Evidence) -> str:

@@ -16,11 +16,12 @@ from fedworth.valuation.estimators.subsets import all_of_size
 from fedworth.valuation.estimators.trainings import Trainings
 from fedworth.valuation.evidence import Evidence
 from fedworth.valuation.games import checked, saving
-from fedworth.valuation.methods.method import Method
+from fedworth.valuation.methods.method import ClosedForm, Method
+from fedworth.valuation.methods.registry import method_from_json
 from fedworth.valuation.methods.weights import Semivalue
 from fedworth.valuation.planning import Plan, Sampler, make_plan, sampler_for
 from fedworth.valuation.players import Players
-from fedworth.valuation.recompute import EXACT, RANDOM, RANDOM_STEPS, UNFINISHED, recompute
+from fedworth.valuation.recompute import EXACT, UNFINISHED, recompute
 from fedworth.valuation.result import Estimate
 from fedworth.valuation.stopping import Check, MaxTrainings, Rule
 
@@ -104,9 +105,9 @@ def estimate(
             on_estimate(result)
         return result
 
-    if chosen.name == "random":
-        steps = np.random.default_rng(seed).integers(RANDOM_STEPS, size=players.n)
-        return announce(replace(blank, estimator=RANDOM, draws={"steps": steps}))
+    if isinstance(chosen, ClosedForm):
+        draws = chosen.record(game, players.n, seed)
+        return announce(replace(blank, estimator=chosen.estimator_id, draws=draws))
 
     play = checked(game, players, resume)
     if on_evidence:
@@ -184,7 +185,7 @@ def _with_scores(evidence: Evidence, scored: Evidence | Trainings) -> Evidence:
 
 
 def _everything(method: Method, n: int) -> Bools:
-    if method.name == "classwise":
+    if method.by_class:
         sizes = list(range(1, n + 1))
     else:
         sizes = np.flatnonzero(Semivalue.of(method, n).populations).tolist()
@@ -193,7 +194,7 @@ def _everything(method: Method, n: int) -> Bools:
 
 def _method(spec: MethodSpec, parameters: Mapping[str, Any]) -> Method:
     name, given = named("method", spec)
-    return Method.from_json({**given, **parameters, "name": name})
+    return method_from_json({**given, **parameters, "name": name})
 
 
 def _check_same_game(earlier: object, players: Players, game_id: str) -> None:

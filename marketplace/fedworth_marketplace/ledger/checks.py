@@ -10,7 +10,14 @@ from dataclasses import dataclass
 
 from fedworth import proofs
 from fedworth.errors import InputError, VerificationError
-from fedworth.valuation import MAX_AMOUNT, Evidence, Method, Split, recompute, split_budget
+from fedworth.valuation import (
+    MAX_AMOUNT,
+    Evidence,
+    Split,
+    method_from_json,
+    recompute,
+    split_budget,
+)
 from fedworth.valuation.payouts.split import UNITS_PER_VALUE
 from fedworth.valuation.sharing import Groups, player_numbers, shared
 from fedworth_marketplace.ledger.entries import Agreed, Copies, Payout, Terms
@@ -68,7 +75,7 @@ def check_evidence(
     evidence = Evidence.from_bytes(content)
     method, agreed = evidence.method.to_json(), terms.settings.get("method")
     try:
-        fulfils = evidence.method.fulfils(Method.from_json(agreed))
+        fulfils = evidence.method.fulfils(method_from_json(agreed))
     except InputError:
         fulfils = False
     if not fulfils:

@@ -1,7 +1,7 @@
 """Pools: a schema to which contributors offer data, and the rules for buying from it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import or_, select
@@ -23,12 +23,16 @@ MAX_WAIT_SECONDS = 7 * 24 * 3600
 MAX_VALIDATION_DAYS = 3650
 
 
+def default_methods() -> list[str]:
+    """A baseline splits money only where an operator asks for that."""
+    return [name for name, kind in METHODS.items() if not kind.baseline]
+
+
 @dataclass(frozen=True)
 class Rules:
     least_budget: int = 1
     fewest_contributors: int = 2
-    methods: Sequence[str] = tuple(method for method in METHODS if method != "random")
-    """Random values are a baseline, and split money only where an operator asks for that."""
+    methods: Sequence[str] = field(default_factory=default_methods)
     buyers_choose_seed: bool = False
     fee_basis_points: int = 0
     licence: str | None = None

@@ -31,7 +31,7 @@ class PoolRequest(Body):
     schema_: dict[str, Any] = Field(alias="schema")
     least_budget: Amount = pools.Rules.least_budget
     fewest_contributors: int = pools.Rules.fewest_contributors
-    methods: list[str] = Field(default=list(pools.Rules.methods))
+    methods: list[str] = Field(default=pools.default_methods())
     buyers_choose_seed: bool = pools.Rules.buyers_choose_seed
     fee_basis_points: int = pools.Rules.fee_basis_points
     licence: str | None = pools.Rules.licence
@@ -59,7 +59,7 @@ class PoolRequest(Body):
 def create_pool(served: Served, _: Operator, request: PoolRequest) -> Pool:
     """The operator opens a pool. Its schema and rules never change."""
     schema = Schema.from_json(request.schema_).to_json()
-    rules = pools.Rules(**request.model_dump(exclude={"name", "schema_"}))
+    rules = pools.Rules(**request.model_dump(exclude={"name", "schema_"}, exclude_unset=True))
     with served.market.write() as books:
         return _pool(books.session, pools.create(books, request.name, schema, rules), online=())
 

@@ -8,7 +8,6 @@ from sqlalchemy.orm import Session
 
 from fedworth.reports.contributions import by_class, by_size
 from fedworth.valuation import Evidence
-from fedworth.valuation.methods.weights import band
 from fedworth.valuation.payouts.split import UNITS_PER_VALUE
 from fedworth.valuation.sharing import player_numbers
 from fedworth_marketplace.db.records import Pool, ValuationFile, ValuationRecord
@@ -46,6 +45,7 @@ class Explanation:
     arithmetic: Arithmetic
     players: int
     band: tuple[int, int] | None
+    equal_layers: bool
     sizes: list[tuple[int, Bar]]
     classes: list[tuple[str, Bar]]
 
@@ -66,7 +66,8 @@ def explain(
         value,
         _arithmetic(payout, currency),
         len(payouts),
-        band(evidence.method, evidence.players.n) if evidence.method.name == "delta" else None,
+        evidence.method.band_for(evidence.players.n),
+        evidence.method.equal_layers,
         _sizes(evidence, owner),
         _classes(evidence, owner, labels),
     )

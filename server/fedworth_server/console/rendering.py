@@ -7,18 +7,12 @@ from decimal import Decimal
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fedworth import __version__
+from fedworth.valuation import METHODS
 from fedworth_marketplace.money.currency import Currency
 
-METHODS = {
-    "delta": "δ-Shapley",
-    "shapley": "Shapley",
-    "classwise": "Class-wise Shapley",
-    "banzhaf": "Banzhaf",
-    "beta": "Beta Shapley",
-    "loo": "Leave-one-out",
-    "tmc": "Truncated Monte Carlo",
-    "random": "Random baseline",
-}
+
+def method_title(name: str) -> str:
+    return METHODS[name].title if name in METHODS else name
 
 
 def environment(currency: Currency, root: str) -> Environment:
@@ -42,7 +36,7 @@ def environment(currency: Currency, root: str) -> Environment:
         "fixed": lambda number, places: _minus(f"{number:z,.{places}f}"),
         "percent": lambda share, places=1: f"{share:.{places}%}",
         "fee": lambda basis_points: f"{Decimal(basis_points) / 100}%",
-        "method": lambda name: METHODS.get(name, name),
+        "method": method_title,
         "short": _short,
         "when": _when,
     }

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 from sqlalchemy import select
 
-from fedworth.valuation import Method
+from fedworth.valuation import method_from_json
 from fedworth_marketplace import audit
 from fedworth_marketplace.db.records import ValuationFile, now
 from fedworth_marketplace.valuations import orders, retention
@@ -15,7 +15,7 @@ ROWS, WEIGHTS = b"a patient's row\n" * 5000, b"the buyer's weights" * 5000
 
 
 def order(stall, key):
-    settings = {"method": Method.from_json("shapley").to_json()}
+    settings = {"method": method_from_json("shapley").to_json()}
     asked = orders.Order("pool", 100, settings, "mine.csv", ROWS, start=WEIGHTS)
     with stall.market.write() as books:
         return orders.place(books, stall.buyer.id, asked, idempotency_key=key).id

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 
 from fedworth import estimate
-from fedworth.valuation import Method
+from fedworth.valuation import method_from_json
 from fedworth.valuation.estimators.subsets import Urn, allocate, keys
 from fedworth.valuation.estimators.surrogate import Sample, Surrogate
 from fedworth.valuation.methods.weights import layer_weights
@@ -87,7 +87,7 @@ def test_classwise_draws_fix_a_size_within_one_class_and_toss_coins_outside_it()
 
 @pytest.mark.parametrize("name", ["shapley", "delta", "banzhaf", "beta", "loo"])
 def test_layer_weights_stay_a_distribution_with_two_thousand_players(name):
-    weights = layer_weights(Method.from_json(name), 2000)
+    weights = layer_weights(method_from_json(name), 2000)
     centre = {"beta": 1 + 1999 / 17, "loo": 2000, "delta": 1000}.get(name, 1000.5)
     assert weights.sum() == pytest.approx(1)
     assert weights @ np.arange(1, 2001) == pytest.approx(centre)

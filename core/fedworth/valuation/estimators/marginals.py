@@ -16,7 +16,6 @@ from fedworth.valuation.estimators.stratified import MIN_PER_STRATUM
 from fedworth.valuation.estimators.subsets import Urn, allocate, of_sizes
 from fedworth.valuation.estimators.trainings import Trainings
 from fedworth.valuation.evidence import Evidence, require
-from fedworth.valuation.methods.classwise import class_utility
 from fedworth.valuation.methods.guarantee import Guarantee
 from fedworth.valuation.methods.method import Method
 from fedworth.valuation.methods.weights import COUNTLESS, choose, layer_weights
@@ -131,8 +130,7 @@ class PermutationSampler(_MarginalSampler):
 
     def __init__(self, method: Method, players: Players, seed: int) -> None:
         self._method = method
-        self._classwise = players.classes is not None
-        self._teams = players.by_class() if self._classwise else {0: np.arange(players.n)}
+        self._teams = players.by_class() if method.by_class else {0: np.arange(players.n)}
         super().__init__(players.n, seed, cost=players.n * method.draws)
 
     def _play(self, trainings: Trainings, updates: range) -> dict[str, Ints]:
@@ -155,7 +153,7 @@ class PermutationSampler(_MarginalSampler):
         joins_at = np.where(starts, 0, steps + 1)
         np.put_along_axis(joins_at, orders, np.arange(1, steps + 1), axis=1)
         path = np.zeros((walks, steps + 1), np.int64)
-        if not self._classwise:
+        if not self._method.by_class:
             path[:, 0] = 1 + trainings.score(starts)
         if not self._method.truncation:
             prefixes = joins_at[:, None] <= np.arange(1, steps + 1)[:, None]
@@ -164,9 +162,9 @@ class PermutationSampler(_MarginalSampler):
 
         def utility(positions: Ints) -> Floats:
             scores = trainings.utilities[positions]
-            if not self._classwise:
+            if not self._method.by_class:
                 return scores
-            return class_utility(self._method, scores, y, np.ones((len(scores), 1), bool))
+            return self._method.class_utility(scores, y, np.ones((len(scores), 1), bool))
 
         goals = utility(trainings.score(joins_at <= steps))
         going = np.arange(walks)
@@ -217,17 +215,15 @@ def marginals_of(evidence: Evidence) -> Floats:
     own = np.packbits(np.eye(n, dtype=bool), axis=1)
     for old, new in zip(before, after, strict=True):
         joined = ((packed[old] ^ packed[new] == own) & (packed[old] & own == 0)).all(-1)
-        excused = ((old == 0) & (method.name == "classwise")) | (
-            (old == new) & bool(method.truncation)
-        )
+        excused = ((old == 0) & method.by_class) | ((old == new) & bool(method.truncation))
         require((joined | excused).all(), "has a marginal that is not its player's")
 
-    if method.name != "classwise":
+    if not method.by_class:
         require(before.all(), "has a marginal without its first utility")
         return np.asarray((evidence.utilities[after - 1] - evidence.utilities[before - 1]).mean(1))
     marginals = np.empty((len(before), n))
     for y, cells in evidence.players.by_class().items():
-        utilities = class_utility(method, evidence.utilities, y, evidence.coalitions[:, cells])
+        utilities = method.class_utility(evidence.utilities, y, evidence.coalitions[:, cells])
         utilities = np.pad(utilities, (1, 0))
         marginals[:, cells] = (utilities[after[..., cells]] - utilities[before[..., cells]]).mean(1)
     return marginals

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fedworth.valuation.arrays import Bools, Floats, Ints, groups
+from fedworth.valuation.estimators.classwise import within_class
 from fedworth.valuation.estimators.crossfit import FOLDS, cross_fit
 from fedworth.valuation.estimators.moments import Moments, stratum_deviations
 from fedworth.valuation.estimators.stratified import MIN_PER_STRATUM, deal_folds
@@ -17,7 +18,6 @@ from fedworth.valuation.estimators.subsets import allocate
 from fedworth.valuation.estimators.surrogate import Sample
 from fedworth.valuation.estimators.trainings import Trainings
 from fedworth.valuation.evidence import Evidence, require
-from fedworth.valuation.methods.classwise import class_utility, within_class
 from fedworth.valuation.methods.weights import COUNTLESS, log_choose
 from fedworth.valuation.players import Players
 
@@ -92,7 +92,7 @@ def mixture_moments(evidence: Evidence) -> Moments:
     values, pulls = np.zeros(n), {}
     for y, cells in evidence.players.by_class().items():
         shapley, members = within_class(cells), coalitions[:, cells]
-        utilities = class_utility(evidence.method, scores, y, members)
+        utilities = evidence.method.class_utility(scores, y, members)
         rows = np.flatnonzero(members.any(1))
         sample = Sample.of(coalitions[rows], utilities[rows], cells)
         surrogates, misses = cross_fit(sample, folds[rows])

@@ -1,1 +1,1 @@
-"""What a value is: the methods, and their weights on the layers."""
+"""What a value is: a file for each method, and their `registry`."""

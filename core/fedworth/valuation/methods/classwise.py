@@ -1,58 +1,54 @@
-"""Class-wise Shapley (Schoch et al.): its utility, its exact value and its normalisation."""
+"""Class-wise Shapley: each class's cells play a game of their own.
+
+Schoch et al., "CS-Shapley: Class-wise Shapley Values for Data Valuation in Classification" (2022).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated
 
 import numpy as np
 
-from fedworth.valuation.arrays import Bools, Floats, Ints
-from fedworth.valuation.estimators.moments import Moments
-from fedworth.valuation.evidence import Evidence
-from fedworth.valuation.methods.method import DISCOUNTS, Method
-from fedworth.valuation.methods.weights import Semivalue
+from fedworth.parameters import choice, flag, whole
+from fedworth.valuation.arrays import Bools, Floats
+from fedworth.valuation.methods.method import Method, Truncation
+
+DISCOUNTS: dict[str, Callable[[Floats], Floats]] = {
+    "identity": np.positive,
+    "exp": np.exp,
+    "sqrt": np.sqrt,
+    "square": np.square,
+    "log1p": np.log1p,
+    "one": np.ones_like,
+}
+"""The choices for `f` and `g`. They have names so that an audit can apply them."""
+
+_Discount = Annotated[str, lambda _, name: choice("function", name, DISCOUNTS)]
 
 
-def class_utility(method: Method, scores: Floats, y: int, cells: Bools) -> Floats:
-    """f(a_in) · g(a_out) for class `y`, and 0 for a coalition with none of that class's cells.
+@dataclass(frozen=True)
+class Classwise(Method):
+    name = "classwise"
+    title = "Class-wise Shapley"
+    by_class = True
 
-    `scores` is `[..., classes]`; `cells` is `[..., the class's cells]`.
-    """
-    inside, outside = scores[..., y], np.delete(scores, y, axis=-1).sum(-1)
-    return np.where(cells.any(-1), DISCOUNTS[method.f](inside) * DISCOUNTS[method.g](outside), 0)
+    f: _Discount = "identity"
+    g: _Discount = "exp"
+    normalise: Annotated[bool, flag] = True
+    estimator: str = "stratified"
+    draws: Annotated[int, partial(whole, most=10_000)] = 1
+    truncation: Truncation = 0.0
 
+    def class_utility(self, scores: Floats, y: int, cells: Bools) -> Floats:
+        """f(a_in) · g(a_out), and 0 for a coalition with none of the class's cells."""
+        inside, outside = scores[..., y], np.delete(scores, y, axis=-1).sum(-1)
+        return np.where(cells.any(-1), DISCOUNTS[self.f](inside) * DISCOUNTS[self.g](outside), 0)
 
-def within_class(cells: Ints) -> Semivalue:
-    return Semivalue(np.full(len(cells), 1 / len(cells)))
+    def estimators(self) -> tuple[str, list[str]]:
+        if self.truncation or self.draws > 1:
+            return "`truncation` and `draws`", ["permutations"]
+        return f"`{self.name}`", ["stratified", "permutations"]
 
-
-def exact_classwise_values(evidence: Evidence) -> Floats:
-    n = evidence.players.n
-    values = np.zeros(n)
-    for y, cells in evidence.players.by_class().items():
-        members, shapley = evidence.coalitions[:, cells], within_class(cells)
-        utilities = class_utility(evidence.method, evidence.utilities, y, members)
-        populations = shapley.populations[members.sum(1)] * 2.0 ** (n - len(cells))
-        values[cells] = shapley.combine(members, utilities / populations)
-    return values
-
-
-def normalised(moments: Moments, evidence: Evidence) -> tuple[Moments, list[int]]:
-    """Scale each class to sum to the full model's score on it. Also gives the classes left
-    unscaled, whose sum is not positive."""
-    raw, of_all = moments.values, evidence.of_all()
-    classes = evidence.players.by_class()
-
-    def rounding(y: int) -> float:
-        """A sum under this counts as zero."""
-        members = evidence.coalitions[:, classes[y]]
-        return 1e-12 * float(class_utility(evidence.method, evidence.utilities, y, members).max())
-
-    scaled = {y: cells for y, cells in classes.items() if raw[cells].sum() > rounding(y)}
-    factors = np.ones(len(raw))
-    for y, cells in scaled.items():
-        factors[cells] = of_all[y] / raw[cells].sum()
-
-    def derivative(block: Floats) -> Floats:
-        moved = block.copy()
-        for cells in scaled.values():
-            moved[:, cells] -= np.outer(block[:, cells].sum(1), raw[cells] / raw[cells].sum())
-        return moved * factors
-
-    return moments.mapped(raw * factors, derivative), [y for y in classes if y not in scaled]
+    def warnings(self, n: int) -> list[str]:
+        return ["Class-wise values pay mislabelled data too. `delta` and `shapley` pay it less."]

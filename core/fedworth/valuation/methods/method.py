@@ -1,122 +1,139 @@
-"""What to compute: a method's name and its parameters."""
+"""What every method declares. Callers ask these traits, and never compare names."""
 
-import re
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Annotated, Any, ClassVar, Self
 
-import numpy as np
-
-from fedworth.errors import InputError
-from fedworth.parameters import choice, flag, named, number, only, whole
-from fedworth.valuation.arrays import Floats
+from fedworth.parameters import choice, number, only
+from fedworth.valuation.arrays import Bools, Floats, Game, Ints
 from fedworth.valuation.methods.guarantee import Guarantee
 
-_SEMIVALUE = ("estimator", "guarantee")
-PARAMETERS = {
-    "delta": ("band", *_SEMIVALUE),
-    "shapley": _SEMIVALUE,
-    "classwise": ("f", "g", "normalise", "estimator", "draws", "truncation"),
-    "banzhaf": _SEMIVALUE,
-    "beta": ("alpha", "beta", *_SEMIVALUE),
-    "loo": (),
-    "tmc": ("truncation",),
-    "random": (),
-}
-METHODS = tuple(PARAMETERS)
-
-DISCOUNTS: dict[str, Callable[[Floats], Floats]] = {
-    "identity": np.positive,
-    "exp": np.exp,
-    "sqrt": np.sqrt,
-    "square": np.square,
-    "log1p": np.log1p,
-    "one": np.ones_like,
-}
-"""The choices for class-wise `f` and `g`. They have names so that an audit can apply them."""
+Drawn = Callable[[str, tuple[int, ...], int], Ints]
+"""`Evidence.drawn`: a recorded array, by its name, its shape and its upper bound."""
+Truncation = Annotated[float, lambda key, value: number(key, value, zero=True, below=1)]
 
 
-@dataclass(frozen=True)
 class Method:
-    """Made by `from_json`, which checks it. `PARAMETERS` says which fields a method reads."""
+    """A method is a frozen dataclass whose fields are its parameters, each with a default.
 
-    name: str
+    A field's type is `Annotated` with the function that checks what a user gave for it.
+    """
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    semivalue: ClassVar[bool] = False
+    """Its weights alone define it, so the trainings of another method may tell its values too."""
+    equal_layers: ClassVar[bool] = False
+    """A value is the plain mean of all layers."""
+    by_class: ClassVar[bool] = False
+    """A player is an owner's rows of one class, and the game gives a score for each class."""
+    baseline: ClassVar[bool] = False
+    """Its values are only there to compare others with."""
+
+    # What the estimators read. A method that lets users choose one of these makes it a field.
     estimator: str = "stratified"
-    band: str | tuple[int, int] = "mid"
-    alpha: float = 16.0
-    beta: float = 1.0
     guarantee: Guarantee | None = None
     truncation: float = 0.0
-    f: str = "identity"
-    g: str = "exp"
-    normalise: bool = True
     draws: int = 1
+    normalise: bool = False
+
+    def log_weights(self, k: Ints, n: int) -> Floats:
+        """The logarithm of the weight of each layer `k`, 1 to `n`, up to a constant."""
+        raise NotImplementedError
+
+    def class_utility(self, scores: Floats, y: int, cells: Bools) -> Floats:
+        """With `by_class`, in place of weights: what each coalition is worth to class `y`.
+
+        `scores` is `[..., classes]`; `cells` is `[..., the class's cells]`.
+        """
+        raise NotImplementedError
+
+    def estimators(self) -> tuple[str, list[str]]:
+        """What limits the choice of `estimator`, and the choices left, with the default first."""
+        return f"`{self.name}`", [self.estimator]
+
+    def band_for(self, n: int) -> tuple[int, int] | None:
+        """The first and last layer among `n` players, if a value is the mean over a band."""
+        return None
+
+    def heading(self, n: int) -> str:
+        """The title in a report, with the parameters that tell two of this method apart."""
+        return self.title
+
+    def warnings(self, n: int) -> list[str]:
+        """What a buyer should know before it runs."""
+        return []
 
     @classmethod
-    def from_json(cls, spec: object) -> "Method":
-        """From `"delta"`, or from `{"name": "delta", "band": "low"}`."""
-        name, given = named("method", spec)
-        name = choice("method", name, METHODS)
-        only(f"the method `{name}`", given, PARAMETERS[name])
-        given = {key: _CHECKS[key](key, value) for key, value in given.items()}
-        if name == "tmc":
-            given.setdefault("truncation", 0.01)
-        given["estimator"] = _estimator(name, given)
-        return cls(name, **given)
+    def from_parameters(cls, given: Mapping[str, Any]) -> Self:
+        """Raises `InputError` for a parameter that is unknown or wrong."""
+        types, checked = cls._parameters(), dict(given)
+        only(f"the method `{cls.name}`", given, types)
+        for key, value in given.items():
+            for check in getattr(types[key], "__metadata__", ()):
+                checked[key] = check(key, value)
+        if "estimator" in types:
+            limit, fitting = cls(**checked).estimators()
+            asked = given.get("estimator", fitting[0])
+            checked["estimator"] = choice(f"estimator for {limit}:", asked, fitting)
+        return cls(**checked)
 
     def to_json(self) -> dict[str, Any]:
-        spec = {key: getattr(self, key) for key in ("name", *PARAMETERS[self.name])}
-        if not isinstance(self.band, str):
-            spec["band"] = list(self.band)
-        if spec.pop("guarantee", None) and self.guarantee:
-            spec["guarantee"] = self.guarantee.to_json()
+        spec: dict[str, Any] = {"name": self.name}
+        for key in self._parameters():
+            if isinstance(value := getattr(self, key), Guarantee):
+                spec[key] = value.to_json()
+            elif value is not None:
+                spec[key] = list(value) if isinstance(value, tuple) else value
         return spec
+
+    def with_guarantee(self, guarantee: Guarantee) -> Self:
+        """For a method that already has one."""
+        return type(self)(**vars(self) | {"guarantee": guarantee})
 
     def fulfils(self, agreed: "Method") -> bool:
         """Whether this is the agreed method, but for constants that its guarantee left open."""
         if self.guarantee is None or agreed.guarantee is None:
             return self == agreed
         reopened: dict[str, Any] = dict.fromkeys(agreed.guarantee.missing())
-        return replace(self, guarantee=replace(self.guarantee, **reopened)) == agreed
+        return self.with_guarantee(replace(self.guarantee, **reopened)) == agreed
+
+    @classmethod
+    def _parameters(cls) -> dict[str, object]:
+        """Their types, in the order of the evidence's bytes: a method's own come first."""
+        ordered = sorted(fields(cls), key=lambda field: bool(field.kw_only))
+        return {field.name: field.type for field in ordered}
 
 
-def _estimator(name: str, given: dict[str, Any]) -> str:
-    """The estimator asked for, or the one that the other parameters need."""
-    reason = f"`{name}`"
-    if "guarantee" in given:
-        reason, fitting = "a guarantee", ["layers"]
-    elif name == "tmc" or given.get("truncation") or given.get("draws", 1) > 1:
-        reason, fitting = "`truncation` and `draws`", ["permutations"]
-    elif name == "classwise":
-        fitting = ["stratified", "permutations"]
-    else:
-        fitting = ["stratified", "pairs", *(["permutations"] if name == "shapley" else [])]
-    return choice(f"estimator for {reason}:", given.get("estimator", fitting[0]), fitting)
+@dataclass(frozen=True, kw_only=True)
+class SemivalueMethod(Method):
+    """A semivalue with a choice of estimator. It needs only a name, a title and `log_weights`."""
+
+    semivalue = True
+
+    estimator: str = "stratified"
+    guarantee: Annotated[Guarantee | None, lambda _, spec: Guarantee.from_json(spec)] = None
+
+    def estimators(self) -> tuple[str, list[str]]:
+        if self.guarantee:
+            return "a guarantee", ["layers"]
+        # A permutation meets every layer once.
+        return f"`{self.name}`", ["stratified", "pairs", *["permutations"] * self.equal_layers]
 
 
-def _band(key: str, value: object) -> str | tuple[int, int]:
-    if isinstance(value, str):
-        if value in ("mid", "low"):
-            return value
-        if ends := re.fullmatch(r"(\d{1,9})\.\.(\d{1,9})", value):
-            value = [int(end) for end in ends.groups()]
-    if not isinstance(value, list | tuple) or len(value) != 2:
-        raise InputError(f"A band is `mid`, `low`, or two sizes such as `3..5`, not {value!r}.")
-    low, high = (whole(key, end) for end in value)
-    if low > high:
-        raise InputError(f"The band {low}..{high} is empty. Give the smaller size first.")
-    return low, high
+class ClosedForm(Method, ABC):
+    """A method that trains no coalition. It records integers, and its values follow from those."""
 
+    estimator_id: ClassVar[str]
+    """Versioned, as every estimator's is."""
 
-_CHECKS: dict[str, Callable[[str, object], Any]] = {
-    "estimator": lambda key, value: value,
-    "band": _band,
-    "alpha": lambda key, value: number(key, value, below=1e6),
-    "beta": lambda key, value: number(key, value, below=1e6),
-    "guarantee": lambda key, value: Guarantee.from_json(value),
-    "truncation": lambda key, value: number(key, value, zero=True, below=1),
-    "f": lambda key, value: choice("function", value, DISCOUNTS),
-    "g": lambda key, value: choice("function", value, DISCOUNTS),
-    "normalise": flag,
-    "draws": lambda key, value: whole(key, value, most=10_000),
-}
+    @abstractmethod
+    def record(self, game: Game, n: int, seed: int) -> dict[str, Ints]:
+        """The evidence's `draws`. `game` is the caller's own object, and is not to be played."""
+
+    @abstractmethod
+    def values(self, drawn: Drawn, n: int) -> Floats:
+        """`[players]`, for a run and its audit alike."""

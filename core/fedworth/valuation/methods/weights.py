@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import betaln, gammaln
+from scipy.special import gammaln
 
-from fedworth.errors import InputError
 from fedworth.valuation.arrays import Bools, Floats, Ints
 from fedworth.valuation.methods.method import Method
 
@@ -18,32 +17,9 @@ COUNTLESS = 2**53 - 1
 """Counts of coalitions stop here."""
 
 
-def band(method: Method, n: int) -> tuple[int, int]:
-    """δ-Shapley's first and last layer."""
-    if isinstance(method.band, str):
-        mid = method.band == "mid"
-        low, high = (-(-n // 3), 2 * n // 3) if mid else (-(-n // 5), 3 * n // 10)
-        return low, max(low, high)
-    low, high = method.band
-    if high > n:
-        raise InputError(f"The band {low}..{high} must end at the number of players, {n}, or less.")
-    return low, high
-
-
 def layer_weights(method: Method, n: int) -> Floats:
     """The weights of layers 1 to n, which sum to 1. Logarithms keep them from overflowing."""
-    k = np.arange(1, n + 1)
-    if method.name == "delta":
-        low, high = band(method, n)
-        logs = np.where((low <= k) & (k <= high), 0.0, -np.inf)
-    elif method.name == "loo":
-        logs = np.where(k == n, 0.0, -np.inf)
-    elif method.name == "banzhaf":
-        logs = log_choose(n - 1, k - 1)
-    elif method.name == "beta":
-        logs = log_choose(n - 1, k - 1) + betaln(k - 1 + method.beta, n - k + method.alpha)
-    else:
-        logs = np.zeros(n)
+    logs = method.log_weights(np.arange(1, n + 1), n)
     weights: Floats = np.exp(logs - logs.max())
     weights[weights < NEGLIGIBLE] = 0
     weights /= weights.sum()

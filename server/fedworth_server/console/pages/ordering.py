@@ -17,7 +17,7 @@ from fedworth_server.console import fields
 from fedworth_server.console.dependencies import Buyer, PageContext
 from fedworth_server.console.drafts import KEPT_MINUTES, Draft, Drafts
 from fedworth_server.console.pages.pools import supply_of
-from fedworth_server.console.rendering import METHODS
+from fedworth_server.console.rendering import method_title
 from fedworth_server.orders.placing import Upload, read_order
 from fedworth_server.orders.quotes import quote
 
@@ -51,7 +51,7 @@ def show_order_form(context: Buyer, pool: str) -> Response:
     with context.read() as session:
         supply = supply_of(session, pools.get(session, pool), online)
         balance = accounts.balance(session, context.caller.id)
-    methods = [(name, METHODS.get(name, name)) for name in supply.pool.methods]
+    methods = [(name, method_title(name)) for name in supply.pool.methods]
     models = [("", "The pool's default"), *((name, name) for name in MODELS)]
     return context.page("order", supply=supply, balance=balance, methods=methods, models=models)
 
