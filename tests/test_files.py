@@ -3,7 +3,19 @@ import stat
 
 import pytest
 
-from fedworth.files import write_file
+from fedworth.errors import InputError
+from fedworth.files import decode, write_file
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+def test_unicode_is_read_without_a_guess_or_a_note(encoding):
+    content = "sé\r\r\nsa\rme\r\n\x1a".encode(encoding)
+    assert decode(content, "a", guess=False) == ("sé\nsa\nme\n", [])
+
+
+def test_a_code_page_is_refused_where_a_guess_will_not_do():
+    with pytest.raises(InputError, match=r"a is not .* Save it as UTF-8"):
+        decode('home = "märkt"'.encode("cp1252"), "a", guess=False)
 
 
 @pytest.mark.parametrize(("public", "mode"), [(False, 0o600), (True, 0o644)])

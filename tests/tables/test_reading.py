@@ -89,6 +89,33 @@ def test_other_windows_code_pages_are_recognised_and_noted(charset, words):
     assert f"read as {charset}" in table.notes[0]
 
 
+POLISH = "n,town\n1,Łódź\n2,Kraków\n"
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_named_encoding_overrides_the_guess(pack, tmp_path):
+    (path := tmp_path / "a.csv").write_bytes(pack(POLISH.encode("cp1250")))
+    assert "--encoding" in read_table(path).notes[0]
+    table = read_table(path, encoding="cp1250")
+    assert (table.texts("town"), table.notes) == (["Łódź", "Kraków"], ())
+    assert reading.transcode(path, "cp1250") == POLISH.encode()
+
+
+def test_only_text_is_transcoded(tmp_path):
+    np.savez(tmp_path / "a.npz", x=[1, 2])
+    assert reading.transcode(tmp_path / "a.npz", "cp1250") is None
+    assert reading.transcode(tmp_path, "cp1250") is None
+
+
+@pytest.mark.parametrize(
+    ("encoding", "cause"),
+    [("utf-8", "row 2: these bytes"), ("polish", "not an encoding"), ("hex", "not an encoding")],
+)
+def test_a_wrong_encoding_is_named(encoding, cause):
+    with pytest.raises(InputError, match=cause):
+        read(POLISH.encode("cp1250"), encoding=encoding)
+
+
 def test_what_was_skipped_is_noted_and_rows_keep_their_line_numbers():
     table = read('Title\n\nx,y,z\n1,a,2\n\n3,"b\nc",4\n5,d,6\n')
     assert table.lines.tolist() == [4, 6, 8]

@@ -1,6 +1,6 @@
 """`fedworth admin`: the operator's commands."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,6 +16,7 @@ from fedworth_cli.arguments.options import (
     Json,
     Key,
     Server,
+    TextEncoding,
     connect,
     parse_image_size,
 )
@@ -62,6 +63,7 @@ def create_pool(
     ] = None,
     label: Label = None,
     ignore: Ignore = None,
+    encoding: TextEncoding = None,
     image_size: ImageSize = None,
     regression: Regression = False,
     least_budget: Annotated[str | None, Option(metavar="AMOUNT", help="Like 100.00.")] = None,
@@ -103,11 +105,13 @@ def create_pool(
     from fedworth.tables import read_schema
 
     if schema and not (sample or label or ignore or image_size or regression):
-        chosen = read_schema(schema)
+        chosen = read_schema(schema, encoding=encoding)
     elif sample and not schema:
-        chosen = _infer(sample, label, ignore, image_size, regression)
+        chosen = _infer(sample, label, ignore, image_size, regression, encoding)
     else:
         raise InputError("Give either --schema FILE, or --sample FILE with --label COLUMN.")
+    for remark in chosen.notes:
+        output.note(remark)
     with connect(server, key, ca) as (client, currency):
         pool = client.create_pool(
             name,
@@ -184,16 +188,15 @@ def _infer(
     ignore: list[str] | None,
     image_size: str | None,
     regression: bool,
+    encoding: str | None,
 ) -> "Schema":
     from fedworth import tables
     from fedworth.tables.images import check_scaled, label_of
 
     size = parse_image_size(image_size)
-    table = tables.read_table(sample, image_size=size)
+    table = tables.read_table(sample, image_size=size, encoding=encoding)
     check_scaled(table, size)
     schema = tables.infer_schema(
         table, label=label_of(table, label), ignore=ignore or [], regression=regression
     )
-    for remark in schema.notes:
-        output.note(remark)
-    return schema
+    return replace(schema, notes=(*table.notes, *schema.notes))

@@ -32,6 +32,10 @@ ImageSize = Annotated[
         metavar="SIZE", help="Scale and crop picture files to this: 64, or 48x64 (height first)."
     ),
 ]
+TextEncoding = Annotated[
+    str | None,
+    Option(metavar="NAME", help="Of data in text files, like cp1250. By default it is detected."),
+]
 Json = Annotated[bool, Option("--json", help="Print JSON, with amounts in minor units.")]
 
 

@@ -1,6 +1,5 @@
 """The passphrase of private keys. Never an argument, which other users of a machine can read."""
 
-import codecs
 import getpass
 import os
 import sys
@@ -11,6 +10,7 @@ from typing import Annotated
 from typer import Option
 
 from fedworth.errors import InputError
+from fedworth.files import decode
 
 _MAX_BYTES = 1000
 """OpenSSL takes little more."""
@@ -59,13 +59,10 @@ def _given(file: Path | None, variable: str) -> str | None:
     try:
         with file.open("rb") as opened:
             content = opened.read(4 * _MAX_BYTES)
-        # PowerShell writes UTF-16, and Notepad may write a byte order mark.
-        wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return content.decode("utf-16" if wide else "utf-8-sig").strip("\r\n\x1a")
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error.strerror}.") from error
-    except UnicodeError:
-        raise InputError(f"{file} is not text in UTF-8 or UTF-16. Save it as one.") from None
+    # A key sealed with a guessed letter would not open to the passphrase as it is typed.
+    return decode(content, str(file), guess=False)[0].strip("\n\x1a")
 
 
 def _encoded(text: str) -> bytes:

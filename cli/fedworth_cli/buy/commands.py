@@ -1,7 +1,10 @@
 """`fedworth buy`: the buyer's commands."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
@@ -16,6 +19,7 @@ from fedworth_cli.arguments.options import (
     Json,
     Key,
     Server,
+    TextEncoding,
     connect,
 )
 from fedworth_cli.buy.purchases import describe_quote, say_result
@@ -130,6 +134,7 @@ def order(
         Path, Option(help="Your labelled rows or images, on which models are scored.")
     ],
     budget: Annotated[str, Option(metavar="AMOUNT", help="What you pay, like 1000.00.")],
+    encoding: TextEncoding = None,
     method: settings.Method = "delta",
     method_option: settings.MethodOptions = None,
     model: settings.Model = None,
@@ -177,10 +182,10 @@ def order(
             f"{early[0]} needs the finished valuation. Give it to `buy result` instead."
         )
     results.check_writable(files)
-    with connect(server, key, ca) as (client, currency):
+    with _in_utf8(validation, encoding) as upload, connect(server, key, ca) as (client, currency):
         placed = client.submit(
             pool,
-            validation,
+            upload,
             budget=currency.parse(budget),
             settings=chosen,
             start=start,
@@ -286,6 +291,22 @@ def follow(client: "Client", currency: Currency, valuation: str) -> "Result":
     if ended.state != "settled":
         raise FedworthError(f"{ended.reason} All {currency.format(ended.refund)} was refunded.")
     return client.result(valuation)
+
+
+@contextmanager
+def _in_utf8(path: Path, encoding: str | None) -> Iterator[Path]:
+    """The file to upload. The API takes no encoding, so a text file goes as a copy in UTF-8."""
+    content = None
+    if encoding:
+        from fedworth.tables.reading import transcode
+
+        content = transcode(path, encoding)
+    if content is None:
+        yield path
+        return
+    with TemporaryDirectory() as folder:
+        (copy := Path(folder) / path.name).write_bytes(content)
+        yield copy
 
 
 def _collect(

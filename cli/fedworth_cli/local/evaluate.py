@@ -9,7 +9,7 @@ from typer import Option
 
 from fedworth.errors import InputError
 from fedworth_cli.arguments import settings
-from fedworth_cli.arguments.options import ImageSize, parse_image_size, parse_options
+from fedworth_cli.arguments.options import ImageSize, TextEncoding, parse_image_size, parse_options
 from fedworth_cli.printing import output
 from fedworth_cli.printing.progress import progress_bar
 from fedworth_cli.process import Device
@@ -28,6 +28,7 @@ def evaluate(
     ] = None,
     ignore: settings.Ignore = None,
     no_header: settings.NoHeader = False,
+    encoding: TextEncoding = None,
     image_size: ImageSize = None,
     regression: settings.Regression = False,
     method: Annotated[
@@ -97,6 +98,7 @@ def evaluate(
             test=test,
             ignore=ignore or (),
             header=not no_header,
+            encoding=encoding,
             image_size=parse_image_size(image_size),
             regression=regression,
             model=own | ({} if model is None else {"name": model}),

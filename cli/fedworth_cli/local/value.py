@@ -8,7 +8,7 @@ from typer import Exit, Option
 from fedworth.errors import InputError, VerificationError
 from fedworth.files import write_file
 from fedworth_cli.arguments import settings
-from fedworth_cli.arguments.options import ImageSize, Json, parse_image_size
+from fedworth_cli.arguments.options import ImageSize, Json, TextEncoding, parse_image_size
 from fedworth_cli.printing import output, results
 from fedworth_cli.printing.progress import progress_bar
 from fedworth_cli.process import Device
@@ -27,6 +27,7 @@ def value(
     ] = None,
     ignore: settings.Ignore = None,
     no_header: settings.NoHeader = False,
+    encoding: TextEncoding = None,
     image_size: ImageSize = None,
     regression: settings.Regression = False,
     method: settings.Method = "delta",
@@ -102,6 +103,7 @@ def value(
             validation=validation,
             ignore=ignore or (),
             header=not no_header,
+            encoding=encoding,
             image_size=parse_image_size(image_size),
             regression=regression,
             start=start,

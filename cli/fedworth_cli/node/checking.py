@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from fedworth.errors import InputError
-from fedworth_cli.arguments.options import Json
+from fedworth_cli.arguments.options import Json, TextEncoding
 from fedworth_cli.node.options import DEFAULT_HOME, Home, SchemaFile
 from fedworth_cli.printing import output
 
@@ -23,6 +23,7 @@ def check(
         Path | None, Argument(metavar="[FILE]", help="By default, the file that you joined with.")
     ] = None,
     schema: SchemaFile = None,
+    encoding: TextEncoding = None,
     home: Home = DEFAULT_HOME,
     as_json: Json = False,
 ) -> None:
@@ -37,10 +38,10 @@ def check(
     from fedworth_client.node.folder import is_joined, open_enrolment, read_rows
 
     if data and schema:
-        rows = read_rows(data, read_schema(schema))
+        rows = read_rows(data, read_schema(schema), encoding)
     elif is_joined(home):
-        node = open_enrolment(home)
-        rows = read_rows(data or node.data, read_schema(schema) if schema else node.schema)
+        node = open_enrolment(home).with_data(data, encoding)
+        rows = read_rows(node.data, read_schema(schema) if schema else node.schema, node.encoding)
     else:
         raise InputError(
             f"{home} holds no node. Name the node's folder with --home or, before joining, give "

@@ -2,14 +2,13 @@
 
 import contextlib
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, confirm
 
 from fedworth_cli.arguments import passphrase, settings
-from fedworth_cli.arguments.options import Json
+from fedworth_cli.arguments.options import Json, TextEncoding
 from fedworth_cli.arguments.passphrase import NewPassphraseFile, PassphraseFile, Remove
 from fedworth_cli.node.checking import describe, policy_of, say_rows
 from fedworth_cli.node.options import DEFAULT_HOME, Home, SchemaFile, command
@@ -30,6 +29,7 @@ def join(
         ),
     ],
     schema: SchemaFile = None,
+    encoding: TextEncoding = None,
     yes: Annotated[bool, Option("--yes", help="Approve the schema without being asked.")] = False,
     home: Home = DEFAULT_HOME,
     passphrase_file: PassphraseFile = None,
@@ -63,7 +63,9 @@ def join(
         return confirm("Offer these columns to the pool?")
 
     secret, given = _passphrase(home, passphrase_file), read_schema(schema) if schema else None
-    node = join_pool(home, invitation, data, secret, schema=given, approve=approve)
+    node = join_pool(
+        home, invitation, data, secret, schema=given, approve=approve, encoding=encoding
+    )
     if as_json:
         joined = {"node": node.node, "contributor": node.contributor_name, "pool": node.pool_name}
         output.say_json(joined | report)
@@ -78,6 +80,7 @@ def run(
     data: Annotated[
         Path | None, Option(metavar="FILE", help="Instead of the file you joined with.")
     ] = None,
+    encoding: TextEncoding = None,
     device: Device = "auto",
     threads: Annotated[int | None, Option(min=1, help="Use 1 where nodes share a machine.")] = None,
     backbone: Annotated[
@@ -100,7 +103,7 @@ def run(
     with terminate_as_interrupt(), contextlib.suppress(KeyboardInterrupt):
         from fedworth_client.node.service import run_node
 
-        run_node(replace(node, data=data or node.data), device, threads, ahead)
+        run_node(node.with_data(data, encoding), device, threads, ahead)
 
 
 def withdraw(home: Home = DEFAULT_HOME, as_json: Json = False) -> None:

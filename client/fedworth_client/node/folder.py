@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -43,13 +43,21 @@ class Enrolment:
     approved: bool
     """Whether the owner agreed to offer `data` under `schema`."""
     witness: Witness
+    encoding: str | None = None
+    """Of `data`, where the owner named it."""
 
     @property
     def withdrawn(self) -> bool:
         return (self.path / WITHDRAWN).exists()
 
     def read_rows(self) -> Rows:
-        return read_rows(self.data, self.schema)
+        return read_rows(self.data, self.schema, self.encoding)
+
+    def with_data(self, data: Path | None, encoding: str | None) -> Self:
+        """None keeps what the node joined with. Another file does not inherit the encoding."""
+        if data is None or data.resolve() == self.data:
+            return replace(self, encoding=encoding or self.encoding)
+        return replace(self, data=data, encoding=encoding)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,8 +71,8 @@ class NodeFolder(Enrolment):
     """The rows of each job that has not ended."""
 
 
-def read_rows(data: Path, schema: Schema) -> Rows:
-    table = read_table(data, image_size=schema.image_size)
+def read_rows(data: Path, schema: Schema, encoding: str | None = None) -> Rows:
+    table = read_table(data, image_size=schema.image_size, encoding=encoding)
     rows = conform(table, schema)
     return replace(rows, notes=(*table.notes, *rows.notes))
 
@@ -77,11 +85,13 @@ def join_pool(
     *,
     schema: Schema | None = None,
     approve: Callable[[Rows], bool] = lambda _: True,
+    encoding: str | None = None,
 ) -> NodeFolder:
     """Redeem an invitation, and offer the file `data` if it fits and the owner `approve`s.
 
     With the pool's `schema`, both come before the invitation is used. Without it they come after,
     since only a member is told the schema. Either way it is safe to repeat after a fault.
+    The node remembers `encoding`, and reads `data` with it for every job.
     """
     invited = hashlib.sha256(Invitation.decode(invitation).encode().encode()).hexdigest()
     if redeemed := is_joined(folder):
@@ -95,8 +105,8 @@ def join_pool(
         read_policy(folder)
     if schema is None:
         # Pictures' size is the pool's to say, so any will do here.
-        read_table(data, image_size=(1, 1))
-    elif not approve(read_rows(data, schema)):
+        read_table(data, image_size=(1, 1), encoding=encoding)
+    elif not approve(read_rows(data, schema, encoding)):
         raise InputError("The schema was not approved, so nothing was done.")
     if not redeemed:
         with _writing(folder):
@@ -105,7 +115,7 @@ def join_pool(
     pools = open_enrolment(folder).schema
     if schema is None:
         try:
-            rows = read_rows(data, pools)
+            rows = read_rows(data, pools, encoding)
         except InputError as error:
             raise InputError(f"{error} {_KEPT} with a file that fits.") from error
         if not approve(rows):
@@ -115,7 +125,7 @@ def join_pool(
             f"The pool's schema is not the one that you gave. {_KEPT} without --schema to see it."
         )
     with _state(folder) as state:
-        agreed = state | {"data": str(data.resolve()), "approved": True}
+        agreed = state | {"data": str(data.resolve()), "encoding": encoding, "approved": True}
     with _writing(folder):
         write_file(folder / _STATE, json.dumps(agreed, indent=2).encode())
     node = open_node(folder, passphrase)
@@ -181,6 +191,7 @@ def open_enrolment(folder: Path) -> Enrolment:
             data=Path(state["data"]),
             approved=state["approved"],
             witness=open_witness(folder),
+            encoding=state.get("encoding"),
         )
 
 

@@ -10,10 +10,9 @@ from decimal import Decimal
 from pathlib import Path
 
 from fedworth.errors import InputError
-from fedworth.files import write_file
+from fedworth.files import decode, write_file
 from fedworth.models import MODELS
 from fedworth.parameters import choice, flag, number, whole
-from fedworth.tables.formats.charsets import decode
 
 POLICY = "policy.toml"
 ANY = "any"
@@ -91,10 +90,7 @@ def read_policy(folder: Path) -> Policy:
         ) from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    except InputError:
-        raise InputError(f"{path} is not text. Save it as UTF-8.") from None
     try:
-        text = "\n".join(re.split(r"\r\n?|\n", text.lstrip("\ufeff").rstrip("\x1a")))
         return _parse(tomllib.loads(text, parse_float=Decimal))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

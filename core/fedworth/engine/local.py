@@ -72,6 +72,7 @@ def value(
     validation: Source | None = None,
     ignore: Sequence[str] = (),
     header: bool = True,
+    encoding: str | None = None,
     image_size: int | tuple[int, int] | None = None,
     regression: bool = False,
     method: str | Mapping[str, Any] = "delta",
@@ -103,6 +104,7 @@ def value(
         owner: The column that names each row's owner, or an owner for each row. Without it the
             players are the files, if there are several, and otherwise the rows, numbered from 1.
         validation: The rows to score on. Without it a seeded, stratified fifth is held out.
+        encoding: Of every text file, such as "cp1250". By default each one's is detected.
         image_size: Picture files are scaled and cropped to this side, or height and width.
         regression: The label is a number to predict, not a class.
         method: A name, or a mapping of `name` and parameters.
@@ -147,6 +149,7 @@ def value(
         owner=owner,
         ignore=[ignore] if isinstance(ignore, str) else ignore,
         header=header,
+        encoding=encoding,
         regression=regression,
         seed=seed,
         image_size=None if image_size is None else parse_size(image_size),

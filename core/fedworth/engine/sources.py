@@ -50,10 +50,14 @@ class Pooled:
 
 
 def as_table(
-    source: Source, name: str, header: bool = True, image_size: Size | None = None
+    source: Source,
+    name: str,
+    header: bool = True,
+    image_size: Size | None = None,
+    encoding: str | None = None,
 ) -> Table:
     if isinstance(source, str | os.PathLike):
-        return read_table(Path(source), header=header, image_size=image_size)
+        return read_table(Path(source), header=header, image_size=image_size, encoding=encoding)
     return table_from(_spread(source, name) if isinstance(source, Mapping) else source, name=name)
 
 
@@ -96,11 +100,15 @@ def gather(
     regression: bool,
     seed: int,
     image_size: Size | None = None,
+    encoding: str | None = None,
 ) -> Pooled:
     if not sources:
         raise InputError("There is no data to value. Give at least one file.")
     names = ["the data"] if len(sources) == 1 else [str(n + 1) for n in range(len(sources))]
-    tables = [as_table(s, name, header, image_size) for s, name in zip(sources, names, strict=True)]
+    tables = [
+        as_table(s, name, header, image_size, encoding)
+        for s, name in zip(sources, names, strict=True)
+    ]
     label = label_of(tables[0], label)
     if isinstance(owner, str) and fold(owner) == fold(label):
         raise InputError(f"The column `{label}` cannot be both the label and the owner.")
@@ -121,7 +129,7 @@ def gather(
         held_out, owners = tuple(owners[held].tolist()), owners[~held]
     else:
         held_out = ()
-        held_tables = [as_table(validation, "the validation set", header, image_size)]
+        held_tables = [as_table(validation, "the validation set", header, image_size, encoding)]
         _check_alike([tables[0], *held_tables], image_size)
         notes += held_tables[0].notes
     tables, held_tables = ([t for t in some if len(t)] for some in (tables, held_tables))

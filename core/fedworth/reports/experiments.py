@@ -36,6 +36,7 @@ def evaluate(
     test: Source | None = None,
     ignore: Sequence[str] = (),
     header: bool = True,
+    encoding: str | None = None,
     image_size: int | tuple[int, int] | None = None,
     regression: bool = False,
     methods: MethodSpec | Sequence[MethodSpec] = ("delta", "shapley", "loo"),
@@ -91,6 +92,7 @@ def evaluate(
         owner=owner,
         ignore=ignore,
         header=header,
+        encoding=encoding,
         regression=regression,
         seed=seed,
         image_size=size,
@@ -99,7 +101,7 @@ def evaluate(
         raise InputError("There is one player, and so no ranking to test. Give two or more.")
     test_rows = None
     if test is not None:
-        table = as_table(test, "the test set", header, size)
+        table = as_table(test, "the test set", header, size, encoding)
         test_rows = _test_rows(table, pooled, [*ignore, *([] if owner is None else [owner])])
     retrained = [own, *([other] if other else [])]
     for settings in (*by_name.values(), *retrained):

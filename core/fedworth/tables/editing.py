@@ -3,12 +3,13 @@
 import json
 import re
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from fedworth.errors import InputError
+from fedworth.files import decode
 from fedworth.tables.cells.spelling import listed, quoted
-from fedworth.tables.formats.charsets import decode
 from fedworth.tables.reading import fetch
 from fedworth.tables.schema import Schema
 
@@ -25,26 +26,31 @@ def format_schema(schema: Schema) -> str:
     return "{\n" + ",\n".join(entries) + "\n}\n"
 
 
-def read_schema(path: Path | str) -> Schema:
-    """Every error names the file, and the line or the column at fault."""
+def read_schema(path: Path | str, *, encoding: str | None = None) -> Schema:
+    """Read a schema that `format_schema` wrote and a person may have edited.
+
+    Args:
+        path: A JSON file.
+        encoding: Such as "cp1250". By default it is detected, and a guess is in the `notes`.
+
+    Raises:
+        InputError: It names the file, and the line or the column at fault.
+    """
     name = str(path)
-    content = fetch(Path(path), name)
-    try:
-        text, _ = decode(content, name)
-    except InputError:
-        text = ""
+    text, notes = decode(fetch(Path(path), name), name, encoding)
     if not text.lstrip().startswith(("{", "[", "/", "#")):
         raise InputError(
             f"{name} is not a schema in JSON. To infer one from a data file, use --sample."
         )
     try:
-        return Schema.from_json(json.loads(text, object_pairs_hook=_unique))
+        schema = Schema.from_json(json.loads(text, object_pairs_hook=_unique))
     except json.JSONDecodeError as error:
         raise InputError(f"{name}, {_syntax_fault(text, error)}") from None
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     except (RecursionError, ValueError):
         raise InputError(f"{name} is nested too deeply, or has too long a number.") from None
+    return replace(schema, notes=tuple(notes))
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fedworth.errors import InputError
+from fedworth.files import decode
 from fedworth.tables.formats import archives
-from fedworth.tables.formats.charsets import decode
 from fedworth.tables.formats.delimited import load_delimited, split_lines
 from fedworth.tables.formats.folders import load_folder, load_picture, load_zipped_folder
 from fedworth.tables.formats.npz import load_npz
@@ -64,12 +64,21 @@ def read_table(
     name: str | None = None,
     header: bool = True,
     image_size: Size | None = None,
+    encoding: str | None = None,
 ) -> Table:
-    """Read the file or folder at a path, or a file's content. `name` is what messages call it.
+    """Read a table or images, in any format that docs/files.md lists.
 
-    Without a header the columns are named "1", "2", …, in formats that have no names of their
-    own. Picture files are scaled and cropped to `image_size`, a height and a width. Arrays
-    never are.
+    Args:
+        source: The path of a file or a folder, or a file's content.
+        name: What messages call it. By default, its path.
+        header: Without one the columns are named "1", "2", …, in formats that have no names of
+            their own.
+        image_size: The height and width that picture files are scaled and cropped to. Arrays
+            never are.
+        encoding: Of a text file, such as "cp1250". By default it is detected.
+
+    Raises:
+        InputError: The file cannot be read, is over a limit, or is ambiguous.
     """
     if isinstance(source, bytes):
         name = name or "the file"
@@ -79,15 +88,7 @@ def read_table(
     else:
         name = name or str(source)
         content = fetch(Path(source), name)
-    _check_size(content, name)
-    if content.startswith(b"\x1f\x8b"):
-        content = _unpack(content, name)
-        _check_size(content, f"{name}, unpacked,")
-    for found in _REFUSED:
-        if re.match(found.signature, content[:4096], re.DOTALL):
-            raise InputError(
-                f"{name} is {found.description}, which fedworth does not read. {found.remedy}"
-            )
+    content = _unpacked(content, name)
     if content.startswith(_ZIP):
         return _load_zip(content, name, header, image_size)
     if re.match(_PARQUET, content):
@@ -96,13 +97,23 @@ def read_table(
         return load_parquet(content, name)
     if re.match(_PICTURE, content, re.DOTALL):
         return load_picture(content, name, image_size)
-    text, notes = decode(content, name)
+    text, notes = decode(content, name, encoding)
     del content  # here and below, so that a large file is not held three times
     if looks_like_json(text):
         return load_json(text, name, notes)
     lines = split_lines(text, name)
     del text
     return load_delimited(lines, name, header, notes)
+
+
+def transcode(path: Path, encoding: str) -> bytes | None:
+    """A text file's content in UTF-8. None for a folder, or a format that has no encoding."""
+    if path.is_dir():
+        return None
+    content = _unpacked(fetch(path, str(path)), str(path))
+    if re.match(b"|".join([_ZIP, _PARQUET, _PICTURE]), content, re.DOTALL):
+        return None
+    return decode(content, str(path), encoding)[0].encode(errors="replace")
 
 
 def _load_zip(content: bytes, name: str, header: bool, image_size: Size | None) -> Table:
@@ -131,12 +142,24 @@ def fetch(path: Path, name: str) -> bytes:
         raise InputError(f"Cannot read {name}: {error.strerror}. Check the path.") from None
 
 
-def _unpack(content: bytes, name: str) -> bytes:
-    try:
-        with gzip.GzipFile(fileobj=io.BytesIO(content)) as file:
-            return file.read(MAX_BYTES + 1)
-    except (OSError, EOFError, zlib.error):
-        raise InputError(f"{name} is a damaged or incomplete gzip file. Copy it again.") from None
+def _unpacked(content: bytes, name: str) -> bytes:
+    """Without gzip, within the limit, and in no format that is refused."""
+    _check_size(content, name)
+    if content.startswith(b"\x1f\x8b"):
+        try:
+            with gzip.GzipFile(fileobj=io.BytesIO(content)) as file:
+                content = file.read(MAX_BYTES + 1)
+        except (OSError, EOFError, zlib.error):
+            raise InputError(
+                f"{name} is a damaged or incomplete gzip file. Copy it again."
+            ) from None
+        _check_size(content, f"{name}, unpacked,")
+    for found in _REFUSED:
+        if re.match(found.signature, content[:4096], re.DOTALL):
+            raise InputError(
+                f"{name} is {found.description}, which fedworth does not read. {found.remedy}"
+            )
+    return content
 
 
 def _check_size(content: bytes, name: str) -> None:

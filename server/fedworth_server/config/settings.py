@@ -1,6 +1,5 @@
 """A server's settings: from the command line, else the environment, else a TOML file."""
 
-import codecs
 import difflib
 import tomllib
 from collections.abc import Mapping
@@ -11,6 +10,7 @@ from pydantic import Field, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
 from fedworth.errors import InputError
+from fedworth.files import decode
 from fedworth_marketplace.money.currency import Currency
 from fedworth_server.config.limits import MIB, Limits
 
@@ -75,14 +75,10 @@ def _read(file: Path) -> dict[str, Any]:
             content = opened.read(MIB + 1)
         if len(content) > MIB:
             raise InputError(f"{file} is over 1 MiB, so it is no file of settings.")
-        # PowerShell writes UTF-16, and Notepad may write a byte order mark.
-        wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = content.decode("utf-16" if wide else "utf-8-sig")
-        settings = tomllib.loads(text.rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n"))
+        # A guessed letter in a path would open another home.
+        settings = tomllib.loads(decode(content, str(file), guess=False)[0])
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error.strerror}.") from error
-    except UnicodeError:
-        raise InputError(f"{file} is not text in UTF-8 or UTF-16. Save it as one.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(
             f'{file} is not TOML: {error}. A line reads port = 8000 or home = "market".'

@@ -37,8 +37,6 @@ def load_delimited(lines: list[str], name: str, header: bool, notes: list[str]) 
 
 
 def split_lines(text: str, name: str) -> list[str]:
-    # "\r\r\n" is what a CSV writer leaves on Windows when it translates line ends twice.
-    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     text = text.rstrip("\n\x1a")
     if text.count("\n") >= MAX_LINES:
         raise InputError(f"{name} is over the limit of {MAX_LINES:,} lines. Use fewer rows.")
@@ -66,7 +64,8 @@ def _sample(lines: list[str]) -> list[str]:
 def _fit(sample: list[str], delimiter: str) -> tuple[int, float]:
     """How many rows the delimiter cuts to one width, then how many of the cells are numbers.
 
-    `csv.Sniffer` is no use here: title lines and decimal commas both mislead it.
+    Ours, because libraries misread files that must be read: title lines and decimal commas mislead
+    `csv.Sniffer`, and padded quotes and decimal commas between spaces mislead CleverCSV.
     """
     rows: list[list[str]] = []
     with suppress(csv.Error):

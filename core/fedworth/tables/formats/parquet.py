@@ -1,4 +1,8 @@
-"""The loader for Parquet. Limits are checked from the file's metadata, before any page is read."""
+"""The loader for Parquet. Limits are checked from the file's metadata, before any page is read.
+
+pyarrow does the reading, a column at a time. Its `read_table` has no limit on what it unpacks, so
+a small file that repeats one long text would fill the memory.
+"""
 
 import re
 from typing import Any

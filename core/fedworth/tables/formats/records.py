@@ -1,4 +1,8 @@
-"""The loader for JSON: an object for each row, one after another or in one array."""
+"""The loader for JSON: an object for each row, one after another or in one array.
+
+The standard library parses each row. pyarrow's reader refuses an array, a long id, and a column
+with both numbers and text such as "NA", and it gives no line numbers.
+"""
 
 import json
 import re
@@ -102,13 +106,12 @@ def _objects(text: str, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
             raise InputError(f"{name} starts a JSON array and does not end it. Export it again.")
         at, end = skip(at + 1), end - 1
     line, counted_to = 0 if in_array else 1, 0
-    newline = "\n" if "\n" in text else "\r"
     # The decoder sees a window of the text, so that one endless row is never parsed.
     start, window = 0, text[: 2 * MAX_LINE_LENGTH]
     while at < end:
         if at - start > MAX_LINE_LENGTH:
             start, window = at, text[at : at + 2 * MAX_LINE_LENGTH]
-        line += 1 if in_array else text.count(newline, counted_to, at)
+        line += 1 if in_array else text.count("\n", counted_to, at)
         counted_to = at
         try:
             record, stop = decoder.raw_decode(window, at - start)

@@ -1,0 +1,66 @@
+"""A misread class is an unknown one, so each command passes only if it reads the file right."""
+
+import json
+
+import pytest
+
+from fedworth_cli.main import main
+from fedworth_client.node.folder import open_enrolment
+from tests.support.market_server import serving
+
+TOWNS = ("Kraków", "Łódź")
+TEXT = "x,owner,town\n" + "".join(f"{n % 7},{'ABC'[n % 3]},{TOWNS[n % 2]}\n" for n in range(60))
+POLISH = ("--encoding", "cp1250")
+
+
+@pytest.fixture
+def fedworth(capsys):
+    def run(*arguments, code=0):
+        with pytest.raises(SystemExit) as ended:
+            main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        assert ended.value.code == code, printed.err
+        return (printed.err if code else printed.out).strip()
+
+    return run
+
+
+@pytest.fixture
+def data(tmp_path):
+    (tmp_path / "data.csv").write_text(TEXT, encoding="cp1250")
+    return tmp_path / "data.csv"
+
+
+def test_a_pool_a_node_and_an_order_take_it(fedworth, data, tmp_path, monkeypatch):
+    home = ("--home", tmp_path / "node")
+    (other := tmp_path / "other.csv").write_text(TEXT, encoding="utf-8")
+    with serving(tmp_path) as served:
+        monkeypatch.setenv("FEDWORTH_SERVER", served.address)
+        monkeypatch.setenv("FEDWORTH_KEY", served.home.operator_key())
+        fedworth("admin", "create-pool", "p", "--sample", data, "--label", "town", *POLISH)
+        assert tuple(served.operator.pool("p").schema["classes"]) == TOWNS
+
+        invitation = fedworth("admin", "invite", "p", "Ada")
+        fedworth("node", "join", invitation, "--data", data, "--yes", *home, *POLISH)
+        assert len(open_enrolment(home[1]).read_rows()) == 60
+        for file in ([], [data], [other]):
+            fedworth("node", "check", *file, *home)
+        assert "town" in fedworth("node", "check", *home, "--encoding", "cp1251", code=2)
+
+        invitation = fedworth("admin", "invite", "p", "Ben")
+        fedworth("node", "join", invitation, "--data", other, "--yes", "--home", tmp_path / "ben")
+        key = fedworth("admin", "create-buyer", "Acme")
+        fedworth("admin", "deposit", "Acme", "10")
+        order = ("buy", "order", "p", "--validation", data, "--budget", 10, "--no-wait")
+        assert "town" in fedworth(*order, "--key", key, "--encoding", "cp1251", code=2)
+        assert fedworth(*order, "--key", key, *POLISH) == served.operator.valuations()[0].id
+
+
+def test_local_commands_take_it(fedworth, data, tmp_path):
+    files = (data, "--validation", data, "--owner", "town", "--label", "owner", *POLISH)
+    assert "Łódź" in fedworth("value", *files)
+    quick = ("--method", "loo", "--runs", 1, "--transfer", "none", "--flip", 0)
+    test = ("--test", data, "--plots", tmp_path / "plots", "--json")
+    printed = fedworth("evaluate", *files, *quick, *test)
+    assert "Łódź" in json.dumps(json.loads(printed), ensure_ascii=False)
+    assert "not UTF-8" not in printed
