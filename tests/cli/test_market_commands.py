@@ -152,7 +152,9 @@ def test_a_sampled_result_shows_its_intervals_and_guarantee(served, capsys):
     with Client(served.address, stock(served, names=("Ada", "Ben"))) as buyer:
         buyer.submit("pool", served.validation, budget=1000)
         job = jobs.claim(served.market)
-        seed = jobs.record_roster(served.market, job.id, players_of(job, served.keys), {})
+        seed = jobs.record_roster(
+            served.market, job.id, players_of(job, served.keys), {}, lease=job.lease
+        )
         summary = {
             "trainings": 3,
             "exact": False,
@@ -161,7 +163,7 @@ def test_a_sampled_result_shows_its_intervals_and_guarantee(served, capsys):
             "payout_intervals": [[700, 800], [0, 1000]],
         }
         outcome = replace(outcome_of(job, seed, [0.3, 0.1]), summary=summary)
-        jobs.settle(served.market, job.id, outcome)
+        jobs.settle(served.market, job.id, outcome, lease=job.lease)
         say_result(buyer.result(job.id), Currency())
     printed = capsys.readouterr()
     assert [" ".join(line.split()) for line in printed.out.splitlines()[2:]] == [

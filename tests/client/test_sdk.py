@@ -35,13 +35,17 @@ def test_a_buyer_orders_follows_and_collects_over_tls(served):
 
         job = jobs.claim(served.market)
         ada, ben, cyd = players_of(job, served.keys)
-        seed = jobs.record_roster(served.market, job.id, [ben, ada], {cyd.contributor: "Offline."})
-        jobs.report_progress(served.market, job.id, 2, 4, float("inf"))
+        seed = jobs.record_roster(
+            served.market, job.id, [ben, ada], {cyd.contributor: "Offline."}, lease=job.lease
+        )
+        jobs.report_progress(served.market, job.id, 2, 4, float("inf"), lease=job.lease)
 
         def on_progress(now):
             seen.append((now.state, now.trainings, now.planned_trainings, now.precision))
             if now.state == "running":
-                jobs.settle(served.market, job.id, outcome_of(job, seed, [0.5, 0.25]))
+                jobs.settle(
+                    served.market, job.id, outcome_of(job, seed, [0.5, 0.25]), lease=job.lease
+                )
 
         ended = buyer.wait(placed.id, on_progress=on_progress)
         assert seen == [("running", 2, 4, None), ("settled", 2, 4, None)]

@@ -56,8 +56,8 @@ def outcome_of(job, seed, worths):
 def play(market, keys, worths):
     """Do the coordinator's part for the next job."""
     job = jobs.claim(market)
-    seed = jobs.record_roster(market, job.id, players_of(job, keys), {})
-    return jobs.settle(market, job.id, outcome_of(job, seed, worths))
+    seed = jobs.record_roster(market, job.id, players_of(job, keys), {}, lease=job.lease)
+    return jobs.settle(market, job.id, outcome_of(job, seed, worths), lease=job.lease)
 
 
 class Stall:

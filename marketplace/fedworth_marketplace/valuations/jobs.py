@@ -127,7 +127,7 @@ def report_progress(
     planned: int | None,
     precision: float | None,
     *,
-    lease: int = leases.FIRST,
+    lease: int,
 ) -> None:
     with market.write() as books:
         valuation, _ = leases.held(books.session, job_id, lease)
@@ -138,9 +138,7 @@ def report_progress(
         valuation.precision = precision if known else None
 
 
-def settle(
-    market: Marketplace, job_id: str, outcome: Outcome, *, lease: int = leases.FIRST
-) -> Split:
+def settle(market: Marketplace, job_id: str, outcome: Outcome, *, lease: int) -> Split:
     """Log the evidence, the values and the payouts, move the money and sign, all or nothing.
 
     Raises VerificationError, and writes nothing, if the outcome would fail an audit. That
@@ -187,7 +185,7 @@ def settle(
     return split
 
 
-def fail(market: Marketplace, job_id: str, reason: str, *, lease: int = leases.FIRST) -> bool:
+def fail(market: Marketplace, job_id: str, reason: str, *, lease: int) -> bool:
     """Refund the budget and tell the buyer why. False if the job had ended or changed hands."""
     with market.write() as books:
         valuation, latest = (

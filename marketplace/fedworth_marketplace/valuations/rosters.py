@@ -60,7 +60,7 @@ def record_roster(
     refusals: Mapping[str, str],
     copies: sharing.Groups = (),
     *,
-    lease: int = leases.FIRST,
+    lease: int,
 ) -> int:
     """Log who takes part, in the order of the game's players, and return the seed.
 

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from fedworth import proofs
 from fedworth.errors import InputError, VerificationError
 from fedworth_marketplace import audit
-from fedworth_marketplace.valuations import jobs
+from fedworth_marketplace.valuations import jobs, leases
 from tests.support.logs import rotate
 from tests.support.market import Stall
 
@@ -25,7 +25,7 @@ def history(tmp_path_factory):
     audit.export(stall.market.engine, folder / "earlier")
     stall.order()
     stall.play([-1, -1, -1])
-    jobs.fail(stall.market, stall.order(), "Ada's node left.")
+    jobs.fail(stall.market, stall.order(), "Ada's node left.", lease=leases.FIRST)
     stall.order(500)
     audit.export(stall.market.engine, folder / "export")
     return stall, folder

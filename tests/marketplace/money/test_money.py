@@ -8,7 +8,7 @@ import pytest
 from fedworth.errors import InputError
 from fedworth_marketplace.errors import ConflictError, InsufficientFundsError, NotFoundError
 from fedworth_marketplace.parties import buyers
-from fedworth_marketplace.valuations import jobs, orders
+from fedworth_marketplace.valuations import jobs, leases, orders
 from tests.support import money
 from tests.support.market import VALIDATION
 from tests.support.money import assert_the_books_agree
@@ -65,7 +65,11 @@ def test_concurrent_and_repeated_orders_never_overdraw_or_fork(stall, tmp_path):
         claimed = [job.id for job in threads.map(jobs.claim, [stall.market] * 10) if job]
         assert (len(placed), stall.balance()) == (6, 10_000)
         assert sorted(claimed) == sorted(placed)
-        refunds = list(threads.map(lambda job: jobs.fail(stall.market, job, "Gone."), claimed * 2))
+        refunds = list(
+            threads.map(
+                lambda job: jobs.fail(stall.market, job, "Gone.", lease=leases.FIRST), claimed * 2
+            )
+        )
     assert (sum(refunds), stall.balance()) == (6, 100_000)
     assert_the_books_agree(stall, tmp_path)
 

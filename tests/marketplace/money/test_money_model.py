@@ -18,7 +18,7 @@ from hypothesis.stateful import (
 
 from fedworth_marketplace.errors import ConflictError, InsufficientFundsError
 from fedworth_marketplace.money import accounts
-from fedworth_marketplace.valuations import jobs
+from fedworth_marketplace.valuations import jobs, leases
 from tests.support import money
 from tests.support.market import Stall
 
@@ -106,13 +106,13 @@ class Ledger(RuleBasedStateMachine):
         in_line = sorted(paid, key=lambda each: (-(pot * paid[each] % total), each))
         for contributor in in_line[: self.balances[escrow]]:
             self.move(escrow, contributor, 1)
-        assert not jobs.fail(self.stall.market, valuation, "Too late.")
+        assert not jobs.fail(self.stall.market, valuation, "Too late.", lease=leases.FIRST)
 
     @precondition(lambda self: self.queue)
     @rule(which=PICK)
     def fail(self, which):
         valuation = pick(self.queue, which)
-        assert jobs.fail(self.stall.market, valuation, "A node left.")
+        assert jobs.fail(self.stall.market, valuation, "A node left.", lease=leases.FIRST)
         self.move(f"escrow:{valuation}", self.buyer, self.queue.pop(valuation))
 
     @rule(who=PICK)

@@ -21,7 +21,9 @@ def started(folder, **rules):
 
 def merged(stall, job, *places):
     group = [stall.contributors[place] for place in places]
-    return jobs.record_roster(stall.market, job.id, players_of(job, stall.keys), {}, [group])
+    return jobs.record_roster(
+        stall.market, job.id, players_of(job, stall.keys), {}, [group], lease=job.lease
+    )
 
 
 def outcome(job, seed, worths, values):
@@ -31,7 +33,7 @@ def outcome(job, seed, worths, values):
 def test_a_group_shares_one_payout(tmp_path):
     stall, job = started(tmp_path)
     seed = merged(stall, job, 0, 2, 3)
-    jobs.settle(stall.market, job.id, outcome(job, seed, [3, 12], [1, 12, 1, 1]))
+    jobs.settle(stall.market, job.id, outcome(job, seed, [3, 12], [1, 12, 1, 1]), lease=job.lease)
     assert [stall.balance(each) for each in stall.contributors] == [667, 8002, 667, 666]
     assert audit.verify_live(stall.market.engine, stall.verifier_key).settled == 1
 
@@ -40,7 +42,7 @@ def test_the_next_copy_takes_its_own_place_in_the_game_after_a_drop(tmp_path):
     stall, job = started(tmp_path)
     seed, drop = merged(stall, job, 0, 2, 3), {stall.contributors[0]: rosters.Drop("absent", "")}
     rosters.record_drops(stall.market, job.id, drop, lease=job.lease, keep_batches=True)
-    jobs.settle(stall.market, job.id, outcome(job, seed, [1, 2], [1, 1, 1]))
+    jobs.settle(stall.market, job.id, outcome(job, seed, [1, 2], [1, 1, 1]), lease=job.lease)
     assert [stall.balance(each) for each in stall.contributors] == [0, 3334, 3334, 3334]
     assert audit.verify_live(stall.market.engine, stall.verifier_key).settled == 1
 
@@ -71,7 +73,7 @@ def test_the_audit_refuses_a_false_part(tmp_path, monkeypatch, forged, why):
         return split, [*payouts[:-1], payouts[-1].model_copy(update=forged)]
 
     monkeypatch.setattr(jobs, "_checked_payouts", forging)
-    jobs.settle(stall.market, job.id, outcome(job, seed, [3, 12], [1, 12, 1, 1]))
+    jobs.settle(stall.market, job.id, outcome(job, seed, [3, 12], [1, 12, 1, 1]), lease=job.lease)
     with pytest.raises(audit.WrongEntryError, match=why):
         audit.verify_live(stall.market.engine, stall.verifier_key)
 
@@ -90,7 +92,7 @@ def test_a_group_against_the_rules_is_neither_written_nor_passed(tmp_path, group
     named = [[stall.contributors[place] for place in group] for group in groups]
     players = players_of(job, stall.keys)
     with pytest.raises(VerificationError, match=why):
-        jobs.record_roster(stall.market, job.id, players, {}, named)
+        jobs.record_roster(stall.market, job.id, players, {}, named, lease=job.lease)
     with stall.market.write() as books:
         for each in players:
             nodes = [signed.to_json() for signed in each.participations]

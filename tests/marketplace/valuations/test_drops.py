@@ -22,10 +22,12 @@ def job(stall):
 
 
 def test_a_dropped_contributor_is_unpaid_and_the_rest_share_the_pot(stall, job):
-    seed = jobs.record_roster(stall.market, job.id, players_of(job, stall.keys), {})
+    seed = jobs.record_roster(
+        stall.market, job.id, players_of(job, stall.keys), {}, lease=job.lease
+    )
     drop = {stall.contributors[1]: rosters.Drop("absent", "Away.")}
     rosters.record_drops(stall.market, job.id, drop, lease=job.lease, keep_batches=True)
-    jobs.settle(stall.market, job.id, outcome_of(job, seed, [3, 1]))
+    jobs.settle(stall.market, job.id, outcome_of(job, seed, [3, 1]), lease=job.lease)
     assert [stall.balance(each) for each in stall.contributors] == [7500, 0, 2500]
     assert audit.verify_live(stall.market.engine, stall.verifier_key).settled == 1
 
@@ -59,7 +61,9 @@ def test_the_audit_refuses_a_drop_against_the_rules(stall, job, steps, why):
         books.session.add(file)
     for step in steps.split():
         if step == "roster":
-            jobs.record_roster(stall.market, job.id, players_of(job, stall.keys), {})
+            jobs.record_roster(
+                stall.market, job.id, players_of(job, stall.keys), {}, lease=job.lease
+            )
         else:
             with stall.market.write() as books:
                 last = books.record(events[step])

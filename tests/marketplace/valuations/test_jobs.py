@@ -18,7 +18,9 @@ def job(stall):
 
 @pytest.fixture
 def seed(stall, job):
-    return jobs.record_roster(stall.market, job.id, players_of(job, stall.keys), {})
+    return jobs.record_roster(
+        stall.market, job.id, players_of(job, stall.keys), {}, lease=job.lease
+    )
 
 
 def test_jobs_are_claimed_oldest_first_with_all_that_they_need(stall):
@@ -32,7 +34,7 @@ def test_jobs_are_claimed_oldest_first_with_all_that_they_need(stall):
 
 def test_settling_pays_to_the_cent(stall, job, seed):
     assert stall.balance(f"escrow:{job.id}") == 10_001
-    jobs.settle(stall.market, job.id, outcome_of(job, seed, [0.3, 0.1, -0.2]))
+    jobs.settle(stall.market, job.id, outcome_of(job, seed, [0.3, 0.1, -0.2]), lease=job.lease)
     # 2.5% of 100.01 rounds down to 2.50; 3/4 and 1/4 of 97.51 are 73.1325 and 24.3775.
     assert [stall.balance(each) for each in stall.contributors] == [7313, 2438, 0]
     assert (stall.balance("fees"), stall.balance(f"escrow:{job.id}")) == (250, 0)
@@ -42,15 +44,15 @@ def test_settling_pays_to_the_cent(stall, job, seed):
 
 def test_an_escrow_resolves_once(stall, job, seed):
     outcome = outcome_of(job, seed, [1, 2, 3])
-    jobs.settle(stall.market, job.id, outcome)
+    jobs.settle(stall.market, job.id, outcome, lease=job.lease)
     with pytest.raises(ConflictError, match="is settled"):
-        jobs.settle(stall.market, job.id, outcome)
-    assert not jobs.fail(stall.market, job.id, "Too late.")
+        jobs.settle(stall.market, job.id, outcome, lease=job.lease)
+    assert not jobs.fail(stall.market, job.id, "Too late.", lease=job.lease)
     assert stall.balance() == 100_000 - 10_001
 
 
 def test_with_no_positive_value_the_buyer_gets_its_money_and_nothing_else(stall, job, seed):
-    jobs.settle(stall.market, job.id, outcome_of(job, seed, [-1, 0, -2]))
+    jobs.settle(stall.market, job.id, outcome_of(job, seed, [-1, 0, -2]), lease=job.lease)
     valuation = stall.valuation(job.id)
     assert (stall.balance(), stall.balance("fees"), valuation.summary) == (100_000, 0, None)
     for collect in (orders.model_of, orders.payouts_of):
@@ -70,14 +72,14 @@ def test_an_outcome_that_would_fail_the_audit_writes_nothing(stall, job, seed):
         (replace(honest, model=None), InputError, "owed a model"),
     ]:
         with pytest.raises(error, match=why):
-            jobs.settle(stall.market, job.id, wrong)
+            jobs.settle(stall.market, job.id, wrong, lease=job.lease)
     assert (stall.log_size(), stall.balance(stall.contributors[0])) == (size, 0)
 
 
 def test_the_seed_comes_from_the_terms_and_the_nonces(stall, job):
     players = players_of(job, stall.keys)
     expected = derive_seed(job.terms_hash, [each.participations[0].nonce for each in players])
-    assert jobs.record_roster(stall.market, job.id, players, {}) == expected
+    assert jobs.record_roster(stall.market, job.id, players, {}, lease=job.lease) == expected
 
 
 def test_a_pool_may_let_the_buyer_choose_the_seed(tmp_path):
@@ -97,7 +99,11 @@ def test_a_roster_takes_only_each_contributors_own_signature(stall, job):
     ):
         with pytest.raises(VerificationError):
             jobs.record_roster(
-                stall.market, job.id, [cyd, replace(ada, participations=[signed])], {}
+                stall.market,
+                job.id,
+                [cyd, replace(ada, participations=[signed])],
+                {},
+                lease=job.lease,
             )
 
 
@@ -105,7 +111,7 @@ def test_too_few_contributors_refund_the_buyer_and_keep_the_reasons(stall, job):
     ada, ben, cyd = players_of(job, stall.keys)
     refusals = {ben.contributor: "Offline.", cyd.contributor: "Odd\x00text\ud800"}
     with pytest.raises(rosters.TooFewContributorsError, match="needs 2 contributors, and 1"):
-        jobs.record_roster(stall.market, job.id, [ada], refusals)
+        jobs.record_roster(stall.market, job.id, [ada], refusals, lease=job.lease)
     with stall.market.read() as session:
         participants = orders.refusals_of(session, stall.valuation(job.id))
     assert ([participant.refusal for participant in participants], stall.balance()) == (

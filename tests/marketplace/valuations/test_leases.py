@@ -22,7 +22,7 @@ def test_a_job_is_held_until_it_is_given_back_and_then_goes_on_as_logged(stall):
     market, _ = stall.market, stall.order()
     first = jobs.claim(market)
     players = players_of(first, stall.keys)
-    seed = jobs.record_roster(market, first.id, players, {})
+    seed = jobs.record_roster(market, first.id, players, {}, lease=first.lease)
     jobs.save_batch(market, first.id, b"one", lease=first.lease)
     assert jobs.claim(market) is None
     leases.release(market, first.id, first.lease)
@@ -36,7 +36,9 @@ def test_a_coordinator_that_was_taken_over_can_write_nothing(stall, lapsing):
     market, job = stall.market, stall.order()
     old = jobs.claim(market)
     players = players_of(old, stall.keys)
-    outcome = outcome_of(old, jobs.record_roster(market, job, players, {}), [1, 2, 3])
+    outcome = outcome_of(
+        old, jobs.record_roster(market, job, players, {}, lease=old.lease), [1, 2, 3]
+    )
     assert jobs.claim(market, besides=[job]) is None
     new, size = jobs.claim(market), stall.log_size()
     drop = {players[0].contributor: rosters.Drop("absent", "Away.")}
