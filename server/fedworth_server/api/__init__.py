@@ -20,20 +20,21 @@ from fedworth_server.api import (
     problems,
     valuations,
 )
-from fedworth_server.api.dependencies import Context
+from fedworth_server.api.dependencies import ServerState
 from fedworth_server.api.middleware import AdmissionMiddleware
 from fedworth_server.api.observing import Observer
 from fedworth_server.api.openapi import App
 from fedworth_server.config.limits import Limits
 from fedworth_server.home.folder import Home
 from fedworth_server.observability.metrics import Metrics
+from fedworth_server.orders.service import OrderService
 
 if TYPE_CHECKING:
     from fedworth_server.jobs.coordinator import Statistics
 
 __all__ = ["create_app"]
 
-_READERS = 2
+_MAX_SLOW_THREADS = 2
 """Each may hold gigabytes of a parsed upload, and competes with requests for the interpreter."""
 
 
@@ -64,17 +65,17 @@ def create_app(
         responses=problems.RESPONSES,
     )
     metrics = Metrics(home.market, online, statistics)
-    app.state.context = Context(
+    app.state.server = ServerState(
         market=home.market,
         address=address.rstrip("/"),
         fleet_address=fleet_address,
         ca_certificate=home.ca_file.read_text(),
         online=online,
-        wake=wake,
+        orders=OrderService(home.market, limits, online, wake),
         statistics=statistics,
         limits=limits,
         metrics=metrics,
-        readers=CapacityLimiter(_READERS),
+        slow_threads=CapacityLimiter(_MAX_SLOW_THREADS),
     )
     problems.install(app)
     # The last is outermost.

@@ -9,7 +9,7 @@ from fedworth_marketplace.db.records import Principal
 from fedworth_marketplace.money import accounts
 from fedworth_marketplace.parties import buyers, principals
 from fedworth_marketplace.parties.principals import Role
-from fedworth_server.api.dependencies import Anyone, Operator, Overseer, Served
+from fedworth_server.api.dependencies import Anyone, Operator, Overseer, Server
 from fedworth_server.api.keys import AccountRequest
 from fedworth_server.api.paging import PAGE_SIZE, After, Limit, page_of
 
@@ -17,53 +17,53 @@ router = APIRouter(tags=["accounts"])
 
 
 @router.get("/marketplace")
-def get_marketplace(served: Served) -> Marketplace:
+def get_marketplace(server: Server) -> Marketplace:
     """The currency, the authority's certificate and the server's limits. It needs no key."""
-    currency, limits = served.market.currency, served.limits.model_dump()
-    return Marketplace(currency.code, currency.decimals, served.ca_certificate, limits)
+    currency, limits = server.market.currency, server.limits.model_dump()
+    return Marketplace(currency.code, currency.decimals, server.ca_certificate, limits)
 
 
 @router.get("/account")
-def get_account(served: Served, caller: Anyone) -> Account:
+def get_account(server: Server, caller: Anyone) -> Account:
     """The caller's own account and balance."""
-    with served.market.read() as session:
+    with server.market.read() as session:
         return _account(session, caller)
 
 
 @router.post("/buyers", status_code=201)
-def create_buyer(served: Served, _: Operator, request: AccountRequest) -> NewKey:
+def create_buyer(server: Server, _: Operator, request: AccountRequest) -> NewKey:
     """The operator creates a buyer, whose key is shown this once."""
-    with served.market.write() as books:
+    with server.market.write() as books:
         buyer, key = buyers.create(books, request.name)
     return NewKey(buyer.id, buyer.name, key)
 
 
 @router.get("/buyers")
 def list_buyers(
-    served: Served, _: Overseer, after: After = "", limit: Limit = PAGE_SIZE
+    server: Server, _: Overseer, after: After = "", limit: Limit = PAGE_SIZE
 ) -> Page[Account]:
     """Buyers and their balances, by name. For the operator and auditors."""
-    return _accounts(served, Role.BUYER, after, limit)
+    return _accounts(server, Role.BUYER, after, limit)
 
 
 @router.get("/contributors")
 def list_contributors(
-    served: Served, _: Overseer, after: After = "", limit: Limit = PAGE_SIZE
+    server: Server, _: Overseer, after: After = "", limit: Limit = PAGE_SIZE
 ) -> Page[Account]:
     """Contributors and their earnings, by name. For the operator and auditors."""
-    return _accounts(served, Role.CONTRIBUTOR, after, limit)
+    return _accounts(server, Role.CONTRIBUTOR, after, limit)
 
 
 @router.get("/auditors")
 def list_auditors(
-    served: Served, _: Overseer, after: After = "", limit: Limit = PAGE_SIZE
+    server: Server, _: Overseer, after: After = "", limit: Limit = PAGE_SIZE
 ) -> Page[Account]:
     """By name. For the operator and auditors."""
-    return _accounts(served, Role.AUDITOR, after, limit)
+    return _accounts(server, Role.AUDITOR, after, limit)
 
 
-def _accounts(served: Served, role: Role, after: str, limit: int) -> Page[Account]:
-    with served.market.read() as session:
+def _accounts(server: Server, role: Role, after: str, limit: int) -> Page[Account]:
+    with server.market.read() as session:
         found = principals.page(session, role, after, limit + 1)
         return page_of([_account(session, each) for each in found], limit, lambda each: each.name)
 

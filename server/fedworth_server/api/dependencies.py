@@ -2,14 +2,15 @@
 
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
-from anyio import CapacityLimiter
+from anyio import CapacityLimiter, to_thread
 from fastapi import Depends, Header, Request
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 from pydantic_core import PydanticCustomError
 
+from fedworth.proofs import Invitation, pin_certificate
 from fedworth_marketplace.db.records import ApiKey, Principal
 from fedworth_marketplace.errors import AuthenticationError
 from fedworth_marketplace.market import Marketplace
@@ -17,24 +18,39 @@ from fedworth_marketplace.parties import principals
 from fedworth_marketplace.parties.principals import OVERSEERS, Role
 from fedworth_server.config.limits import Limits
 from fedworth_server.observability.metrics import Metrics
+from fedworth_server.orders.service import OrderService
 
 if TYPE_CHECKING:
     from fedworth_server.jobs.coordinator import Statistics
 
+ResultT = TypeVar("ResultT")
+
 
 @dataclass(frozen=True)
-class Context:
+class ServerState:
+    """What all requests share. `create_app` describes the fields that it is given."""
+
     market: Marketplace
     address: str
     fleet_address: str
     ca_certificate: str
     online: Callable[[], Collection[str]]
-    wake: Callable[[], None]
+    orders: OrderService
     statistics: Callable[[], "Statistics"]
     limits: Limits
     metrics: Metrics
-    readers: CapacityLimiter
-    """The threads that read uploads."""
+    slow_threads: CapacityLimiter
+
+    def invitation_code(self, secret: str) -> str:
+        """What a contributor pastes: this server's address, the secret and the authority's pin."""
+        return Invitation(self.address, secret, pin_certificate(self.ca_certificate)).encode()
+
+    async def run_slow(self, work: Callable[[], ResultT]) -> ResultT:
+        """Run work that takes seconds, such as reading an upload, in one of a few threads.
+
+        Requests that wait for one hold no thread, so quick requests always find theirs.
+        """
+        return await to_thread.run_sync(work, limiter=self.slow_threads)
 
 
 class Body(BaseModel):
@@ -60,12 +76,12 @@ def _whole(amount: object) -> object:
 Amount = Annotated[int, BeforeValidator(_whole)]
 
 
-async def _context(request: Request) -> Context:
-    context: Context = request.app.state.context
-    return context
+async def _server(request: Request) -> ServerState:
+    server: ServerState = request.app.state.server
+    return server
 
 
-Served = Annotated[Context, Depends(_context)]
+Server = Annotated[ServerState, Depends(_server)]
 
 
 # The scheme is here for the OpenAPI document. The middleware has read the header.

@@ -7,7 +7,7 @@ from fastapi import APIRouter, HTTPException, Response
 from prometheus_client import generate_latest
 
 from fedworth_marketplace.ledger import log
-from fedworth_server.api.dependencies import Overseer, Served
+from fedworth_server.api.dependencies import Overseer, Server
 
 router = APIRouter(tags=["health"])
 
@@ -24,12 +24,12 @@ async def check_health() -> Health:
 
 
 @router.get("/readyz")
-def check_readiness(served: Served) -> Health:
+def check_readiness(server: Server) -> Health:
     """The database answers, the log may be signed, and the coordinator works the queue."""
-    with served.market.read() as session:
+    with server.market.read() as session:
         log.first_key(session)
-    served.market.check_published()
-    if not served.statistics().alive:
+    server.market.check_published()
+    if not server.statistics().alive:
         raise HTTPException(503, "The coordinator is not working the queue. See the server's log.")
     return Health("ok")
 
@@ -39,8 +39,8 @@ def check_readiness(served: Served) -> Health:
     response_class=Response,
     responses={200: {"description": "Prometheus's text format.", "content": {"text/plain": {}}}},
 )
-def read_metrics(served: Served, _: Overseer) -> Response:
+def read_metrics(server: Server, _: Overseer) -> Response:
     """The server's counters and gauges. For the operator and auditors."""
     return Response(
-        generate_latest(served.metrics.registry), media_type="text/plain; version=0.0.4"
+        generate_latest(server.metrics.registry), media_type="text/plain; version=0.0.4"
     )

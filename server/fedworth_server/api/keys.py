@@ -6,7 +6,7 @@ from fedworth.api import Page
 from fedworth.api.accounts import ApiKey, NewKey
 from fedworth_marketplace.db import records
 from fedworth_marketplace.parties import keys
-from fedworth_server.api.dependencies import Body, Key, Operator, Served, examples
+from fedworth_server.api.dependencies import Body, Key, Operator, Server, examples
 from fedworth_server.api.paging import PAGE_SIZE, After, Limit, page_of
 
 router = APIRouter(tags=["keys"])
@@ -27,35 +27,35 @@ class AccountRequest(Body):
 
 
 @router.post("/auditors", status_code=201)
-def create_auditor(served: Served, _: Operator, request: AccountRequest) -> NewKey:
+def create_auditor(server: Server, _: Operator, request: AccountRequest) -> NewKey:
     """The operator creates an auditor, who reads the books and changes nothing."""
-    with served.market.write() as books:
+    with server.market.write() as books:
         auditor, key = keys.create_auditor(books, request.name)
     return NewKey(auditor.id, auditor.name, key)
 
 
 @router.get("/keys")
 def list_keys(
-    served: Served, used: Key, after: After = "", limit: Limit = PAGE_SIZE
+    server: Server, used: Key, after: After = "", limit: Limit = PAGE_SIZE
 ) -> Page[ApiKey]:
     """The caller's own. The operator and auditors see all."""
-    with served.market.read() as session:
+    with server.market.read() as session:
         found = [_key(each) for each in keys.page(session, used, after, limit + 1)]
     return page_of(found, limit, lambda each: each.id)
 
 
 @router.post("/keys", status_code=201)
-def replace_key(served: Served, used: Key, request: KeyRequest) -> NewKey:
+def replace_key(server: Server, used: Key, request: KeyRequest) -> NewKey:
     """The account's key before this one dies. Its nodes keep theirs."""
-    with served.market.write() as books:
+    with server.market.write() as books:
         owner, key = keys.replace(books, used, request.account)
     return NewKey(owner.id, owner.name, key)
 
 
 @router.delete("/keys/{key}")
-def revoke_key(served: Served, used: Key, key: str) -> ApiKey:
+def revoke_key(server: Server, used: Key, key: str) -> ApiKey:
     """By its id. The operator revokes anyone's, and others their own."""
-    with served.market.write() as books:
+    with server.market.write() as books:
         return _key(keys.revoke(books, used, key))
 
 

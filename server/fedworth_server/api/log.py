@@ -5,7 +5,6 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Annotated
 
-from anyio import to_thread
 from fastapi import APIRouter, Path, Query
 from fastapi.responses import StreamingResponse
 from pydantic import Field
@@ -27,7 +26,7 @@ from fedworth.proofs.notes import to_base64
 from fedworth.valuation import MAX_AMOUNT
 from fedworth_marketplace import audit
 from fedworth_marketplace.ledger import log, receipts
-from fedworth_server.api.dependencies import Anyone, Body, Contributor, Overseer, Served, examples
+from fedworth_server.api.dependencies import Anyone, Body, Contributor, Overseer, Server, examples
 from fedworth_server.api.paging import PAGE_SIZE, Limit, page_of
 
 router = APIRouter(tags=["log"])
@@ -51,20 +50,20 @@ class KeptCheckpoint(Body):
 
 
 @router.get("/log/checkpoint")
-def read_checkpoint(served: Served, _: Anyone) -> Head:
+def read_checkpoint(server: Server, _: Anyone) -> Head:
     # An older checkpoint would raise every participant's alarm, where a newer backup may mend it.
     """The log's latest signed checkpoint."""
-    served.market.check_published()
-    with served.market.read() as session:
+    server.market.check_published()
+    with server.market.read() as session:
         latest = log.latest_checkpoint(session)
         handovers = log.handovers(session, latest.size)
         return Head(checkpoint=latest.note, key=log.first_key(session), handovers=handovers)
 
 
 @router.post("/log/checkpoints")
-def hand_in_checkpoint(served: Served, _: Anyone, kept: KeptCheckpoint) -> Verdict:
+def hand_in_checkpoint(server: Server, _: Anyone, kept: KeptCheckpoint) -> Verdict:
     """Show the server a checkpoint that it signed, in case a restore has made it forget."""
-    return Verdict(holds=served.market.hand_in(kept.checkpoint, kept.handovers))
+    return Verdict(holds=server.market.hand_in(kept.checkpoint, kept.handovers))
 
 
 @router.get(
@@ -72,11 +71,11 @@ def hand_in_checkpoint(served: Served, _: Anyone, kept: KeptCheckpoint) -> Verdi
     response_class=StreamingResponse,
     responses={200: {"description": "What an offline audit reads.", "content": {_ZIP: {}}}},
 )
-def export_log(served: Served, _: Overseer) -> StreamingResponse:
+def export_log(server: Server, _: Overseer) -> StreamingResponse:
     """A zip file of what `fedworth audit verify` reads. For the operator and auditors."""
     with ExitStack() as stack:
         file = stack.enter_context(tempfile.TemporaryFile())
-        audit.export_zip(served.market.engine, file)
+        audit.export_zip(server.market.engine, file)
         headers = {
             "Content-Length": str(file.tell()),
             "Content-Disposition": 'attachment; filename="export.zip"',
@@ -87,11 +86,11 @@ def export_log(served: Served, _: Overseer) -> StreamingResponse:
 
 
 @router.get("/log/audit")
-async def run_audit(served: Served, _: Overseer) -> Audit:
+async def run_audit(server: Server, _: Overseer) -> Audit:
     """The server audits its own database. To rely on nobody, verify an export instead."""
-    verify = partial(audit.verify_live, served.market.engine, served.market.verifier_key)
+    verify = partial(audit.verify_live, server.market.engine, server.market.verifier_key)
     try:
-        found = await to_thread.run_sync(verify, limiter=served.readers)
+        found = await server.run_slow(verify)
     except VerificationError as error:
         return Audit(fault=str(error))
     return Audit(
@@ -101,13 +100,13 @@ async def run_audit(served: Served, _: Overseer) -> Audit:
 
 @router.get("/log/consistency")
 def prove_consistency(
-    served: Served,
+    server: Server,
     _: Anyone,
     old_size: Annotated[int, Query(ge=0, le=MAX_AMOUNT)],
     size: Size = None,
 ) -> Consistency:
     """Proof that the log of `size` entries only extends that of `old_size`."""
-    with served.market.read() as session:
+    with server.market.read() as session:
         newer = log.checkpoint_at(session, size)
         proof = consistency_proof(old_size, newer.size, log.hashes(session))
     return Consistency(hashes=list(map(to_base64, proof)))
@@ -115,10 +114,10 @@ def prove_consistency(
 
 @router.get("/log/entries")
 def list_entries(
-    served: Served, _: Overseer, after: AfterEntry = "", limit: Limit = PAGE_SIZE
+    server: Server, _: Overseer, after: AfterEntry = "", limit: Limit = PAGE_SIZE
 ) -> Page[LoggedEntry]:
     """The log's entries as they were hashed, oldest first. For the operator and auditors."""
-    with served.market.read() as session:
+    with server.market.read() as session:
         found = log.page(session, _start(after), limit + 1)
     items = [LoggedEntry(index=each.position, content=each.content.decode()) for each in found]
     return page_of(items, limit, lambda entry: str(entry.index))
@@ -126,27 +125,27 @@ def list_entries(
 
 @router.get("/log/entries/{index}/proof")
 def prove_inclusion(
-    served: Served,
+    server: Server,
     _: Anyone,
     index: Annotated[int, Path(ge=0, le=MAX_AMOUNT)],
     size: Size = None,
 ) -> Inclusion:
     """Entries are salted, so a proof's hashes say nothing of them."""
-    with served.market.read() as session:
+    with server.market.read() as session:
         checkpoint = log.checkpoint_at(session, size)
         return Inclusion(proof=log.prove(index, checkpoint, log.hashes(session)))
 
 
 @router.get("/receipts")
 def list_receipts(
-    served: Served,
+    server: Server,
     contributor: Contributor,
     after: AfterEntry = "",
     limit: Limit = PAGE_SIZE,
     size: Size = None,
 ) -> Page[IssuedReceipt]:
     """The caller's own, oldest first."""
-    with served.market.read() as session:
+    with server.market.read() as session:
         found = receipts.page(session, contributor.id, _start(after), limit + 1, size)
     items = [IssuedReceipt(index=index, receipt=text) for index, text in found.items()]
     return page_of(items, limit, lambda issued: str(issued.index))

@@ -27,7 +27,7 @@ _ORDERS = ("/v1/valuations", "/quotes")
 
 
 class Console(Protocol):
-    """Its pages know their caller by a cookie, which never opens the API."""
+    """The web console. Its pages identify a caller by a cookie, which the API never accepts."""
 
     def serves(self, path: str) -> bool: ...
 
@@ -37,7 +37,10 @@ class Console(Protocol):
 
 
 class AdmissionMiddleware:
-    """It runs in the event loop's one thread, so its counts need no lock."""
+    """Identifies each request's caller, and enforces the limits on rate, size and uploads.
+
+    It runs in the event loop's one thread, so its counts need no lock.
+    """
 
     def __init__(self, app: ASGIApp, market: Marketplace, limits: Limits, console: Console) -> None:
         self._app, self._market, self._limits, self._console = app, market, limits, console
@@ -124,7 +127,10 @@ def _address(scope: Scope) -> str:
 
 
 def _bounded(receive: Receive, most: int, refusal: str) -> Receive:
-    """A chunked body states no length. FastAPI lets only HTTPException out of reading one."""
+    """`receive`, refusing a body over `most` bytes, since a chunked one states no length.
+
+    It raises HTTPException, the only error that FastAPI passes on from reading a body.
+    """
     received, ended = 0, False
 
     async def counting() -> Message:

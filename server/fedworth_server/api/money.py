@@ -16,7 +16,7 @@ from fedworth_server.api.dependencies import (
     Body,
     IdempotencyKey,
     Operator,
-    Served,
+    Server,
     examples,
 )
 from fedworth_server.api.downloads import CSV_RESPONSE, csv_file
@@ -61,10 +61,10 @@ class ReversalRequest(Body):
 
 @router.post("/deposits", status_code=201)
 def create_deposit(
-    served: Served, operator: Operator, request: DepositRequest, key: IdempotencyKey
+    server: Server, operator: Operator, request: DepositRequest, key: IdempotencyKey
 ) -> Deposit:
     """The operator records money that a buyer has paid in."""
-    with served.market.write() as books:
+    with server.market.write() as books:
         buyer = principals.get(books.session, Role.BUYER, request.buyer)
         entry = buyers.deposit(books, operator.id, buyer.id, request.amount, idempotency_key=key)
         return Deposit(entry, buyer.id, request.amount, accounts.balance(books.session, buyer.id))
@@ -72,10 +72,10 @@ def create_deposit(
 
 @router.post("/withdrawals", status_code=201)
 def create_withdrawal(
-    served: Served, operator: Operator, request: WithdrawalRequest, key: IdempotencyKey
+    server: Server, operator: Operator, request: WithdrawalRequest, key: IdempotencyKey
 ) -> Withdrawal:
     """The operator takes money out of an account, and then pays it by other means."""
-    with served.market.write() as books:
+    with server.market.write() as books:
         account, amount = accounts.find(books.session, request.account), request.amount
         entry = withdrawals.withdraw(books, operator.id, account, amount, idempotency_key=key)
         return Withdrawal(entry, account, amount, accounts.balance(books.session, account))
@@ -83,10 +83,10 @@ def create_withdrawal(
 
 @router.post("/reversals", status_code=201)
 def create_reversal(
-    served: Served, operator: Operator, request: ReversalRequest, key: IdempotencyKey
+    server: Server, operator: Operator, request: ReversalRequest, key: IdempotencyKey
 ) -> Reversal:
     """The operator undoes a deposit, a withdrawal or a payment's mark."""
-    with served.market.write() as books:
+    with server.market.write() as books:
         made = reversals.reverse(
             books, operator.id, request.entry, request.reason, idempotency_key=key
         )
@@ -98,14 +98,14 @@ def create_reversal(
 
 @router.get("/statement")
 def get_statement(
-    served: Served,
+    server: Server,
     caller: Anyone,
     account: _Whose = None,
     after: _AfterEntry = "",
     limit: Limit = PAGE_SIZE,
 ) -> Page[Line]:
     """Every movement of the caller's money, oldest first."""
-    with served.market.read() as session:
+    with server.market.read() as session:
         whose = accounts.readable(session, caller, account)
         found = statements.lines(session, whose, int(after or 0), limit + 1)
     return page_of(found, limit, lambda line: str(line.entry))
@@ -113,10 +113,10 @@ def get_statement(
 
 @router.get("/statement.csv", response_class=Response, responses=CSV_RESPONSE)
 def export_statement(
-    served: Served, caller: Anyone, account: _Whose = None, after: _AfterEntry = ""
+    server: Server, caller: Anyone, account: _Whose = None, after: _AfterEntry = ""
 ) -> Response:
     """The whole statement as a spreadsheet."""
-    with served.market.read() as session:
+    with server.market.read() as session:
         whose = accounts.readable(session, caller, account)
         found = statements.lines(session, whose, int(after or 0), limit=None)
-    return csv_file(spreadsheets.statement(found, served.market.currency), whose)
+    return csv_file(spreadsheets.statement(found, server.market.currency), whose)

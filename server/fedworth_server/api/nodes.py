@@ -7,7 +7,6 @@ from typing import Annotated
 from fastapi import APIRouter
 from pydantic import Field
 
-from fedworth import proofs
 from fedworth.api import Page
 from fedworth.api.pools import Invitation, InvitationStatus, Membership, Node
 from fedworth_marketplace.db import records
@@ -18,7 +17,7 @@ from fedworth_server.api.dependencies import (
     Key,
     Operator,
     Overseer,
-    Served,
+    Server,
     examples,
 )
 from fedworth_server.api.paging import PAGE_SIZE, After, Limit, page_of
@@ -50,38 +49,38 @@ class JoinRequest(Body):
 
 
 @router.post("/invitations", status_code=201)
-def create_invitation(served: Served, _: Operator, request: InvitationRequest) -> Invitation:
+def create_invitation(server: Server, _: Operator, request: InvitationRequest) -> Invitation:
     """The operator invites one node of a contributor to a pool."""
-    with served.market.write() as books:
+    with server.market.write() as books:
         pool, lifetime = pools.get(books.session, request.pool), timedelta(hours=request.hours)
         invitation, secret = contributors.invite(books, pool, request.contributor, lifetime)
-    code = proofs.Invitation(served.address, secret, proofs.pin_certificate(served.ca_certificate))
+    code = server.invitation_code(secret)
     return Invitation(
-        invitation.id, code.encode(), invitation.contributor_id, pool.id, invitation.expires_at
+        invitation.id, code, invitation.contributor_id, pool.id, invitation.expires_at
     )
 
 
 @router.get("/invitations")
 def list_invitations(
-    served: Served, _: Overseer, after: After = "", limit: Limit = PAGE_SIZE
+    server: Server, _: Overseer, after: After = "", limit: Limit = PAGE_SIZE
 ) -> Page[InvitationStatus]:
     """Invitations and what became of them. For the operator and auditors."""
-    with served.market.read() as session:
+    with server.market.read() as session:
         found = [_status(each) for each in contributors.invitations(session, after, limit + 1)]
     return page_of(found, limit, lambda each: each.id)
 
 
 @router.delete("/invitations/{invitation}")
-def cancel_invitation(served: Served, _: Operator, invitation: str) -> InvitationStatus:
+def cancel_invitation(server: Server, _: Operator, invitation: str) -> InvitationStatus:
     """The operator cancels an invitation that no node has used."""
-    with served.market.write() as books:
+    with server.market.write() as books:
         return _status(contributors.cancel_invitation(books, invitation))
 
 
 @router.post("/nodes", status_code=201)
-def join(served: Served, request: JoinRequest) -> Membership:
+def join(server: Server, request: JoinRequest) -> Membership:
     """Register a node's public key. The invitation's secret takes the place of an API key."""
-    with served.market.write() as books:
+    with server.market.write() as books:
         node = contributors.join(books, request.secret, request.public_key)
         pool = pools.get(books.session, node.pool_id)
         return Membership(
@@ -91,27 +90,27 @@ def join(served: Served, request: JoinRequest) -> Membership:
             pool=pool.id,
             pool_name=pool.name,
             schema=pool.schema,
-            fleet_address=served.fleet_address,
-            ca_certificate=served.ca_certificate,
+            fleet_address=server.fleet_address,
+            ca_certificate=server.ca_certificate,
             key=principals.issue_key(books.session, node.contributor_id, node),
         )
 
 
 @router.get("/nodes")
 def list_nodes(
-    served: Served, caller: ContributorOrOverseer, after: After = "", limit: Limit = PAGE_SIZE
+    server: Server, caller: ContributorOrOverseer, after: After = "", limit: Limit = PAGE_SIZE
 ) -> Page[Node]:
     """In the order of joining. A contributor sees its own."""
-    online = served.online()
-    with served.market.read() as session:
+    online = server.online()
+    with server.market.read() as session:
         found = [_node(each, online) for each in nodes.page(session, caller, after, limit + 1)]
     return page_of(found, limit, lambda each: each.id)
 
 
 @router.delete("/nodes/{node}")
-def remove_node(served: Served, key: Key, node: str) -> Node:
+def remove_node(server: Server, key: Key, node: str) -> Node:
     """The operator revokes the node and its key. Its contributor, or it itself, withdraws it."""
-    with served.market.write() as books:
+    with server.market.write() as books:
         return _node(nodes.remove(books, key, node), online=())
 
 

@@ -64,7 +64,7 @@ class Observer:
 
 
 def _route(scope: Scope) -> str:
-    """The template, since a path itself may hold a name or a pasted key."""
+    """The route's template. The path itself may hold a name or a pasted key."""
     if (template := getattr(scope.get("route"), "path", None)) is None:
         return "other"
     # An included router's route does not know the prefix under which it is served.

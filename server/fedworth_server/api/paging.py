@@ -14,6 +14,6 @@ Limit = Annotated[int, Query(ge=1, le=500)]
 
 
 def page_of(items: Sequence[ItemT], limit: int, cursor: Callable[[ItemT], str]) -> Page[ItemT]:
-    """`items` were fetched with `limit + 1`, which tells whether another page follows."""
+    """A page of `limit` items. Fetch one more than that, to tell whether another page follows."""
     more = len(items) > limit
     return Page(items=list(items[:limit]), next=cursor(items[limit - 1]) if more else None)

@@ -15,7 +15,7 @@ from fedworth_server.api.dependencies import (
     IdempotencyKey,
     Operator,
     Overseer,
-    Served,
+    Server,
     examples,
 )
 from fedworth_server.api.downloads import CSV_RESPONSE, csv_file
@@ -41,26 +41,26 @@ class MarkRequest(Body):
 
 @router.put("/payment-details")
 def set_payment_details(
-    served: Served, caller: ContributorItself, request: PaymentDetailsRequest
+    server: Server, caller: ContributorItself, request: PaymentDetailsRequest
 ) -> PaymentDetails:
     """A contributor says where to pay it. A node's key cannot."""
-    with served.market.write() as books:
+    with server.market.write() as books:
         details = payments.set_details(books, caller.id, request.payee, request.destination)
     return PaymentDetails(details.payee, details.destination, details.updated_at)
 
 
 @router.get("/payment-details")
-def get_payment_details(served: Served, caller: ContributorItself) -> PaymentDetails:
+def get_payment_details(server: Server, caller: ContributorItself) -> PaymentDetails:
     """Where the calling contributor is paid. A node's key cannot read it."""
-    with served.market.read() as session:
+    with server.market.read() as session:
         details = payments.details_of(session, caller.id)
     return PaymentDetails(details.payee, details.destination, details.updated_at)
 
 
 @router.post("/batches", status_code=201)
-def close_period(served: Served, operator: Operator, key: IdempotencyKey) -> Batch:
+def close_period(server: Server, operator: Operator, key: IdempotencyKey) -> Batch:
     """The operator turns the balances of contributors with payment details into a batch."""
-    with served.market.write() as books:
+    with server.market.write() as books:
         return _batch(
             books.session, operator, payments.close_period(books, operator.id, idempotency_key=key)
         )
@@ -68,37 +68,37 @@ def close_period(served: Served, operator: Operator, key: IdempotencyKey) -> Bat
 
 @router.get("/batches")
 def list_batches(
-    served: Served, caller: Overseer, after: After = "", limit: Limit = PAGE_SIZE
+    server: Server, caller: Overseer, after: After = "", limit: Limit = PAGE_SIZE
 ) -> Page[Batch]:
     """Batches of payments, newest first. For the operator and auditors."""
-    with served.market.read() as session:
+    with server.market.read() as session:
         found = [_batch(session, caller, each) for each in payments.page(session, after, limit + 1)]
     return page_of(found, limit, lambda batch: batch.id)
 
 
 @router.get("/batches/{batch}")
-def get_batch(served: Served, caller: Overseer, batch: str) -> Batch:
+def get_batch(server: Server, caller: Overseer, batch: str) -> Batch:
     """One batch, with each payment's state. For the operator and auditors."""
-    with served.market.read() as session:
+    with server.market.read() as session:
         return _batch(session, caller, payments.get_batch(session, batch))
 
 
 @router.get("/batches/{batch}/pending.csv", response_class=Response, responses=CSV_RESPONSE)
-def export_batch(served: Served, _: Operator, batch: str) -> Response:
+def export_batch(server: Server, _: Operator, batch: str) -> Response:
     """The payments that the operator still has to make, as a spreadsheet."""
-    with served.market.read() as session:
+    with server.market.read() as session:
         found = payments.get_batch(session, batch)
         standings = payments.payments_of(session, found)
-    return csv_file(spreadsheets.pending_payments(standings, served.market.currency), found.id)
+    return csv_file(spreadsheets.pending_payments(standings, server.market.currency), found.id)
 
 
 @router.post("/payments/{payment}/marks", status_code=201)
 def mark_payment(
-    served: Served, operator: Operator, payment: str, request: MarkRequest, key: IdempotencyKey
+    server: Server, operator: Operator, payment: str, request: MarkRequest, key: IdempotencyKey
 ) -> Payment:
     """The operator marks a payment as paid, or as returned to its contributor's balance."""
     state = payments.State(request.state)
-    with served.market.write() as books:
+    with server.market.write() as books:
         return _payment(
             operator, payments.mark(books, operator.id, payment, state, idempotency_key=key)
         )

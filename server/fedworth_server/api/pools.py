@@ -17,7 +17,7 @@ from fedworth_server.api.dependencies import (
     Body,
     BuyerOrOverseer,
     Operator,
-    Served,
+    Server,
     examples,
 )
 from fedworth_server.api.paging import PAGE_SIZE, After, Limit, page_of
@@ -56,30 +56,30 @@ class PoolRequest(Body):
 
 
 @router.post("/pools", status_code=201)
-def create_pool(served: Served, _: Operator, request: PoolRequest) -> Pool:
+def create_pool(server: Server, _: Operator, request: PoolRequest) -> Pool:
     """The operator opens a pool. Its schema and rules never change."""
     schema = Schema.from_json(request.schema_).to_json()
     rules = pools.Rules(**request.model_dump(exclude={"name", "schema_"}, exclude_unset=True))
-    with served.market.write() as books:
+    with server.market.write() as books:
         return _pool(books.session, pools.create(books, request.name, schema, rules), online=())
 
 
 @router.get("/pools")
 def list_pools(
-    served: Served, _: BuyerOrOverseer, after: After = "", limit: Limit = PAGE_SIZE
+    server: Server, _: BuyerOrOverseer, after: After = "", limit: Limit = PAGE_SIZE
 ) -> Page[Pool]:
     """By name. For buyers, the operator and auditors."""
-    online = served.online()
-    with served.market.read() as session:
+    online = server.online()
+    with server.market.read() as session:
         found = [_pool(session, pool, online) for pool in pools.page(session, after, limit + 1)]
     return page_of(found, limit, lambda pool: pool.name)
 
 
 @router.get("/pools/{pool}")
-def get_pool(served: Served, _: BuyerOrOverseer, pool: str) -> Pool:
+def get_pool(server: Server, _: BuyerOrOverseer, pool: str) -> Pool:
     """A pool's schema and rules, and how many of its contributors are online."""
-    online = served.online()
-    with served.market.read() as session:
+    online = server.online()
+    with server.market.read() as session:
         return _pool(session, pools.get(session, pool), online)
 
 

@@ -47,7 +47,7 @@ class Problem:
 
 
 Explain = Callable[[Request, Problem], Response]
-"""Where a request's state has one, as `explain`, it makes the answer."""
+"""Renders a problem as a page. The console puts one in its requests' state, as `explain`."""
 
 
 class _Answer(JSONResponse):
@@ -90,7 +90,7 @@ def install(app: FastAPI) -> None:
 
 
 def answer_to(error: Exception) -> JSONResponse:
-    """For one of `EXPECTED`."""
+    """The answer to an error of one of the `EXPECTED` kinds."""
     if isinstance(error, errors.BusyError):
         return _answer(
             HTTPStatus.TOO_MANY_REQUESTS, str(error), {"Retry-After": str(error.seconds)}

@@ -5,17 +5,13 @@ import re
 from functools import partial
 from typing import Annotated, Any
 
-from anyio import to_thread
 from fastapi import APIRouter, File, Form, Response, UploadFile
 from pydantic import Field
-from sqlalchemy.orm import Session
 
 from fedworth.api import Page
-from fedworth.api.valuations import Quote, Refusal, Result, Share, Valuation
+from fedworth.api.valuations import Quote, Result, Valuation
 from fedworth.errors import InputError
-from fedworth.valuation.payouts.split import UNITS_PER_VALUE
-from fedworth_marketplace.db import records
-from fedworth_marketplace.valuations import jobs, orders, retention
+from fedworth_marketplace.valuations import orders
 from fedworth_server.api.dependencies import (
     NOT_AN_AMOUNT,
     Amount,
@@ -24,14 +20,13 @@ from fedworth_server.api.dependencies import (
     BuyerOrOperator,
     BuyerOrOverseer,
     IdempotencyKey,
-    Served,
+    Server,
     examples,
 )
 from fedworth_server.api.downloads import CSV_RESPONSE, HTML_RESPONSE, csv_file, html_file
 from fedworth_server.api.paging import PAGE_SIZE, After, Limit, page_of
-from fedworth_server.orders import quotes
-from fedworth_server.orders.placing import Upload, read_order
 from fedworth_server.orders.reports import report_of
+from fedworth_server.orders.results import result_of, valuation_of
 
 router = APIRouter(tags=["valuations"])
 
@@ -49,18 +44,14 @@ class QuoteRequest(Body):
 
 
 @router.post("/quotes")
-async def get_quote(served: Served, _: BuyerOrOverseer, request: QuoteRequest) -> Quote:
+async def get_quote(server: Server, _: BuyerOrOverseer, request: QuoteRequest) -> Quote:
     """What an order would take. Nothing is stored, reserved or charged."""
-
-    def quote() -> Quote:
-        return quotes.quote(served.market, served.limits, served.online(), **dict(request))
-
-    return await to_thread.run_sync(quote, limiter=served.readers)
+    return await server.run_slow(partial(server.orders.quote, **dict(request)))
 
 
 @router.post("/valuations", status_code=201)
 async def create_valuation(
-    served: Served,
+    server: Server,
     buyer: Buyer,
     key: IdempotencyKey,
     pool: Annotated[str, Form(description="Its name or id.", examples=["heart"])],
@@ -77,76 +68,43 @@ async def create_valuation(
     """A buyer puts a budget in escrow, and queues a valuation on its validation set."""
     if not re.fullmatch(r"[0-9]{1,40}", budget):
         raise InputError(f"budget: {NOT_AN_AMOUNT}.")
-    read = partial(
-        read_order,
-        served.market,
-        served.limits,
-        pool=pool,
-        budget=int(budget),
-        settings=_parse_settings(settings),
-        validation=Upload(validation.filename, validation.file),
-        start=None if start is None else Upload(start.filename, start.file),
-        seed=seed,
-    )
+    chosen, files = _parse_settings(settings), {"validation": validation, "start": start}
 
     def place() -> Valuation:
-        order, most = read(), served.limits.max_open_valuations
-        with served.market.write() as books:
-            placed = orders.place(books, buyer.id, order, idempotency_key=key, most_open=most)
-            answer = _valuation(books.session, placed)
-        served.wake()
-        return answer
+        order = server.orders.read(pool, int(budget), chosen, seed, files)
+        return server.orders.place(buyer, order, key)
 
-    # Orders that wait their turn here hold no thread, so other requests always find one.
-    return await to_thread.run_sync(place, limiter=served.readers)
+    return await server.run_slow(place)
 
 
 @router.get("/valuations")
 def list_valuations(
-    served: Served, caller: BuyerOrOverseer, after: After = "", limit: Limit = PAGE_SIZE
+    server: Server, caller: BuyerOrOverseer, after: After = "", limit: Limit = PAGE_SIZE
 ) -> Page[Valuation]:
     """Newest first. A buyer sees its own, and the operator and auditors see all."""
-    with served.market.read() as session:
+    with server.market.read() as session:
         found = orders.page(session, caller, after, limit + 1)
-        return page_of([_valuation(session, each) for each in found], limit, lambda each: each.id)
+        return page_of([valuation_of(session, each) for each in found], limit, lambda each: each.id)
 
 
 @router.get("/valuations/{valuation}")
-def get_valuation(served: Served, caller: BuyerOrOverseer, valuation: str) -> Valuation:
+def get_valuation(server: Server, caller: BuyerOrOverseer, valuation: str) -> Valuation:
     """Its state, progress and precision. Poll this until `ended_at` is set."""
-    with served.market.read() as session:
-        return _valuation(session, orders.get(session, caller, valuation))
+    with server.market.read() as session:
+        return valuation_of(session, orders.get(session, caller, valuation))
 
 
 @router.post("/valuations/{valuation}/cancel")
-def cancel_valuation(served: Served, caller: BuyerOrOperator, valuation: str) -> Valuation:
+def cancel_valuation(server: Server, caller: BuyerOrOperator, valuation: str) -> Valuation:
     """Refund the whole budget, unless it is settled. A repeat changes nothing."""
-    cancelled = jobs.cancel(served.market, caller, valuation)
-    served.wake()
-    with served.market.read() as session:
-        return _valuation(session, cancelled)
+    return server.orders.cancel(caller, valuation)
 
 
 @router.get("/valuations/{valuation}/result")
-def get_result(served: Served, caller: BuyerOrOverseer, valuation: str) -> Result:
+def get_result(server: Server, caller: BuyerOrOverseer, valuation: str) -> Result:
     """Each contributor's value and payout, once the valuation is settled."""
-    with served.market.read() as session:
-        found = orders.get(session, caller, valuation)
-        terms, payouts = orders.terms_of(session, found), orders.payouts_of(session, found)
-    shares = [
-        Share(
-            contributor=payout.contributor,
-            name=participant.contributor.name,
-            rows=participant.row_count,
-            value=payout.value / UNITS_PER_VALUE,
-            stderr=None if payout.stderr is None else payout.stderr / UNITS_PER_VALUE,
-            payout=payout.amount,
-        )
-        for participant, payout in payouts
-    ]
-    method = terms.settings["method"]["name"]
-    summary = found.summary or {}
-    return Result(found.id, method, terms.budget, found.fee, terms.licence, shares, summary)
+    with server.market.read() as session:
+        return result_of(session, orders.get(session, caller, valuation))
 
 
 @router.get(
@@ -154,28 +112,24 @@ def get_result(served: Served, caller: BuyerOrOverseer, valuation: str) -> Resul
     response_class=Response,
     responses={200: {"description": "A safetensors file.", "content": {_BINARY: {}}}},
 )
-def get_model(served: Served, buyer: Buyer, valuation: str) -> Response:
+def get_model(server: Server, buyer: Buyer, valuation: str) -> Response:
     """For its buyer, once it is settled: the model trained on the paid contributors."""
-    with served.market.read() as session:
+    with server.market.read() as session:
         model = orders.model_of(session, orders.get(session, buyer, valuation))
     return Response(model, media_type=_BINARY)
 
 
 @router.get("/valuations/{valuation}/report.html", response_class=Response, responses=HTML_RESPONSE)
-async def get_report(served: Served, caller: BuyerOrOverseer, valuation: str) -> Response:
+async def get_report(server: Server, caller: BuyerOrOverseer, valuation: str) -> Response:
     """Once it is settled: its values, payouts and convergence, for people to read."""
-    content = await to_thread.run_sync(
-        lambda: report_of(served.market, caller, valuation).to_html(), limiter=served.readers
-    )
+    content = await server.run_slow(lambda: report_of(server.market, caller, valuation).to_html())
     return html_file(content, valuation)
 
 
 @router.get("/valuations/{valuation}/values.csv", response_class=Response, responses=CSV_RESPONSE)
-async def export_values(served: Served, caller: BuyerOrOverseer, valuation: str) -> Response:
+async def export_values(server: Server, caller: BuyerOrOverseer, valuation: str) -> Response:
     """Once it is settled: each contributor's value and payout, with their 95% intervals."""
-    content = await to_thread.run_sync(
-        lambda: report_of(served.market, caller, valuation).to_csv(), limiter=served.readers
-    )
+    content = await server.run_slow(lambda: report_of(server.market, caller, valuation).to_csv())
     return csv_file(content, valuation)
 
 
@@ -184,35 +138,3 @@ def _parse_settings(text: str) -> object:
         return json.loads(text)
     except (ValueError, RecursionError):
         raise InputError('The settings must be a JSON object, like {"method": "delta"}.') from None
-
-
-def _valuation(session: Session, valuation: records.ValuationRecord) -> Valuation:
-    terms = orders.terms_of(session, valuation)
-    return Valuation(
-        id=valuation.id,
-        buyer=valuation.buyer_id,
-        pool=valuation.pool_id,
-        state=valuation.state,
-        budget=terms.budget,
-        licence=terms.licence,
-        settings=terms.settings,
-        seed=valuation.seed,
-        trainings=valuation.trainings,
-        planned_trainings=valuation.planned_trainings,
-        precision=valuation.precision,
-        refusals=[
-            Refusal(
-                participant.contributor_id,
-                participant.contributor.name,
-                participant.refusal or "",
-                dropped=participant.place is not None,
-            )
-            for participant in orders.refusals_of(session, valuation)
-        ],
-        refund=valuation.refund,
-        reason=valuation.reason,
-        created_at=valuation.created_at,
-        ended_at=valuation.ended_at,
-        validation_sha256=terms.validation_sha256,
-        validation_kept_until=retention.kept_until(valuation.ended_at, terms.validation_days),
-    )

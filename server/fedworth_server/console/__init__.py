@@ -30,7 +30,7 @@ ROUTERS = [
 
 def install(app: FastAPI) -> ConsoleAuth:
     """Add the pages to the API's app. Its middleware needs their authentication."""
-    auth = app.state.auth = ConsoleAuth(app.state.context.market, app.state.context.address)
+    auth = app.state.auth = ConsoleAuth(app.state.server.market, app.state.server.address)
     app.state.drafts = Drafts()
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     for router in ROUTERS:

@@ -56,7 +56,7 @@ class ConsoleAuth:
             return session.get(ApiKey, signed_in.key_sha256)
 
     def csrf(self, token: str) -> str:
-        """What the forms of the browser with this token must carry."""
+        """The CSRF token for the forms of the browser that has this session token."""
         return hmac.digest(self._secret, token.encode(), "sha256").hex()
 
     def page(self, request: Request, name: str, status: int = 200, /, **values: object) -> Response:

@@ -17,14 +17,14 @@ from fedworth_marketplace.market import Books
 from fedworth_marketplace.parties import principals
 from fedworth_marketplace.parties.principals import OVERSEERS, Role
 from fedworth_server.api import problems
-from fedworth_server.api.dependencies import Context
+from fedworth_server.api.dependencies import ServerState
 from fedworth_server.console.auth import SIGN_IN, ConsoleAuth
 from fedworth_server.console.sessions import Notice
 
 PAGE_SIZE = 50
 
 Text = Annotated[str, Form()]
-"""Give it the default "", so that an empty field gets the service's own refusal."""
+"""A form's field. With the default "", an empty one is refused in the service's own words."""
 Before = Annotated[int, Query(ge=0, le=2**53)]
 """A page of entries ends before this index."""
 NEWEST = 2**53
@@ -35,7 +35,7 @@ Endpoint = Callable[..., Response]
 @dataclass(frozen=True)
 class PageContext:
     request: Request
-    served: Context
+    server: ServerState
     auth: ConsoleAuth
     key: ApiKey
     typed: Mapping[str, object] = field(default_factory=dict)
@@ -47,10 +47,10 @@ class PageContext:
         return self.key.principal
 
     def read(self) -> AbstractContextManager[Session]:
-        return self.served.market.read()
+        return self.server.market.read()
 
     def write(self) -> AbstractContextManager[Books]:
-        return self.served.market.write()
+        return self.server.market.write()
 
     def page(self, name: str, /, **values: object) -> Response:
         status = 200
@@ -60,7 +60,7 @@ class PageContext:
         return self.auth.page(self.request, name, status, notice=self._swap(None), **values)
 
     def done(self, path: str, text: str, secret: str | None = None) -> Response:
-        """Go on to another page, so that reloading it repeats nothing."""
+        """Redirect to a page that shows the notice, so that reloading it repeats nothing."""
         self._swap(Notice(text, secret))
         return self.auth.redirect(path)
 
@@ -73,7 +73,7 @@ class PageContext:
 
 
 def corrected_on(page: Endpoint) -> Callable[[Endpoint], Endpoint]:
-    """A refused form comes back on its page, with the cause and all that was typed."""
+    """Decorate a form's endpoint: a refusal shows `page` again, with the cause and the input."""
 
     def decorate(act: Endpoint) -> Endpoint:
         @wraps(act)
@@ -89,7 +89,7 @@ def corrected_on(page: Endpoint) -> Callable[[Endpoint], Endpoint]:
 
 
 async def check_form(request: Request) -> None:
-    """Every route depends on this, so that none can forget it."""
+    """Check a form's CSRF token. Every route depends on this, so that none can forget it."""
     if request.method == "GET":
         return
     if request.scope["path"] != SIGN_IN:
@@ -113,25 +113,25 @@ def _key_of(request: Request) -> ApiKey:
     return key
 
 
-def _visitor(*roles: Role, nodes: bool = True) -> Callable[[Request], Awaitable[PageContext]]:
+def _signed_in(*roles: Role, nodes: bool = True) -> Callable[[Request], Awaitable[PageContext]]:
     async def context(request: Request) -> PageContext:
         key, state = _key_of(request), request.app.state
         principals.authorise(key, *roles, nodes=nodes)
         typed = await request.form() if request.method == "POST" else {}
-        return PageContext(request, state.context, state.auth, key, typed)
+        return PageContext(request, state.server, state.auth, key, typed)
 
     return context
 
 
-Anyone = Annotated[PageContext, Depends(_visitor(*Role))]
-Operator = Annotated[PageContext, Depends(_visitor(Role.OPERATOR))]
-Overseer = Annotated[PageContext, Depends(_visitor(*OVERSEERS))]
-Buyer = Annotated[PageContext, Depends(_visitor(Role.BUYER))]
-BuyerOrOperator = Annotated[PageContext, Depends(_visitor(Role.BUYER, Role.OPERATOR))]
-BuyerOrOverseer = Annotated[PageContext, Depends(_visitor(Role.BUYER, *OVERSEERS))]
-Contributor = Annotated[PageContext, Depends(_visitor(Role.CONTRIBUTOR))]
-ContributorItself = Annotated[PageContext, Depends(_visitor(Role.CONTRIBUTOR, nodes=False))]
-ContributorOrOverseer = Annotated[PageContext, Depends(_visitor(Role.CONTRIBUTOR, *OVERSEERS))]
+Anyone = Annotated[PageContext, Depends(_signed_in(*Role))]
+Operator = Annotated[PageContext, Depends(_signed_in(Role.OPERATOR))]
+Overseer = Annotated[PageContext, Depends(_signed_in(*OVERSEERS))]
+Buyer = Annotated[PageContext, Depends(_signed_in(Role.BUYER))]
+BuyerOrOperator = Annotated[PageContext, Depends(_signed_in(Role.BUYER, Role.OPERATOR))]
+BuyerOrOverseer = Annotated[PageContext, Depends(_signed_in(Role.BUYER, *OVERSEERS))]
+Contributor = Annotated[PageContext, Depends(_signed_in(Role.CONTRIBUTOR))]
+ContributorItself = Annotated[PageContext, Depends(_signed_in(Role.CONTRIBUTOR, nodes=False))]
+ContributorOrOverseer = Annotated[PageContext, Depends(_signed_in(Role.CONTRIBUTOR, *OVERSEERS))]
 ContributorItselfOrOperator = Annotated[
-    PageContext, Depends(_visitor(Role.CONTRIBUTOR, Role.OPERATOR, nodes=False))
+    PageContext, Depends(_signed_in(Role.CONTRIBUTOR, Role.OPERATOR, nodes=False))
 ]

@@ -6,6 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from fedworth.api.valuations import Quote
 from fedworth_marketplace.errors import NotFoundError
@@ -16,34 +17,32 @@ MAX_PER_BUYER = 3
 
 
 class Draft:
-    """Its files wait in a temporary file without a name, which no crash can leave behind."""
+    """The order's files are kept in an unnamed temporary file, which no crash can leave behind."""
 
     def __init__(self, buyer_id: str, order: Order, quote: Quote) -> None:
         self.id, self.buyer_id, self.quote = f"quote_{secrets.token_hex(16)}", buyer_id, quote
-        self.order = replace(order, validation=b"", start=None if order.start is None else b"")
+        files = {name: each for name, each in vars(order).items() if isinstance(each, bytes)}
+        self.order = _with_files(order, dict.fromkeys(files, b""))
         self.valuation_id: str | None = None
-        self._validation_bytes, self._lock = len(order.validation), threading.Lock()
-        self._files = tempfile.TemporaryFile()  # noqa: SIM115
+        self._sizes = {name: len(content) for name, content in files.items()}
+        self._files, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
         weakref.finalize(self, self._files.close)
-        self._files.writelines([order.validation, order.start or b""])
+        self._files.writelines(files.values())
 
     def confirm(self, place: Callable[[Order], str]) -> str:
-        """The id of the one valuation that this draft becomes."""
+        """Place the order, unless that was already done, and return its valuation's id."""
         # The second click of a double click would read files that the first is closing.
         with self._lock:
             if self.valuation_id is None:
                 self._files.seek(0)
-                validation, start = self._files.read(self._validation_bytes), self._files.read()
-                whole = replace(self.order, validation=validation)
-                self.valuation_id = place(
-                    whole if whole.start is None else replace(whole, start=start)
-                )
+                files = {name: self._files.read(size) for name, size in self._sizes.items()}
+                self.valuation_id = place(_with_files(self.order, files))
                 self._files.close()
             return self.valuation_id
 
 
 class Drafts:
-    """Only the event loop's thread changes them, so they need no lock."""
+    """Every buyer's drafts. Only the event loop's thread changes them, so they need no lock."""
 
     def __init__(self) -> None:
         self._by_id: dict[str, Draft] = {}
@@ -65,3 +64,7 @@ class Drafts:
 
     def discard(self, draft_id: str) -> None:
         self._by_id.pop(draft_id, None)
+
+
+def _with_files(order: Order, files: dict[str, Any]) -> Order:
+    return replace(order, **files)

@@ -28,7 +28,7 @@ def holdings(session: Session) -> dict[str, int]:
 
 
 def node_keys(session: Session, contributor_id: str | None = None) -> Sequence[str]:
-    """Of one contributor's nodes, or of all, that have not left."""
+    """The public keys of the nodes that have not left: one contributor's, or everyone's."""
     query = select(Node.public_key).where(Node.left.is_(None))
     if contributor_id:
         query = query.where(Node.contributor_id == contributor_id)
@@ -36,7 +36,10 @@ def node_keys(session: Session, contributor_id: str | None = None) -> Sequence[s
 
 
 def counted_rows(session: Session, pool_id: str) -> dict[str, int]:
-    """By contributor, as of the last valuation that it agreed to. A node tells them only then."""
+    """Each contributor's rows in the last valuation that it agreed to.
+
+    A node reports its rows at no other time.
+    """
     agreed = (
         select(Participant.contributor_id, Participant.row_count, ValuationRecord.terms_entry)
         .join(ValuationRecord, ValuationRecord.id == Participant.valuation_id)
@@ -72,7 +75,7 @@ def earned(session: Session, contributor_id: str) -> int:
 
 
 def statement_entries(session: Session, account_id: str, before: int, limit: int) -> Sequence[int]:
-    """Those that the account's statement has lines for, newest first."""
+    """The indices of the log entries in the account's statement, newest first."""
     payments = select(Payment.id).where(Payment.contributor_id == account_id)
     concerns = or_(Posting.account_id == account_id, Posting.account_id.in_(payments))
     query = select(Posting.entry).distinct().where(concerns, Posting.entry < before)
@@ -89,7 +92,7 @@ def invitations(session: Session, after: str, limit: int) -> Sequence[Invitation
 
 
 def pool_names(session: Session) -> dict[str, str]:
-    """By id, in the order of the names."""
+    """Each pool's name by its id, in the order of the names."""
     query = select(Pool.id, Pool.name).order_by(Pool.name)
     return {row[0]: row[1] for row in session.execute(query)}
 

@@ -1,1 +1,1 @@
-"""What the API and the console share of an order: placing, planning, quotes and reports."""
+"""What the API and the console share of an order: its service, quote, results and report."""

@@ -16,12 +16,16 @@ def count_weights(settings: Settings, schema: Schema) -> int:
     return settings.model.size(inputs.shape, len(inputs.classes))
 
 
-def check_weights(settings: Settings, schema: Schema, limits: Limits) -> None:
+def read_settings(document: object, schema: Schema, limits: Limits) -> Settings:
+    """Raises InputError unless the settings suit the pool's schema and the server's limits."""
+    settings = Settings.from_json(document, regression=not schema.classes)
+    settings.check(schema)
     if (weights := count_weights(settings, schema)) > limits.max_weights:
         raise TooLargeError(
             f"On this pool the model `{settings.model.name}` has {weights:,} weights, and this "
             f"server allows {limits.max_weights:,}. Choose a smaller one."
         )
+    return settings
 
 
 def check_size(

@@ -13,8 +13,7 @@ from fedworth_marketplace.db.records import Pool
 from fedworth_marketplace.market import Marketplace
 from fedworth_marketplace.parties import contributors, pools
 from fedworth_server.config.limits import Limits
-from fedworth_server.orders.placing import read_settings
-from fedworth_server.orders.planning import check_size, count_weights, plan_for
+from fedworth_server.orders.planning import check_size, count_weights, plan_for, read_settings
 
 _BYTES_PER_WEIGHT = 4
 
@@ -23,15 +22,10 @@ def quote(
     market: Marketplace,
     limits: Limits,
     online: Collection[str],
-    *,
     pool: str,
+    budget: int | None,
     settings: object,
-    budget: int | None = None,
 ) -> Quote:
-    """`online` holds the keys of the connected nodes.
-
-    Raises InputError where an order with these settings and this budget would be refused.
-    """
     with market.read() as session:
         found = pools.get(session, pool)
         nodes = contributors.nodes_of(session, found.id)

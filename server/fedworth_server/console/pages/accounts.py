@@ -79,7 +79,7 @@ def download_statement(context: Anyone, account: str) -> Response:
     with context.read() as session:
         whose = accounts.readable(session, context.caller, account)
         lines = statements.lines(session, whose, 0, limit=None)
-    return csv_file(spreadsheets.statement(lines, context.served.market.currency), whose)
+    return csv_file(spreadsheets.statement(lines, context.server.market.currency), whose)
 
 
 @router.post("/accounts/{account}/deposits")

@@ -53,7 +53,7 @@ def download_pending(context: Operator, batch: str) -> Response:
     with context.read() as session:
         found = payments.get_batch(session, batch)
         standings = payments.payments_of(session, found)
-    content = spreadsheets.pending_payments(standings, context.served.market.currency)
+    content = spreadsheets.pending_payments(standings, context.server.market.currency)
     return csv_file(content, found.id)
 
 

@@ -34,7 +34,7 @@ router = APIRouter()
 
 @router.get("/earnings")
 def show_earnings(context: Contributor, before: Before = NEWEST) -> Response:
-    caller, online = context.caller, context.served.online()
+    caller, online = context.caller, context.server.online()
     with context.read() as session:
         participants = queries.participants(session, caller.id, before, PAGE_SIZE + 1)
         payouts = {
@@ -62,7 +62,7 @@ def show_payout(context: Contributor, valuation: str) -> Response:
         found = session.get_one(ValuationRecord, participant.valuation_id)
         return context.page(
             "payout",
-            why=explain(session, found, context.caller.id, context.served.market.currency),
+            why=explain(session, found, context.caller.id, context.server.market.currency),
             valuation=found,
             terms=orders.terms_of(session, found),
             pool=session.get_one(Pool, found.pool_id).name,

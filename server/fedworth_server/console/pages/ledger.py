@@ -4,7 +4,6 @@ import json
 from dataclasses import dataclass, replace
 from typing import Annotated
 
-from anyio import to_thread
 from fastapi import APIRouter, Path, Response
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -57,7 +56,7 @@ def list_entries(context: Overseer, before: Before = NEWEST) -> Response:
 
 @router.get("/ledger/export.zip")
 def download_export(context: Overseer) -> Response:
-    return export_log(context.served, context.caller)
+    return export_log(context.server, context.caller)
 
 
 @router.get("/ledger/{index}")
@@ -99,10 +98,10 @@ def show_audit(context: Overseer) -> Response:
 
 @router.post("/audit")
 async def run_audit(context: Overseer, verifier_key: Text = "") -> Response:
-    """It changes nothing, but takes long enough that no link or reload should start it."""
+    """A POST although it changes nothing: it is too slow for a link or a reload to start."""
 
     def run() -> Response:
-        market = context.served.market
+        market = context.server.market
         try:
             report = audit.verify_live(market.engine, verifier_key.strip() or market.verifier_key)
         except VerificationError as error:
@@ -112,7 +111,7 @@ async def run_audit(context: Overseer, verifier_key: Text = "") -> Response:
             return _audit_page(replace(context, refusal=error))
         return _audit_page(context, report=report, typed=context.typed)
 
-    return await to_thread.run_sync(run, limiter=context.served.readers)
+    return await context.server.run_slow(run)
 
 
 def _audit_page(context: Overseer, **verdict: object) -> Response:

@@ -10,7 +10,7 @@ from fedworth_marketplace.ledger import log
 from fedworth_marketplace.parties import principals
 from fedworth_marketplace.parties.principals import Role
 from fedworth_marketplace.valuations import orders
-from fedworth_server.api.dependencies import Served
+from fedworth_server.api.dependencies import Server
 from fedworth_server.console import queries
 from fedworth_server.console.auth import SIGN_IN, ConsoleAuth
 from fedworth_server.console.dependencies import Anyone, Text
@@ -32,10 +32,10 @@ def show_sign_in(request: Request, to: str = "/") -> Response:
 
 
 @router.post(SIGN_IN)
-def sign_in(request: Request, served: Served, key: Text = "", to: Text = "/") -> Response:
+def sign_in(request: Request, server: Server, key: Text = "", to: Text = "/") -> Response:
     auth: ConsoleAuth = request.app.state.auth
     try:
-        with served.market.read() as session:
+        with server.market.read() as session:
             known = principals.identify(session, key.strip())
     except AuthenticationError as error:
         return auth.page(request, "sign_in", HTTPStatus.FORBIDDEN, refusal=str(error), to=to)
@@ -59,7 +59,7 @@ def show_overview(context: Anyone) -> Response:
         return context.auth.redirect("/pools")
     if context.caller.role == Role.CONTRIBUTOR:
         return context.auth.redirect("/earnings")
-    online = context.served.online()
+    online = context.server.online()
     with context.read() as session:
         return context.page(
             "overview",

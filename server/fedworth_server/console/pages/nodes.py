@@ -4,7 +4,6 @@ from datetime import timedelta
 
 from fastapi import APIRouter, Response
 
-from fedworth import proofs
 from fedworth_marketplace.parties import contributors, nodes, pools
 from fedworth_server.api.paging import page_of
 from fedworth_server.console import fields, queries
@@ -23,7 +22,7 @@ router = APIRouter()
 
 @router.get("/nodes")
 def list_nodes(context: ContributorOrOverseer, after: str = "") -> Response:
-    online = context.served.online()
+    online = context.server.online()
     with context.read() as session:
         found = nodes.page(session, context.caller, after, PAGE_SIZE + 1)
         return context.page(
@@ -58,17 +57,13 @@ def list_invitations(context: Overseer, after: str = "", pool: str = "") -> Resp
 def invite(context: Operator, pool: Text = "", contributor: Text = "", days: Text = "") -> Response:
     # Capped, as a `timedelta` overflows. The service refuses what is too long.
     most = contributors.MAX_INVITATION_AGE.days + 1
-    lifetime, served = (
-        timedelta(min(fields.whole(days, "The number of days"), most)),
-        context.served,
-    )
+    lifetime = timedelta(min(fields.whole(days, "The number of days"), most))
     with context.write() as books:
         _, secret = contributors.invite(
             books, pools.get(books.session, pool), contributor, lifetime
         )
-    code = proofs.Invitation(served.address, secret, proofs.pin_certificate(served.ca_certificate))
     text = f"Send this invitation to {contributor}, whose node joins with it."
-    return context.done("/invitations", text, code.encode())
+    return context.done("/invitations", text, context.server.invitation_code(secret))
 
 
 @router.post("/invitations/{invitation}/cancellation")

@@ -5,29 +5,28 @@ from dataclasses import replace
 from typing import Annotated
 
 from anyio import to_thread
-from fastapi import APIRouter, Form, Response, UploadFile
+from fastapi import APIRouter, Form, Response
 from pydantic import BaseModel
+from starlette.datastructures import UploadFile
 
 from fedworth.errors import InputError
 from fedworth.models import MODELS
 from fedworth_marketplace.money import accounts
 from fedworth_marketplace.parties import pools
-from fedworth_marketplace.valuations import orders
+from fedworth_marketplace.valuations.orders import Order
 from fedworth_server.console import fields
 from fedworth_server.console.dependencies import Buyer, PageContext
 from fedworth_server.console.drafts import KEPT_MINUTES, Draft, Drafts
 from fedworth_server.console.pages.pools import supply_of
 from fedworth_server.console.rendering import method_title
-from fedworth_server.orders.placing import Upload, read_order
-from fedworth_server.orders.quotes import quote
 
 router = APIRouter()
 
 
 class OrderForm(BaseModel):
+    """The form's text. Its files go to the service under their fields' names."""
+
     pool: str
-    validation: UploadFile | None = None
-    start: UploadFile | None = None
     budget: str = ""
     method: str = ""
     model: str = ""
@@ -47,7 +46,7 @@ class OrderForm(BaseModel):
 
 @router.get("/pools/{pool}/order")
 def show_order_form(context: Buyer, pool: str) -> Response:
-    online = context.served.online()
+    online = context.server.online()
     with context.read() as session:
         supply = supply_of(session, pools.get(session, pool), online)
         balance = accounts.balance(session, context.caller.id)
@@ -59,7 +58,7 @@ def show_order_form(context: Buyer, pool: str) -> Response:
 @router.post("/quotes")
 async def get_quote(context: Buyer, form: Annotated[OrderForm, Form()]) -> Response:
     try:
-        draft = await to_thread.run_sync(_draft, context, form, limiter=context.served.readers)
+        draft = await context.server.run_slow(lambda: _draft(context, form))
     except InputError as error:
         return await to_thread.run_sync(show_order_form, replace(context, refusal=error), form.pool)
     drafts = _drafts(context)
@@ -81,19 +80,13 @@ def show_quote(context: Buyer, draft: str) -> Response:
 
 @router.post("/quotes/{draft}")
 async def confirm_quote(context: Buyer, draft: str) -> Response:
-    found, served = _drafts(context).get(context.caller.id, draft), context.served
+    found, server = _drafts(context).get(context.caller.id, draft), context.server
 
-    def place(order: orders.Order) -> str:
-        most = served.limits.max_open_valuations
-        with context.write() as books:
-            placed = orders.place(
-                books, context.caller.id, order, idempotency_key=found.id, most_open=most
-            )
-        served.wake()
-        return placed.id
+    def place(order: Order) -> str:
+        return server.orders.place(context.caller, order, idempotency_key=found.id).id
 
     try:
-        valuation = await to_thread.run_sync(found.confirm, place, limiter=served.readers)
+        valuation = await server.run_slow(lambda: found.confirm(place))
     except InputError as error:
         return await to_thread.run_sync(show_quote, replace(context, refusal=error), draft)
     return context.auth.redirect(f"/valuations/{valuation}")
@@ -105,27 +98,15 @@ def _drafts(context: PageContext) -> Drafts:
 
 
 def _draft(context: PageContext, form: OrderForm) -> Draft:
-    market, limits = context.served.market, context.served.limits
-    budget, settings = market.currency.parse(form.budget), form.settings()
-    # First, since it refuses most mistakes without reading a file.
-    quoted = quote(
-        market, limits, context.served.online(), pool=form.pool, settings=settings, budget=budget
-    )
-    if (validation := _upload(form.validation)) is None:
-        raise InputError("Choose a validation set: the rows on which the models are scored.")
-    order = read_order(
-        market,
-        limits,
-        pool=quoted.pool,
-        budget=budget,
-        settings=settings,
-        validation=validation,
-        start=_upload(form.start),
-        seed=fields.whole(form.seed, "The seed") if form.seed.strip() else None,
-    )
-    return Draft(context.caller.id, order, quoted)
-
-
-def _upload(file: UploadFile | None) -> Upload | None:
-    """A browser sends a part without a name where no file was chosen."""
-    return Upload(file.filename, file.file) if file and file.filename else None
+    orders = context.server.orders
+    budget, settings = context.server.market.currency.parse(form.budget), form.settings()
+    # The quote comes first, since it refuses most mistakes without reading a file.
+    quote = orders.quote(form.pool, budget, settings)
+    seed = fields.whole(form.seed, "The seed") if form.seed.strip() else None
+    # Where no file was chosen, a browser sends a part without a name.
+    files = {
+        field: part
+        for field, part in context.typed.items()
+        if isinstance(part, UploadFile) and part.filename
+    }
+    return Draft(context.caller.id, orders.read(quote.pool, budget, settings, seed, files), quote)

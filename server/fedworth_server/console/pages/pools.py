@@ -46,7 +46,7 @@ def supply_of(session: Session, pool: Pool, online: Collection[str]) -> Supply:
 
 @router.get("/pools")
 def list_pools(context: BuyerOrOverseer, after: str = "") -> Response:
-    online = context.served.online()
+    online = context.server.online()
     with context.read() as session:
         found = [supply_of(session, p, online) for p in pools.page(session, after, PAGE_SIZE + 1)]
     return context.page("pools", page=page_of(found, PAGE_SIZE, lambda each: each.pool.name))
@@ -77,7 +77,7 @@ def create_pool(
 ) -> Response:
     schema = Schema.from_json(fields.json_object(definition, "The schema")).to_json()
     rules = pools.Rules(
-        least_budget=context.served.market.currency.parse(least_budget),
+        least_budget=context.server.market.currency.parse(least_budget),
         fewest_contributors=fields.whole(fewest_contributors, "The fewest contributors"),
         methods=methods,
         buyers_choose_seed=bool(buyers_choose_seed),
@@ -96,6 +96,6 @@ def create_pool(
 
 @router.get("/pools/{pool}")
 def show_pool(context: BuyerOrOverseer, pool: str) -> Response:
-    online = context.served.online()
+    online = context.server.online()
     with context.read() as session:
         return context.page("pool", supply=supply_of(session, pools.get(session, pool), online))

@@ -3,15 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from anyio import to_thread
 from fastapi import APIRouter, Response
 from sqlalchemy.orm import Session
 
+from fedworth.api.valuations import Result, Share
 from fedworth.reports.findings import Report
-from fedworth.valuation.payouts.split import UNITS_PER_VALUE
 from fedworth_marketplace.db.records import ValuationRecord
-from fedworth_marketplace.ledger.entries import Payout, Terms
-from fedworth_marketplace.valuations import jobs, orders, retention
+from fedworth_marketplace.ledger.entries import Terms
+from fedworth_marketplace.valuations import orders, retention
 from fedworth_marketplace.valuations.orders import State
 from fedworth_server.api.downloads import csv_file
 from fedworth_server.api.paging import page_of
@@ -27,6 +26,7 @@ from fedworth_server.console.dependencies import (
 )
 from fedworth_server.console.downloads import download
 from fedworth_server.orders.reports import report_of
+from fedworth_server.orders.results import result_of
 
 router = APIRouter()
 
@@ -42,11 +42,9 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Share:
-    name: str
-    rows: int
+class ShareRow:
+    share: Share
     bar: Bar
-    payout: Payout
     payout_interval: Sequence[int] | None
 
 
@@ -59,7 +57,7 @@ def rows_of(session: Session, found: Sequence[ValuationRecord]) -> list[Row]:
 
 
 def interval_of(valuation: ValuationRecord, place: int) -> Interval | None:
-    """Of the value at this place among the payouts. None if it is unknown."""
+    """The 95% interval of the value at this place among the payouts, if it is known."""
     intervals = (valuation.summary or {}).get("intervals")
     return tuple(intervals[place]) if intervals and None not in intervals[place] else None
 
@@ -76,12 +74,14 @@ def show_valuation(context: BuyerOrOverseer, valuation: str) -> Response:
     with context.read() as session:
         found = orders.get(session, context.caller, valuation)
         (row,) = rows_of(session, [found])
+        result = result_of(session, found) if found.state == State.SETTLED else None
         return context.page(
             "valuation",
             row=row,
             players=len(orders.players_of(session, found)),
             refusals=orders.refusals_of(session, found),
-            shares=_shares(session, found) if found.state == State.SETTLED else [],
+            result=result,
+            shares=_share_rows(result, found) if result else [],
             kept_until=retention.kept_until(found.ended_at, row.terms.validation_days),
         )
 
@@ -89,8 +89,7 @@ def show_valuation(context: BuyerOrOverseer, valuation: str) -> Response:
 @router.post("/valuations/{valuation}/cancellation")
 @corrected_on(show_valuation)
 def cancel_valuation(context: BuyerOrOperator, valuation: str) -> Response:
-    cancelled = jobs.cancel(context.served.market, context.caller, valuation)
-    context.served.wake()
+    cancelled = context.server.orders.cancel(context.caller, valuation)
     return context.auth.redirect(f"/valuations/{cancelled.id}")
 
 
@@ -116,20 +115,14 @@ async def download_report(context: BuyerOrOverseer, valuation: str) -> Response:
 async def _reported(
     context: PageContext, valuation: str, write: Callable[[Report], bytes]
 ) -> bytes:
-    return await to_thread.run_sync(
-        lambda: write(report_of(context.served.market, context.caller, valuation)),
-        limiter=context.served.readers,
-    )
+    server = context.server
+    return await server.run_slow(lambda: write(report_of(server.market, context.caller, valuation)))
 
 
-def _shares(session: Session, valuation: ValuationRecord) -> list[Share]:
+def _share_rows(result: Result, valuation: ValuationRecord) -> list[ShareRow]:
     """The largest value first."""
-    payouts = orders.payouts_of(session, valuation)
-    values = [payout.value / UNITS_PER_VALUE for _, payout in payouts]
+    values = [share.value for share in result.values]
     drawn = bars(values, [interval_of(valuation, place) for place in range(len(values))])
-    ranges = (valuation.summary or {}).get("payout_intervals") or [None] * len(values)
-    shares = [
-        Share(participant.contributor.name, participant.row_count, bar, payout, likely)
-        for (participant, payout), bar, likely in zip(payouts, drawn, ranges, strict=True)
-    ]
-    return sorted(shares, key=lambda share: -share.payout.value)
+    ranges = result.summary.get("payout_intervals") or [None] * len(values)
+    rows = [ShareRow(*parts) for parts in zip(result.values, drawn, ranges, strict=True)]
+    return sorted(rows, key=lambda row: -row.share.value)

@@ -1,0 +1,59 @@
+"""A stored valuation as its buyer sees it: its progress, and once it is settled its result."""
+
+from sqlalchemy.orm import Session
+
+from fedworth.api.valuations import Refusal, Result, Share, Valuation
+from fedworth.valuation.payouts.split import UNITS_PER_VALUE
+from fedworth_marketplace.db.records import ValuationRecord
+from fedworth_marketplace.valuations import orders, retention
+
+
+def valuation_of(session: Session, valuation: ValuationRecord) -> Valuation:
+    terms = orders.terms_of(session, valuation)
+    return Valuation(
+        id=valuation.id,
+        buyer=valuation.buyer_id,
+        pool=valuation.pool_id,
+        state=valuation.state,
+        budget=terms.budget,
+        licence=terms.licence,
+        settings=terms.settings,
+        seed=valuation.seed,
+        trainings=valuation.trainings,
+        planned_trainings=valuation.planned_trainings,
+        precision=valuation.precision,
+        refusals=[
+            Refusal(
+                participant.contributor_id,
+                participant.contributor.name,
+                participant.refusal or "",
+                dropped=participant.place is not None,
+            )
+            for participant in orders.refusals_of(session, valuation)
+        ],
+        refund=valuation.refund,
+        reason=valuation.reason,
+        created_at=valuation.created_at,
+        ended_at=valuation.ended_at,
+        validation_sha256=terms.validation_sha256,
+        validation_kept_until=retention.kept_until(valuation.ended_at, terms.validation_days),
+    )
+
+
+def result_of(session: Session, valuation: ValuationRecord) -> Result:
+    """Raises ConflictError unless the valuation is settled."""
+    terms, payouts = orders.terms_of(session, valuation), orders.payouts_of(session, valuation)
+    shares = [
+        Share(
+            contributor=payout.contributor,
+            name=participant.contributor.name,
+            rows=participant.row_count,
+            value=payout.value / UNITS_PER_VALUE,
+            stderr=None if payout.stderr is None else payout.stderr / UNITS_PER_VALUE,
+            payout=payout.amount,
+        )
+        for participant, payout in payouts
+    ]
+    method = terms.settings["method"]["name"]
+    summary = valuation.summary or {}
+    return Result(valuation.id, method, terms.budget, valuation.fee, terms.licence, shares, summary)
