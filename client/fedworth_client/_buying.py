@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from fedworth.api.valuations import Quote, Result, Valuation
 from fedworth.errors import InputError
-from fedworth_client._connection import ApiError, UnreachableError, may_pass
-from fedworth_client._money import Bookkeeper
+from fedworth_client._connection import ApiError, UnreachableError, is_transient
+from fedworth_client._money import MoneyCalls
 from fedworth_client._requests import given, path_of, whole
 from fedworth_client._uploads import Source, read_file, validation_file
 from fedworth_client.progress import progress_bar
@@ -24,11 +24,20 @@ _SLOWEST_POLL_SECONDS = 0.5
 _OUTAGE_SECONDS = 120
 
 
-class Buyer(Bookkeeper):
+class ValuationCalls(MoneyCalls):
     def quote(
         self, pool: str, *, budget: int | None = None, settings: Mapping[str, Any] | None = None
     ) -> Quote:
-        """What an order would take, and with a `budget` its fee. Nothing is charged."""
+        """Buyer or operator. What an order would take. Nothing is charged.
+
+        Args:
+            pool: Its name or id.
+            budget: If given, the quote includes the operator's fee.
+            settings: As for `submit`.
+
+        Raises:
+            ApiError: 422 if such an order would be refused, and 413 if it is past a limit.
+        """
         amount = None if budget is None else whole(budget)
         request = given(pool=pool, budget=amount, settings=json.loads(_as_json(settings)))
         return self._server.ask(Quote, "POST", "/quotes", json=request, repeatable=True)
@@ -44,27 +53,50 @@ class Buyer(Bookkeeper):
         seed: int | None = None,
         idempotency_key: str | None = None,
     ) -> Valuation:
-        """Buyer. Put `budget` in escrow and queue a valuation.
+        """Buyer. Put a budget in escrow and queue a valuation.
 
-        `validation` is a file, a folder of pictures per class, a DataFrame, or a mapping of
-        arrays. `start` is a safetensors file of weights, from which every coalition's network
-        starts.
+        Args:
+            pool: Its name or id.
+            validation: The labelled rows or images to score on: a file, a folder of pictures per
+                class, a DataFrame, or a mapping of arrays.
+            budget: What the operator and the contributors are paid together.
+            settings: Any of `method`, `model`, `backbone`, `metric`, `players`, `max_trainings`,
+                `precision` and `stop`.
+            start: A safetensors file of weights, from which every coalition's network starts.
+            seed: Only where the pool lets buyers choose it.
+            idempotency_key: See `Client`.
+
+        Raises:
+            ApiError: 402 if your balance is too low, 409 if the pool has too few contributors, and
+                413 if the order is past one of the server's limits.
         """
         files = {"validation": validation_file(validation)}
         if start is not None:
             files["start"] = read_file(Path(start))
         form = given(pool=pool, budget=whole(budget), settings=_as_json(settings), seed=seed)
-        return self._move(Valuation, "/valuations", idempotency_key, data=form, files=files)
+        return self._move_money(Valuation, "/valuations", idempotency_key, data=form, files=files)
 
     def valuations(self) -> list[Valuation]:
-        """Newest first."""
+        """Buyer or operator. Valuations, newest first. A buyer sees its own."""
         return list(self._server.every(Valuation, "/valuations"))
 
     def valuation(self, valuation: str) -> Valuation:
+        """Buyer or operator. A valuation's state, progress and precision.
+
+        Args:
+            valuation: Its id.
+        """
         return self._server.ask(Valuation, "GET", path_of("valuations", valuation))
 
     def cancel(self, valuation: str) -> Valuation:
-        """Buyer or operator. Refund the whole budget, unless it is already settled."""
+        """Buyer or operator. Stop a valuation and refund its whole budget.
+
+        Args:
+            valuation: Its id.
+
+        Raises:
+            ApiError: 409 if it is already settled.
+        """
         return self._server.ask(
             Valuation, "POST", path_of("valuations", valuation) + "/cancel", repeatable=True
         )
@@ -77,10 +109,18 @@ class Buyer(Bookkeeper):
         on_progress: Callable[[Valuation], object] | None = None,
         timeout: float | None = None,
     ) -> Valuation:
-        """Return the valuation once it is settled or refunded, reporting each change on the way.
+        """Buyer or operator. Return a valuation once it is settled or refunded.
 
-        `progress` shows a bar on standard error. The wait outlasts a restart of the server.
-        Raises TimeoutError after `timeout` seconds. The job goes on regardless.
+        The wait outlasts a restart of the server.
+
+        Args:
+            valuation: Its id.
+            progress: Show a bar on standard error.
+            on_progress: Called with the valuation each time it has changed.
+            timeout: In seconds. By default there is none.
+
+        Raises:
+            TimeoutError: `timeout` has passed. The job goes on.
         """
         started, seen = time.monotonic(), None
         with progress_bar() if progress else nullcontext() as show:
@@ -97,28 +137,64 @@ class Buyer(Bookkeeper):
         return now
 
     def result(self, valuation: str) -> Result:
+        """Buyer or operator. Each contributor's value and payout.
+
+        Args:
+            valuation: Its id.
+
+        Raises:
+            ApiError: 409 unless it is settled.
+        """
         return self._server.ask(Result, "GET", path_of("valuations", valuation) + "/result")
 
     def model(self, valuation: str) -> bytes:
-        """Buyer. A safetensors file."""
+        """Buyer. The delivered model, as a safetensors file.
+
+        Args:
+            valuation: Its id.
+
+        Raises:
+            ApiError: 409 unless it is settled.
+        """
         return self._server.send("GET", path_of("valuations", valuation) + "/model")
 
     def load_model(self, valuation: str) -> "TrainedModel":
-        """Buyer. The delivered model, whose `predict` takes raw rows. This loads PyTorch."""
+        """Buyer. The delivered model, whose `predict` takes raw rows. This loads PyTorch.
+
+        Args:
+            valuation: Its id.
+
+        Raises:
+            ApiError: 409 unless it is settled.
+        """
         from fedworth.engine import load_model
 
         return load_model(self.model(valuation))
 
     def report(self, valuation: str) -> bytes:
-        """A settled valuation's report: one HTML file."""
+        """Buyer or operator. A valuation's report, as one HTML file.
+
+        Args:
+            valuation: Its id.
+
+        Raises:
+            ApiError: 409 unless it is settled.
+        """
         return self._server.send("GET", path_of("valuations", valuation) + "/report.html")
 
     def values_csv(self, valuation: str) -> bytes:
-        """A settled valuation's values and payouts, with amounts in major units."""
+        """Buyer or operator. The values and payouts as CSV, with amounts in major units.
+
+        Args:
+            valuation: Its id.
+
+        Raises:
+            ApiError: 409 unless it is settled.
+        """
         return self._server.send("GET", path_of("valuations", valuation) + "/values.csv")
 
     def _poll(self, valuation: str) -> Iterator[Valuation]:
-        """While the server is away, this repeats what it last said."""
+        """The valuation, again and again. While the server is away, its last answer."""
         now, heard, pause = self.valuation(valuation), time.monotonic(), _FIRST_POLL_SECONDS
         while True:
             yield now
@@ -127,7 +203,7 @@ class Buyer(Bookkeeper):
             try:
                 now, heard = self.valuation(valuation), time.monotonic()
             except (UnreachableError, ApiError) as error:
-                if not may_pass(error) or time.monotonic() - heard > _OUTAGE_SECONDS:
+                if not is_transient(error) or time.monotonic() - heard > _OUTAGE_SECONDS:
                     raise
 
 

@@ -5,31 +5,58 @@ from typing import Any
 
 from fedworth.api.accounts import Account, ApiKey, Marketplace, NewKey
 from fedworth.api.pools import Invitation, InvitationStatus, Node, Pool
-from fedworth_client._buying import Buyer
+from fedworth_client._buying import ValuationCalls
 from fedworth_client._requests import given, path_of, whole
 
 
-class Client(Buyer):
+class Client(ValuationCalls):
     """A connection to a marketplace. The key's role decides which calls are allowed.
 
-    An auditor may make those of the operator's calls that only read, except `batch_csv`.
+    A call's summary names the roles that may make it, unless all may. An auditor may make those of
+    the operator's calls that only read, except `batch_csv`. Amounts are integers in minor units.
 
-    `ca` is the marketplace's `ca.pem`, for an address beyond loopback. Pools and buyers are named
-    by name or by id. A request that gets no answer is sent again where that is safe. A call that
-    moves money takes an `idempotency_key`: repeat it with the same key after an
-    `UnreachableError`, and the money moves once.
+    A request that gets no answer is sent again where that is safe. A call that moves money takes an
+    `idempotency_key` of 1 to 255 ASCII characters without spaces, by default a new one. After an
+    `UnreachableError`, repeat the call with the key that the error names, and the money moves once.
+
+    Args:
+        address: The server's URL. Beyond loopback it must be https.
+        key: An API key.
+        ca: The path of the marketplace's `ca.pem`, for https.
+        verifier_key: The log's first verifier key. By default, the first call pins the one that the
+            server shows.
+
+    Any call can raise the following, and lists only its other errors.
+
+    Raises:
+        InputError: An argument is wrong, or the log's checkpoint cannot be kept on this machine.
+        ApiError: The server refused or failed. Its `status` is 401 for an unknown key, 403 for a
+            role that may not make the call, 404 for an unknown name or id, 409 for an idempotency
+            key that another request has used, 422 for a wrong value, and 429 for too many requests.
+        UnreachableError: No answer came.
+        VerificationError: The log's checkpoint does not hold. A `ForkError` if the log does not
+            extend the one seen before.
+        FedworthError: What answered is not a marketplace.
     """
 
     def marketplace(self) -> Marketplace:
+        """The currency, the authority's certificate and the server's limits."""
         return self._server.ask(Marketplace, "GET", "/marketplace")
 
     def account(self) -> Account:
+        """Your own account and balance."""
         return self._server.ask(Account, "GET", "/account")
 
     def pools(self) -> list[Pool]:
+        """Buyer or operator. All pools, by name."""
         return list(self._server.every(Pool, "/pools"))
 
     def pool(self, pool: str) -> Pool:
+        """Buyer or operator. A pool's schema and rules, and how many contributors are online.
+
+        Args:
+            pool: Its name or id.
+        """
         return self._server.ask(Pool, "GET", path_of("pools", pool))
 
     def create_pool(
@@ -49,14 +76,25 @@ class Client(Buyer):
         merge_copies: bool | None = None,
         weight_cap: int | None = None,
     ) -> Pool:
-        """Operator. By default: any budget, any method but `random`, two contributors or more.
+        """Operator. Open a pool. Its schema and rules never change.
 
-        `licence` is that of the models which the pool delivers. It is written into the log. So are
-        the waits for an absent node (300 seconds) and for owners' approval (900), and the days
-        for which a validation set outlasts its valuation (30).
+        Args:
+            name: Without a `/`.
+            schema: Its columns, label and classes.
+            least_budget: The smallest budget of an order, 1 by default.
+            fewest_contributors: How many must take part in a valuation, 2 by default.
+            methods: Those that buyers may choose, by default all but `random`.
+            buyers_choose_seed: Whether an order may give its `seed`.
+            fee_basis_points: The operator's part of each settled budget; 250 is 2.5%.
+            licence: That of the delivered models. It is written into the log.
+            absence_seconds: How long a job waits for an absent node, 300 by default.
+            approval_seconds: How long a job waits for owners' approval, 900 by default.
+            validation_days: How long uploads are kept after their valuation, 30 by default.
+            merge_copies: Unless False, contributors who hold the same rows share one payout.
+            weight_cap: The most rows that a contributor counts for.
 
-        Unless `merge_copies` is False, contributors who hold the same rows share one payout.
-        `weight_cap` is the most rows that a contributor counts for.
+        Raises:
+            ApiError: 409 if the name is taken.
         """
         request = given(
             name=name,
@@ -76,32 +114,49 @@ class Client(Buyer):
         return self._server.ask(Pool, "POST", "/pools", json=request)
 
     def invite(self, pool: str, contributor: str, *, hours: float | None = None) -> Invitation:
-        """Operator. One node may use it, within a week by default."""
+        """Operator. Invite one node to a pool.
+
+        Args:
+            pool: Its name or id.
+            contributor: A name. One that is already known gets a further node.
+            hours: How long the invitation lasts, a week by default.
+        """
         request = given(pool=pool, contributor=contributor, hours=hours)
         return self._server.ask(Invitation, "POST", "/invitations", json=request)
 
     def invitations(self) -> list[InvitationStatus]:
-        """Operator."""
+        """Operator. All invitations, and what became of them."""
         return list(self._server.every(InvitationStatus, "/invitations"))
 
     def cancel_invitation(self, invitation: str) -> InvitationStatus:
-        """Operator. By its id, while no node has used it."""
+        """Operator. Cancel an invitation.
+
+        Args:
+            invitation: Its id.
+
+        Raises:
+            ApiError: 409 if a node has used it.
+        """
         return self._server.ask(InvitationStatus, "DELETE", path_of("invitations", invitation))
 
     def nodes(self) -> list[Node]:
-        """In the order of joining. A contributor sees its own."""
+        """Contributor or operator. Nodes in the order of joining. A contributor sees its own."""
         return list(self._server.every(Node, "/nodes"))
 
     def remove_node(self, node: str) -> Node:
-        """The operator revokes a node and its key. Its contributor, or it itself, withdraws it."""
+        """The operator revokes a node and its key. Its contributor, or the node, withdraws it.
+
+        Args:
+            node: Its id.
+        """
         return self._server.ask(Node, "DELETE", path_of("nodes", node))
 
     def contributors(self) -> list[Account]:
-        """Operator."""
+        """Operator. Contributors and their earnings, by name."""
         return list(self._server.every(Account, "/contributors"))
 
     def api_keys(self) -> list[ApiKey]:
-        """Your own, without their secrets. The operator and auditors see all."""
+        """Your own keys, without their secrets. The operator and auditors see all."""
         return list(self._server.every(ApiKey, "/keys"))
 
     def rotate_key(self) -> NewKey:
@@ -111,25 +166,53 @@ class Client(Buyer):
         return issued
 
     def issue_key(self, account: str) -> NewKey:
-        """Operator. It replaces the account's own key, if it has one, but not its nodes'."""
+        """Operator. Give an account a new key in place of its own. Its nodes keep theirs.
+
+        Args:
+            account: Its name or id.
+
+        Raises:
+            ApiError: 409 if several accounts have that name.
+        """
         return self._server.ask(NewKey, "POST", "/keys", json={"account": account})
 
     def revoke_key(self, key_id: str) -> ApiKey:
-        """One of your own or, for the operator, anyone's."""
+        """Revoke one of your own keys or, as the operator, anyone's.
+
+        Args:
+            key_id: Its `id` in `api_keys`.
+
+        Raises:
+            ApiError: 409 for the operator's key, or that of a node that has not left.
+        """
         return self._server.ask(ApiKey, "DELETE", path_of("keys", key_id))
 
     def create_auditor(self, name: str) -> NewKey:
-        """Operator. An auditor reads, and changes nothing."""
+        """Operator. Create an auditor, who reads and changes nothing, and its key.
+
+        Args:
+            name: The auditor's.
+
+        Raises:
+            ApiError: 409 if the name is taken.
+        """
         return self._server.ask(NewKey, "POST", "/auditors", json={"name": name})
 
     def auditors(self) -> list[Account]:
-        """Operator."""
+        """Operator. All auditors, by name."""
         return list(self._server.every(Account, "/auditors"))
 
     def create_buyer(self, name: str) -> NewKey:
-        """Operator."""
+        """Operator. Create a buyer and its key.
+
+        Args:
+            name: The buyer's.
+
+        Raises:
+            ApiError: 409 if the name is taken.
+        """
         return self._server.ask(NewKey, "POST", "/buyers", json={"name": name})
 
     def buyers(self) -> list[Account]:
-        """Operator."""
+        """Operator. Buyers and their balances, by name."""
         return list(self._server.every(Account, "/buyers"))

@@ -18,7 +18,7 @@ AnswerT = TypeVar("AnswerT")
 
 _TIMEOUT = httpx.Timeout(120, connect=10)
 _MAX_PAUSE_SECONDS = 10
-_PATIENCE_SECONDS = 60
+_MAX_RETRY_SECONDS = 60
 _RETRY_SECONDS = (0.1, 0.5)
 _UNTRUSTED = "CERTIFICATE_VERIFY_FAILED"
 _JITTER = random.Random()
@@ -39,7 +39,7 @@ class UnreachableError(FedworthError):
     """No answer came. The request may or may not have been carried out."""
 
 
-def may_pass(error: ApiError | UnreachableError) -> bool:
+def is_transient(error: ApiError | UnreachableError) -> bool:
     """Whether the server, or the way to it, may only be down for a moment."""
     if isinstance(error, ApiError):
         return error.status in (502, 503, 504)
@@ -47,7 +47,7 @@ def may_pass(error: ApiError | UnreachableError) -> bool:
 
 
 class Connection:
-    """`around` is entered for each request, with its method and path."""
+    """Requests to one server. `around(method, path)` gives a context manager for each."""
 
     def __init__(
         self,
@@ -92,7 +92,7 @@ class Connection:
         **parts: Any,
     ) -> bytes:
         """`repeatable` says that carrying the request out twice does no more than once."""
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _MAX_RETRY_SECONDS
         pauses = iter(_RETRY_SECONDS if repeatable or method in ("GET", "PUT") else ())
         doubt: FedworthError | None = None
         while True:
@@ -103,7 +103,7 @@ class Connection:
                 if isinstance(error, ApiError) and error.status == httpx.codes.TOO_MANY_REQUESTS:
                     # After a 429 nothing was done, so any request may be sent again.
                     pause = error.retry_after
-                elif may_pass(error):
+                elif is_transient(error):
                     pause, doubt = next(pauses, None), error
                 else:
                     raise

@@ -13,7 +13,7 @@ _NAME = re.compile(r"checkpoint|entries\.jsonl|evidence/[0-9a-f]{64}")
 
 
 def unpack(file: IO[bytes], folder: Path) -> None:
-    """Writes only an export's names, and no more bytes than came."""
+    """Unpack an export. Refuses any other file name, and more bytes than the archive has."""
     received = file.seek(0, 2)
     try:
         with zipfile.ZipFile(file) as archive:

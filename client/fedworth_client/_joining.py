@@ -9,9 +9,20 @@ from fedworth_client._connection import Connection
 
 
 def join(invitation: str, public_key: str) -> Membership:
-    """Register a node's PEM public key. For a day, it is safe to repeat with the same key.
+    """Register a node with a marketplace. For a day, a repeat with the same key is safe.
 
-    The secret is sent only to a server whose certificate authority has the invitation's pin.
+    The invitation's secret is sent only to a server whose certificate authority has its pin.
+
+    Args:
+        invitation: The code from the operator.
+        public_key: The node's own: ECDSA P-256 in PEM.
+
+    Raises:
+        InputError: The code is not an invitation.
+        VerificationError: The server's certificate authority is not the pinned one.
+        ApiError: 401 if the invitation is unknown, used, expired or cancelled, 409 if another node
+            has or had the key, and 422 if it is no such key.
+        UnreachableError: No answer came.
     """
     # Only a node needs the cryptography package.
     from fedworth.proofs import Invitation
@@ -25,7 +36,7 @@ def join(invitation: str, public_key: str) -> Membership:
 
 
 def inviting_marketplace(invitation: str) -> Marketplace:
-    """What the marketplace says of itself. The invitation is not used up."""
+    """The currency and limits of an invitation's marketplace. The invitation stays unused."""
     with closing(_pinned(invitation)) as server:
         return server.ask(Marketplace, "GET", "/marketplace")
 
@@ -35,7 +46,7 @@ def _pinned(invitation: str) -> Connection:
 
     invited = Invitation.decode(invitation)
     # Nothing is trusted yet, so this request carries no secret, and the pin vouches for its answer.
-    with closing(Connection(invited.address, key=None, verify=False)) as stranger:
-        authority = stranger.ask(Marketplace, "GET", "/marketplace").ca_certificate
+    with closing(Connection(invited.address, key=None, verify=False)) as unverified:
+        authority = unverified.ask(Marketplace, "GET", "/marketplace").ca_certificate
     invited.check(authority)
     return Connection(invited.address, None, ssl.create_default_context(cadata=authority))

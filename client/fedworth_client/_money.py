@@ -16,57 +16,116 @@ class StatementLine(Line):
     """One movement of an account's money. The OpenAPI document calls it `Line`."""
 
 
-class Bookkeeper(Watcher):
+class MoneyCalls(Watcher):
     def deposit(self, buyer: str, amount: int, *, idempotency_key: str | None = None) -> Deposit:
-        """Operator. Record money that a buyer has paid in."""
+        """Operator. Record money that a buyer has paid in.
+
+        Args:
+            buyer: Its name or id.
+            amount: What it paid.
+            idempotency_key: See `Client`.
+        """
         request = {"buyer": buyer, "amount": whole(amount)}
-        return self._move(Deposit, "/deposits", idempotency_key, json=request)
+        return self._move_money(Deposit, "/deposits", idempotency_key, json=request)
 
     def withdraw(
         self, account: str, amount: int, *, idempotency_key: str | None = None
     ) -> Withdrawal:
-        """Operator. Record money paid out of a buyer's or a contributor's balance, or `fees`."""
+        """Operator. Record money that is paid out of an account.
+
+        Args:
+            account: A buyer's or a contributor's name or id, or `fees`.
+            amount: What is paid out.
+            idempotency_key: See `Client`.
+
+        Raises:
+            ApiError: 402 if the account holds less, and 409 if several have that name.
+        """
         request = {"account": account, "amount": whole(amount)}
-        return self._move(Withdrawal, "/withdrawals", idempotency_key, json=request)
+        return self._move_money(Withdrawal, "/withdrawals", idempotency_key, json=request)
 
     def reverse(self, entry: int, reason: str, *, idempotency_key: str | None = None) -> Reversal:
-        """Operator. Undo a deposit, a withdrawal or a payment's mark, by its index in the log."""
+        """Operator. Undo a deposit, a withdrawal or a payment's mark.
+
+        Args:
+            entry: Its index in the log.
+            reason: The account's owner sees this. The log holds only its salted hash.
+            idempotency_key: See `Client`.
+
+        Raises:
+            ApiError: 402 if that would overdraw an account, and 409 if the entry is of another kind
+                or already reversed.
+        """
         request = {"entry": entry, "reason": reason}
-        return self._move(Reversal, "/reversals", idempotency_key, json=request)
+        return self._move_money(Reversal, "/reversals", idempotency_key, json=request)
 
     def statement(self, account: str | None = None, *, after: int = 0) -> list[StatementLine]:
-        """Your own, oldest first, from past the entry `after`. The operator may name an account."""
+        """Every movement of an account's money, oldest first.
+
+        Args:
+            account: For the operator: a name, an id or `fees`. By default, your own.
+            after: Leave out the log's entries up to this index.
+        """
         query = given(account=account)
         return list(self._server.every(StatementLine, "/statement", str(after), **query))
 
     def statement_csv(self, account: str | None = None, *, after: int = 0) -> bytes:
-        """The same as `statement`, with amounts in major units."""
+        """The statement as CSV, with amounts in major units.
+
+        Args:
+            account: For the operator: a name, an id or `fees`. By default, your own.
+            after: Leave out the log's entries up to this index.
+        """
         query = given(account=account, after=after)
         return self._server.send("GET", "/statement.csv", params=query)
 
     def payment_details(self) -> PaymentDetails:
-        """Contributor, with its own key."""
+        """Contributor, with its own key. Where you are paid.
+
+        Raises:
+            ApiError: 404 if you have not set them.
+        """
         return self._server.ask(PaymentDetails, "GET", "/payment-details")
 
     def set_payment_details(self, payee: str, destination: str) -> PaymentDetails:
-        """Contributor, with its own key. `destination` is free text, such as an IBAN."""
+        """Contributor, with its own key. Say where to pay you.
+
+        Args:
+            payee: The account's holder.
+            destination: Free text, such as an IBAN.
+        """
         request = {"payee": payee, "destination": destination}
         return self._server.ask(PaymentDetails, "PUT", "/payment-details", json=request)
 
     def close_period(self, *, idempotency_key: str | None = None) -> Batch:
-        """Operator. Set aside the balance of each contributor with payment details."""
-        return self._move(Batch, "/batches", idempotency_key)
+        """Operator. Make a batch of the balances of all contributors with payment details.
+
+        Args:
+            idempotency_key: See `Client`.
+
+        Raises:
+            ApiError: 409 if there is nothing to pay.
+        """
+        return self._move_money(Batch, "/batches", idempotency_key)
 
     def batches(self) -> list[Batch]:
-        """Operator. Newest first."""
+        """Operator. Batches of payments, newest first."""
         return list(self._server.every(Batch, "/batches"))
 
     def batch(self, batch: str) -> Batch:
-        """Operator."""
+        """Operator. One batch, with each payment's state.
+
+        Args:
+            batch: Its id.
+        """
         return self._server.ask(Batch, "GET", path_of("batches", batch))
 
     def batch_csv(self, batch: str) -> bytes:
-        """Operator. The payments that are still pending, with amounts in major units."""
+        """Operator. A batch's pending payments as CSV, with amounts in major units.
+
+        Args:
+            batch: Its id.
+        """
         return self._server.send("GET", path_of("batches", batch) + "/pending.csv")
 
     def mark_payment(
@@ -76,13 +135,23 @@ class Bookkeeper(Watcher):
         *,
         idempotency_key: str | None = None,
     ) -> Payment:
-        """Operator. A returned payment goes back to its contributor's balance."""
-        path = path_of("payments", payment) + "/marks"
-        return self._move(Payment, path, idempotency_key, json={"state": state})
+        """Operator. Record what became of a payment.
 
-    def _move(
+        Args:
+            payment: Its id.
+            state: A `returned` payment goes back to its contributor's balance.
+            idempotency_key: See `Client`.
+
+        Raises:
+            ApiError: 409 if it is already marked.
+        """
+        path = path_of("payments", payment) + "/marks"
+        return self._move_money(Payment, path, idempotency_key, json={"state": state})
+
+    def _move_money(
         self, kind: type[AnswerT], path: str, idempotency_key: str | None, **parts: Any
     ) -> AnswerT:
+        """POST with an idempotency key, which the error names if the outcome is unknown."""
         key = key_or_new(idempotency_key)
         headers = {"Idempotency-Key": key}
         remedy = f"The money may have moved, so repeat this with the idempotency key {key}."

@@ -16,6 +16,7 @@ def path_of(collection: str, name: str) -> str:
 
 
 def given(**fields: object) -> dict[str, object]:
+    """The fields that are not None."""
     return {name: value for name, value in fields.items() if value is not None}
 
 

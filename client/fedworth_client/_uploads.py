@@ -1,4 +1,4 @@
-"""A buyer's data as files to send. The same data gives the same bytes, as a repeat needs."""
+"""A buyer's data as files to send. Equal data gives equal bytes, so an order can be repeated."""
 
 import io
 import os

@@ -25,7 +25,7 @@ from fedworth_client._memory import ForkError, Head, Memory
 log = logging.getLogger(__name__)
 
 _FRESH_SECONDS = 5.0
-"""For this long after a check, a call that only reads makes no other."""
+"""For this long after the log was checked, calls that only read do not check it again."""
 _CHECKS = ("/log/checkpoint", "/log/checkpoints", "/log/consistency")
 
 
@@ -69,6 +69,7 @@ class Watcher:
         self.close()
 
     def close(self) -> None:
+        """Close the connection, as leaving a `with` block does."""
         self._server.close()
 
     def checkpoint(self) -> Checkpoint:
@@ -76,7 +77,14 @@ class Watcher:
         return self._follow()[1]
 
     def receipts(self, after: int | None = None) -> list[Receipt]:
-        """Contributor. Its payouts after the entry `after`, oldest first, each one verified."""
+        """Contributor. A verified receipt for each of your payouts, oldest first.
+
+        Args:
+            after: Leave out the log's entries up to this index.
+
+        Raises:
+            VerificationError: A receipt does not hold.
+        """
         keys, checkpoint = self._follow()
         receipts = []
         for issued in self._server.every(
@@ -88,12 +96,24 @@ class Watcher:
         return receipts
 
     def entries(self, after: int | None = None) -> Iterator[bytes]:
-        """Operator or auditor. The entries after the index `after`, as hashed, and unverified."""
+        """Operator. The log's entries as they were hashed, oldest first and unverified.
+
+        Args:
+            after: Leave out the entries up to this index.
+        """
         for logged in self._server.every(answers.LoggedEntry, "/log/entries", _cursor(after)):
             yield logged.content.encode()
 
     def export(self, folder: str | os.PathLike[str]) -> None:
-        """Operator or auditor. Fetch what `fedworth audit verify` reads, into a new folder."""
+        """Operator. Fetch what `fedworth audit verify` reads.
+
+        Args:
+            folder: Where to put it: a new or an empty folder.
+
+        Raises:
+            InputError: The folder is not empty, or cannot be written.
+            VerificationError: What the server sent is not an export.
+        """
         target = Path(folder)
         try:
             # An older export holds the checkpoint against which a rollback is caught.
@@ -107,9 +127,12 @@ class Watcher:
             raise InputError(f"Cannot export to {target}: {error.strerror}.") from error
 
     def audit(self) -> Audit:
-        """Operator or auditor. Have the server audit its database. Raises VerificationError.
+        """Operator. Have the server audit its database.
 
         This takes the server's word. To rely on nobody, `export` the log and verify that.
+
+        Raises:
+            VerificationError: The audit failed.
         """
         self._follow()
         counts = asdict(self._server.ask(answers.Audit, "GET", "/log/audit"))
@@ -152,15 +175,17 @@ class Watcher:
         return followed
 
     def _hand_in(self, memory: Memory) -> None:
-        """An honest server that was restored learns from this that it must not sign."""
+        """Show the server the kept checkpoint. If it was restored, it then stops signing."""
         with suppress(FedworthError):
             if kept := memory.kept():
                 shown = {"checkpoint": kept.checkpoint, "handovers": kept.handovers}
                 self._server.send("POST", "/log/checkpoints", json=shown)
 
     def _memory(self) -> Memory:
-        """By log, and found through the API key: an address may serve a new marketplace
-        tomorrow, but a key belongs to one for ever."""
+        """What this machine remembers of the log that the API key belongs to.
+
+        It is found by key, since an address may serve another marketplace tomorrow.
+        """
         state = state_folder()
         pin = state / "pins" / self._key_id
         try:
