@@ -61,6 +61,8 @@ def test_no_character_of_a_receipt_can_change():
         ({"value": -1, "amount": 1}, r"is 0\."),
         ({"value": 4, "amount": 133}, "misstates"),
         ({"positive_sum": "0"}, "misstates"),
+        ({"weight": 1, "weight_sum": "4"}, r"is 25\."),
+        ({"weight": "1"}, "weight is malformed"),
         ({"kind": "deposit"}, "not a payout"),
         ({"signer": FIRST}, "not signed by"),
         ({"handovers": []}, "not signed by"),

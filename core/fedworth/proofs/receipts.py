@@ -12,6 +12,7 @@ from fedworth.proofs.inclusion import open_proof
 from fedworth.proofs.notes import Checkpoint, VerifierKey
 
 FORMAT = "fedworth-receipt/1"
+_SUM = re.compile(r"[0-9]{1,40}")
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,8 @@ def verify_receipt(receipt: str | bytes, key: str) -> Receipt:
 
     1. Each key signed its successor, and the key of its time signed the checkpoint.
     2. The payout and the founding entry are in that checkpoint's log.
-    3. The amount is the value's share of the pot, rounded down or up.
+    3. The amount is the value's share of the pot, rounded down or up. If the payout rule gave
+       weights other than the values, it is the weight's share.
 
     Raises VerificationError if any of that fails, and InputError if `key` is no verifier key.
     """
@@ -84,10 +86,12 @@ def verify_receipt(receipt: str | bytes, key: str) -> Receipt:
                     **rest,
                 },
             },
-        ) if re.fullmatch(r"[0-9]{1,40}", positive_sum) and isinstance(
+        ) if _SUM.fullmatch(positive_sum) and isinstance(
             shared_by := rest.get("shared_by", 1), int
         ):
-            _check_amount(amount, value, int(positive_sum), pot)
+            _check_amount(
+                amount, rest.get("weight", value), rest.get("weight_sum", positive_sum), pot
+            )
             return Receipt(
                 valuation=valuation,
                 contributor=contributor,
@@ -130,10 +134,12 @@ def _read(receipt: str | bytes) -> tuple[tuple[bytes, str], tuple[bytes, str], l
     raise VerificationError(f"This is not a whole receipt of the format {FORMAT}.")
 
 
-def _check_amount(amount: int, value: int, positive_sum: int, pot: int) -> None:
-    if value > positive_sum or pot < 0:
+def _check_amount(amount: int, weight: object, weight_sum: object, pot: int) -> None:
+    if not (isinstance(weight, int) and isinstance(weight_sum, str) and _SUM.fullmatch(weight_sum)):
+        raise VerificationError("The receipt's weight is malformed.")
+    if weight > int(weight_sum) or pot < 0:
         raise VerificationError("The receipt misstates the pot or the sum of positive values.")
-    share, remainder = divmod(pot * value, positive_sum) if value > 0 else (0, 0)
+    share, remainder = divmod(pot * weight, int(weight_sum)) if weight > 0 else (0, 0)
     # Who gets a unit that is left over depends on the others' values, which only an audit sees.
     due = (share, share + 1) if remainder else (share,)
     if amount not in due:

@@ -1,6 +1,6 @@
 """A finished valuation, local or a marketplace's, as a page and as a spreadsheet."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
@@ -8,9 +8,10 @@ from typing import Any
 from fedworth.engine import Valuation
 from fedworth.errors import InputError
 from fedworth.spreadsheet import write_csv
-from fedworth.valuation import Estimate, Split, split_budget, to_units
-from fedworth.valuation.arrays import Floats, Ints
-from fedworth.valuation.sharing import Groups, player_numbers
+from fedworth.valuation import Estimate, Split, owners_of
+from fedworth.valuation.arrays import Ints
+from fedworth.valuation.payouts.proportional import PROPORTIONAL
+from fedworth.valuation.sharing import player_numbers
 
 
 @dataclass(frozen=True)
@@ -20,17 +21,10 @@ class Money:
     budget: int
     payouts: tuple[int, ...]
     intervals: tuple[tuple[int, int], ...]
-    ids: tuple[str, ...]
-    """Of those paid. They break ties for the last cent."""
-    groups: Groups
-    """Of copies, by id."""
-    fee_basis_points: int = 0
+    split: Callable[[Estimate], Split]
+    """What the valuation's payout rule, fee and groups of copies make of any values."""
     currency: str = ""
     decimals: int = 2
-
-    def split(self, values: Floats) -> Split:
-        units = dict(zip(self.ids, map(to_units, values), strict=True))
-        return split_budget(self.budget, units, self.fee_basis_points, self.groups)
 
     def major(self, amount: int) -> Decimal:
         return Decimal(f"{amount}e-{self.decimals}")
@@ -88,8 +82,16 @@ def report(valuation: Valuation) -> Report:
         )
     money = None
     if valuation.payouts and valuation.payout_intervals:
-        paid = valuation.payouts, valuation.payout_intervals, valuation.players
-        money = Money(sum(valuation.payouts), *paid, valuation.copies)
+        budget, rows = (
+            sum(valuation.payouts),
+            dict(zip(valuation.players, valuation.rows, strict=True)),
+        )
+
+        def split(found: Estimate) -> Split:
+            owners = owners_of(rows, found.values, found.stderr)
+            return PROPORTIONAL.split(budget, owners, groups=valuation.copies)
+
+        money = Money(budget, valuation.payouts, valuation.payout_intervals, split)
     return Report(
         "Local data",
         valuation.players,

@@ -71,7 +71,7 @@ def render(report: Report) -> str:
 
 
 def _totals(money: Money, estimate: Estimate) -> dict[str, str]:
-    split = money.split(estimate.values)
+    split = money.split(estimate)
     paid = sum(money.payouts)
     amounts = {"Paid for data": paid, "Operator's fee": split.fee, "Not paid out": split.refund}
     shown = {name: amount for name, amount in amounts.items() if amount}
@@ -179,7 +179,7 @@ def _others(report: Report) -> dict[str, Any]:
         if found is estimate:
             payouts, intervals = list(money.payouts), list(money.intervals)
         else:
-            payouts = list(money.split(found.values).payouts.values())
+            payouts = list(money.split(found).payouts.values())
             intervals = payout_intervals(found, sum(payouts), payouts)
         shown = intervals if found.stderr.any() else ()
         return _payouts(method.heading(n), money, payouts, shown)

@@ -3,6 +3,8 @@
 from fedworth.valuation.evidence import Evidence
 from fedworth.valuation.methods.method import Method
 from fedworth.valuation.methods.registry import METHODS, method_from_json
+from fedworth.valuation.payouts.registry import PAYOUT_RULES, logged_rule
+from fedworth.valuation.payouts.rule import Owner, owners_of
 from fedworth.valuation.payouts.split import MAX_AMOUNT, Split, split_budget, to_units
 from fedworth.valuation.planning import DEFAULT_PRECISION, Plan
 from fedworth.valuation.recompute import recompute
@@ -22,6 +24,7 @@ __all__ = [
     "DEFAULT_PRECISION",
     "MAX_AMOUNT",
     "METHODS",
+    "PAYOUT_RULES",
     "Estimate",
     "Evidence",
     "HistoryDeviation",
@@ -29,12 +32,15 @@ __all__ = [
     "MaxTrainings",
     "MaxUpdates",
     "Method",
+    "Owner",
     "Plan",
     "Precision",
     "Rule",
     "Split",
     "estimate",
+    "logged_rule",
     "method_from_json",
+    "owners_of",
     "parse_rule",
     "plan",
     "recompute",

@@ -7,7 +7,7 @@ from typing import assert_never
 
 from fedworth.errors import VerificationError
 from fedworth.proofs import Participation, VerifierKey
-from fedworth.valuation import MAX_AMOUNT, Split, sharing
+from fedworth.valuation import MAX_AMOUNT, Owner, Split, logged_rule, sharing
 from fedworth_marketplace.audit.money import Movements
 from fedworth_marketplace.ledger import checks, entries
 from fedworth_marketplace.money.currency import Currency
@@ -104,6 +104,7 @@ class Replay:
             (terms.currency, terms.decimals) == (self.currency.code, self.currency.decimals),
             "It is not in the marketplace's currency.",
         )
+        logged_rule(terms.payout_rule)
         self._ordered.add(terms.valuation)
         self.open[terms.valuation] = _OpenValuation(terms, terms_hash=leaf)
 
@@ -197,9 +198,14 @@ class Replay:
 
     def _check_split(self, valuation: _OpenValuation) -> Split:
         """A payout depends on every value, so the amounts are checked at the last of them."""
-        units = {payout.contributor: payout.value for payout in valuation.payouts.values()}
-        split = checks.split_of(valuation.terms, units, valuation.groups)
-        shared = (sum(split.payouts.values()), str(sum(max(each, 0) for each in units.values())))
+        owners = {
+            payout.contributor: Owner(
+                payout.value, payout.stderr, valuation.rows[payout.contributor]
+            )
+            for payout in valuation.payouts.values()
+        }
+        split = checks.split_of(valuation.terms, owners, valuation.groups)
+        arithmetic = checks.arithmetic_of(owners, split)
         for index, payout in valuation.payouts.items():
             due = split.payouts[payout.contributor]
             if payout.amount != due:
@@ -208,8 +214,10 @@ class Replay:
                     f"It pays {self.currency.format(payout.amount)} to {payout.contributor}, "
                     f"but the values give {self.currency.format(due)}.",
                 )
-            if (payout.pot, payout.positive_sum) != shared:
-                raise WrongEntryError(index, "It misstates the pot or the sum of positive values.")
+            if any(getattr(payout, k) != v for k, v in arithmetic[payout.contributor].items()):
+                raise WrongEntryError(
+                    index, "It misstates the pot or the sum of positive values, or a weight."
+                )
         return split
 
     def _settle(self, valuation: _OpenValuation, settled: entries.Settled) -> None:

@@ -6,19 +6,20 @@ fails the audit could never be taken out again.
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from fedworth import proofs
 from fedworth.errors import InputError, VerificationError
 from fedworth.valuation import (
-    MAX_AMOUNT,
     Evidence,
+    Owner,
     Split,
+    logged_rule,
     method_from_json,
     recompute,
-    split_budget,
 )
-from fedworth.valuation.payouts.split import UNITS_PER_VALUE
+from fedworth.valuation.payouts.split import UNITS_PER_VALUE, stderr_units
 from fedworth.valuation.sharing import Groups, player_numbers, shared
 from fedworth_marketplace.ledger.entries import Agreed, Copies, Payout, Terms
 
@@ -98,10 +99,25 @@ def check_evidence(
     ]
 
 
-def split_of(terms: Terms, units: Mapping[str, int], groups: Groups) -> Split:
-    if any(units[each] != units[group[0]] for group in groups for each in group):
+def split_of(terms: Terms, owners: Mapping[str, Owner], groups: Groups) -> Split:
+    """Under the terms' payout rule, which sees nobody's rows beyond the terms' cap."""
+    if any(owners[each].value != owners[group[0]].value for group in groups for each in group):
         raise VerificationError("Copies must have equal parts of their group's value.")
-    return split_budget(terms.budget, units, terms.fee_basis_points, groups)
+    if cap := terms.weight_cap:
+        owners = {each: replace(owner, rows=min(owner.rows, cap)) for each, owner in owners.items()}
+    return logged_rule(terms.payout_rule).split(
+        terms.budget, owners, terms.fee_basis_points, groups
+    )
+
+
+def arithmetic_of(owners: Mapping[str, Owner], split: Split) -> dict[str, dict[str, Any]]:
+    """For each contributor, the fields of its payout by which a receipt checks the amount."""
+    positive = {each: max(owner.value, 0) for each, owner in owners.items()}
+    sums = {"pot": sum(split.payouts.values()), "positive_sum": str(sum(positive.values()))}
+    if split.weights == positive:
+        return dict.fromkeys(owners, sums | {"weight": None, "weight_sum": None})
+    sums["weight_sum"] = str(sum(split.weights.values()))
+    return {each: sums | {"weight": weight} for each, weight in split.weights.items()}
 
 
 def check_value(payout: Payout, recomputed: Recomputed) -> None:
@@ -124,12 +140,6 @@ def check_value(payout: Payout, recomputed: Recomputed) -> None:
             f"The standard error of {payout.contributor} is not the evidence's, "
             f"{recomputed.stderr}."
         )
-
-
-def stderr_units(stderr: float) -> int | None:
-    """A standard error as it is logged. Nobody is paid on it, so an unbounded one is only null."""
-    units = stderr * UNITS_PER_VALUE
-    return round(units) if math.isfinite(units) and units <= MAX_AMOUNT else None
 
 
 def _agrees(units: int, recomputed: float) -> bool:

@@ -180,7 +180,7 @@ class Terms(_Event):
     currency: str
     decimals: Count
     fee_basis_points: Annotated[int, Field(ge=0, le=BASIS_POINTS)]
-    payout_rule: Literal["largest-remainder-v1"]
+    payout_rule: str
     fewest_contributors: Positive
     settings: dict[str, Any]
     seed: Count | None
@@ -260,6 +260,9 @@ class Payout(_Event):
     `value` and `stderr` are in units of 1e-12; `stderr` is null where it is unknown. `positive_sum`
     is decimal text, since a sum of values may pass 2**53. `shared_by` counts the contributors
     of a group of copies; `value` and `amount` are then this one's part.
+
+    Where the terms' rule gives other weights than the positive values, `weight` and `weight_sum`
+    say what the pot was split by. Otherwise they are left out.
     """
 
     kind: Literal["payout"] = "payout"
@@ -271,6 +274,8 @@ class Payout(_Event):
     pot: Count
     amount: Count
     shared_by: Positive = 1
+    weight: Count | None = Field(default=None, exclude_if=lambda given: given is None)
+    weight_sum: str | None = Field(default=None, exclude_if=lambda given: given is None)
 
     def transfer(self) -> Transfer:
         return Transfer(escrow_of(self.valuation), self.contributor, self.amount)

@@ -21,6 +21,8 @@ from fedworth_marketplace.parties.principals import clean_line, clean_name
 MAX_LICENCE_LENGTH = 500
 MAX_WAIT_SECONDS = 7 * 24 * 3600
 MAX_VALIDATION_DAYS = 3650
+PAYOUT_RULE = "proportional"
+"""Of every pool: a name in `PAYOUT_RULES`. Each order's terms fix it."""
 
 
 def default_methods() -> list[str]:

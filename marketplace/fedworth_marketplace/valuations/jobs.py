@@ -17,7 +17,7 @@ from sqlalchemy.orm import Session
 
 from fedworth.errors import InputError
 from fedworth.proofs import hash_terms
-from fedworth.valuation import Split, to_units
+from fedworth.valuation import Split, owners_of
 from fedworth.valuation.sharing import Groups
 from fedworth_marketplace.db.records import Pool, Principal, ValuationFile, ValuationRecord, now
 from fedworth_marketplace.db.records.jobs import Lease, SavedBatch
@@ -148,13 +148,14 @@ def settle(market: Marketplace, job_id: str, outcome: Outcome, *, lease: int) ->
     with market.read() as session:
         valuation, _ = leases.held(session, job_id, lease)
         terms = orders.terms_of(session, valuation)
-        players = [
-            participant.contributor_id for participant in orders.players_of(session, valuation)
-        ]
+        rows = {
+            participant.contributor_id: participant.row_count
+            for participant in orders.players_of(session, valuation)
+        }
         groups = rosters.copies_of(session, valuation)
     if valuation.seed is None:
         raise ConflictError(f"{job_id} cannot be settled before its roster is recorded.")
-    split, payouts = _checked_payouts(terms, valuation.seed, players, groups, outcome)
+    split, payouts = _checked_payouts(terms, valuation.seed, rows, groups, outcome)
     # An unbounded interval becomes null: infinity is not JSON, and PostgreSQL would refuse it.
     summary = json.loads(json.dumps(dict(outcome.summary)), parse_constant=lambda _: None)
 
@@ -246,26 +247,26 @@ def _start(session: Session, valuation: ValuationRecord, lease: Lease) -> Job:
 
 
 def _checked_payouts(
-    terms: entries.Terms, seed: int, players: Sequence[str], groups: Groups, outcome: Outcome
+    terms: entries.Terms, seed: int, rows: Mapping[str, int], groups: Groups, outcome: Outcome
 ) -> tuple[Split, list[entries.Payout]]:
-    if not len(players) == len(outcome.values) == len(outcome.stderr):
-        raise InputError(f"The roster needs {len(players)} values and standard errors.")
-    recomputed = checks.check_evidence(outcome.evidence, terms, seed, players, groups)
-    units = {player: to_units(float(outcome.values[at])) for at, player in enumerate(players)}
-    split = checks.split_of(terms, units, groups)
-    positive_sum, pot = sum(max(value, 0) for value in units.values()), sum(split.payouts.values())
+    """`rows` are each player's, in the roster's order."""
+    if not len(rows) == len(outcome.values) == len(outcome.stderr):
+        raise InputError(f"The roster needs {len(rows)} values and standard errors.")
+    recomputed = checks.check_evidence(outcome.evidence, terms, seed, list(rows), groups)
+    owners = owners_of(rows, outcome.values, outcome.stderr)
+    split = checks.split_of(terms, owners, groups)
+    arithmetic = checks.arithmetic_of(owners, split)
     payouts = [
         entries.Payout(
             valuation=terms.valuation,
             contributor=player,
-            value=units[player],
-            stderr=checks.stderr_units(float(stderr)),
-            positive_sum=str(positive_sum),
-            pot=pot,
+            value=owner.value,
+            stderr=owner.stderr,
             amount=split.payouts[player],
             shared_by=expected.shared_by,
+            **arithmetic[player],
         )
-        for player, stderr, expected in zip(players, outcome.stderr, recomputed, strict=True)
+        for (player, owner), expected in zip(owners.items(), recomputed, strict=True)
     ]
     for payout, expected in zip(payouts, recomputed, strict=True):
         checks.check_value(payout, expected)

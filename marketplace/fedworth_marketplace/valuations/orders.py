@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 from fedworth import __version__
 from fedworth.errors import InputError
 from fedworth.proofs import canonical_json
-from fedworth.valuation import MAX_AMOUNT
+from fedworth.valuation import MAX_AMOUNT, PAYOUT_RULES
 from fedworth_marketplace.db import idempotency
 from fedworth_marketplace.db.records import (
     Participant,
@@ -184,7 +184,7 @@ def _queue(books: Books, buyer_id: str, pool: Pool, order: Order) -> str:
         currency=books.currency.code,
         decimals=books.currency.decimals,
         fee_basis_points=pool.fee_basis_points,
-        payout_rule="largest-remainder-v1",
+        payout_rule=PAYOUT_RULES[pools.PAYOUT_RULE].id,
         fewest_contributors=pool.fewest_contributors,
         settings=order.settings,
         seed=order.seed,

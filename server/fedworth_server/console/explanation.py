@@ -7,7 +7,8 @@ from decimal import Decimal
 from sqlalchemy.orm import Session
 
 from fedworth.reports.contributions import by_class, by_size
-from fedworth.valuation import Evidence
+from fedworth.valuation import Evidence, logged_rule
+from fedworth.valuation.payouts.rule import PayoutRule
 from fedworth.valuation.payouts.split import UNITS_PER_VALUE
 from fedworth.valuation.sharing import player_numbers
 from fedworth_marketplace.db.records import Pool, ValuationFile, ValuationRecord
@@ -25,8 +26,8 @@ _FURTHER_PLACES = 4
 class Arithmetic:
     """`unrounded` is in major units, cut off a few places after the smallest unit."""
 
-    value: Decimal
-    positive_sum: Decimal
+    weight: Decimal
+    weight_sum: Decimal
     share: float
     unrounded: Decimal
     rounded_down: int
@@ -42,6 +43,7 @@ class Explanation:
 
     payout: Payout
     value: Bar
+    rule: PayoutRule
     arithmetic: Arithmetic
     players: int
     band: tuple[int, int] | None
@@ -64,6 +66,7 @@ def explain(
     return Explanation(
         payout,
         value,
+        logged_rule(orders.terms_of(session, valuation).payout_rule),
         _arithmetic(payout, currency),
         len(payouts),
         evidence.method.band_for(evidence.players.n),
@@ -74,12 +77,13 @@ def explain(
 
 
 def _arithmetic(payout: Payout, currency: Currency) -> Arithmetic:
-    counted, total = max(payout.value, 0), int(payout.positive_sum)
+    weight = payout.value if payout.weight is None else payout.weight
+    counted, total = max(weight, 0), int(payout.weight_sum or payout.positive_sum)
     rounded_down = payout.pot * counted // total
     finer = payout.pot * counted * 10**_FURTHER_PLACES // total
     return Arithmetic(
-        value=Decimal(payout.value) / UNITS_PER_VALUE,
-        positive_sum=Decimal(total) / UNITS_PER_VALUE,
+        weight=Decimal(weight) / UNITS_PER_VALUE,
+        weight_sum=Decimal(total) / UNITS_PER_VALUE,
         share=counted / total,
         unrounded=Decimal(f"{finer}e-{currency.decimals + _FURTHER_PLACES}"),
         rounded_down=rounded_down,

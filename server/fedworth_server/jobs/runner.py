@@ -24,8 +24,9 @@ from fedworth.federation.wire import MESSAGE_BYTES
 from fedworth.learning import Cohort
 from fedworth.learning.faults import SiteError
 from fedworth.tables import Encoding, Schema, conform, read_table
-from fedworth.valuation import Estimate, Split, sharing, split_budget, to_units
+from fedworth.valuation import Estimate, Split, owners_of, sharing
 from fedworth.valuation.players import MAX_PLAYERS
+from fedworth_marketplace.ledger import checks
 from fedworth_marketplace.market import Marketplace
 from fedworth_marketplace.valuations import jobs, rosters
 from fedworth_marketplace.valuations.jobs import Job, Outcome
@@ -197,8 +198,8 @@ def _prepare(market: Marketplace, job: Job, device: torch.device) -> Preparation
 
 
 def _summary(job: Job, roster: Roster, result: Estimate, notes: list[str]) -> dict[str, Any]:
-    units = dict(zip(roster.members, map(to_units, result.values), strict=True))
-    split = split_budget(job.terms.budget, units, job.terms.fee_basis_points, roster.groups)
+    rows = {member: roster.rows(member) for member in roster.members}
+    split = checks.split_of(job.terms, owners_of(rows, result.values, result.stderr), roster.groups)
     payouts = payout_intervals(result, job.terms.budget - split.fee, list(split.payouts.values()))
     return {
         "trainings": result.trainings,

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from fedworth.engine import payout_intervals
 from fedworth.reports.findings import Money, Report, describe_model
-from fedworth.valuation import Evidence, recompute
+from fedworth.valuation import Evidence, owners_of, recompute
 from fedworth.valuation.sharing import player_numbers, shared
 from fedworth_marketplace.db.records import Principal, ValuationFile
+from fedworth_marketplace.ledger import checks
 from fedworth_marketplace.market import Marketplace
 from fedworth_marketplace.parties import pools
 from fedworth_marketplace.valuations import orders, rosters
@@ -30,13 +31,12 @@ def report_of(market: Marketplace, caller: Principal, valuation_id: str) -> Repo
     # Only the run knew its stopping rule.
     estimate = replace(estimate, converged=summary.get("converged", estimate.converged))
     amounts = [payout.amount for _, payout in paid]
+    rows = {payout.contributor: participant.row_count for participant, payout in paid}
     money = Money(
         terms.budget,
         tuple(amounts),
         tuple(payout_intervals(estimate, sum(amounts), amounts)),
-        ids,
-        copies,
-        terms.fee_basis_points,
+        lambda each: checks.split_of(terms, owners_of(rows, each.values, each.stderr), copies),
         terms.currency,
         terms.decimals,
     )

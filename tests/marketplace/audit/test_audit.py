@@ -108,6 +108,8 @@ def test_every_edit_removal_and_swap_is_caught_at_its_entry(export):
         ("payout", 1, {"pot": 1}, "misstates the pot"),
         ("payout", 0, {"contributor": "contributor_00"}, "next contributor"),
         ("payout", 0, {"amount": -5}, "malformed"),
+        ("payout", 0, {"weight": 3, "weight_sum": "4"}, "or a weight"),
+        ("terms", 0, {"payout_rule": "by-lot-v1"}, "payout rule 'by-lot-v1' is unknown"),
         ("settled", 0, {"fee": 251}, "fee is 2.50 USD"),
         ("roster", 0, {"seed": 7}, "seed does not follow"),
         ("agreed", 0, {"contributor": "contributor_00"}, "no node of"),

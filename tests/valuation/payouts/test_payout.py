@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedworth import InputError
-from fedworth.valuation import MAX_AMOUNT, Split, split_budget, to_units
+from fedworth.valuation import MAX_AMOUNT, split_budget, to_units
 
 values = st.dictionaries(st.text("abc", max_size=3), st.integers(-(10**13), 10**13), max_size=12)
 
@@ -24,7 +24,7 @@ def test_every_cent_is_accounted_for_and_each_payout_is_its_share_rounded(budget
 def test_spare_cents_go_to_the_largest_remainders_then_to_the_smaller_id():
     assert split_budget(10, {"a": 14, "b": 37, "c": 49}).payouts == {"a": 1, "b": 4, "c": 5}
     tied = split_budget(103, {"c": 1, "b": 1, "a": 1, "d": -5}, fee_basis_points=250)
-    assert tied == Split({"a": 34, "b": 34, "c": 33, "d": 0}, fee=2, refund=0)
+    assert (tied.payouts, tied.fee, tied.refund) == ({"a": 34, "b": 34, "c": 33, "d": 0}, 2, 0)
 
 
 @pytest.mark.parametrize("budget", [-1, 1.5, True, 2**53, float("nan")])

@@ -1,1 +1,1 @@
-"""From values to money."""
+"""From values to money: a file for each payout rule, and their `registry`."""

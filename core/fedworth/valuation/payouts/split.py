@@ -1,4 +1,4 @@
-"""From values to money, in integers only, so that anyone gets the same cents."""
+"""From weights to money, in integers only, so that anyone gets the same cents."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -20,6 +20,8 @@ class Split:
     payouts: dict[str, int]
     fee: int
     refund: int
+    weights: Mapping[str, int]
+    """What the payouts are in proportion to."""
 
 
 def to_units(value: float) -> int:
@@ -32,18 +34,24 @@ def to_units(value: float) -> int:
     return round(value * UNITS_PER_VALUE)
 
 
+def stderr_units(stderr: float) -> int | None:
+    """A standard error as it is logged. An unbounded one is None."""
+    units = stderr * UNITS_PER_VALUE
+    return round(units) if math.isfinite(units) and units <= MAX_AMOUNT else None
+
+
 def split_budget(
     budget: int,
-    units: Mapping[str, int],
+    weights: Mapping[str, int],
     fee_basis_points: int = 0,
     groups: Sequence[Sequence[str]] = (),
 ) -> Split:
-    """Share a budget in proportion to the positive values, by largest remainder.
+    """Share a budget in proportion to the positive weights, by largest remainder.
 
-    `units` maps each player's id to its value from `to_units`. The fee is rounded down. Equal
-    remainders go to the smaller id. If no value is positive, the whole budget is refunded.
+    The fee is rounded down. Equal remainders go to the smaller id. If no weight is positive, the
+    whole budget is refunded.
 
-    Each of `groups` is paid as one, under its first id and on the sum of its values, so that more
+    Each of `groups` is paid as one, under its first id and on the sum of its weights, so that more
     members win no more remainders. They share that equally, and the first ones get the odd units.
     """
     if type(budget) is not int or not 0 <= budget <= MAX_AMOUNT:
@@ -55,23 +63,23 @@ def split_budget(
             f"A fee is a whole number of basis points from 0 to {BASIS_POINTS}, "
             f"not {fee_basis_points!r}."
         )
-    merged = dict(units)
+    merged = dict(weights)
     for group in groups:
         merged[group[0]] = sum(merged.pop(member) for member in group)
-    positive = {player: value for player, value in merged.items() if value > 0}
-    payouts = dict.fromkeys(units, 0)
+    positive = {player: weight for player, weight in merged.items() if weight > 0}
+    payouts = dict.fromkeys(weights, 0)
     if not positive:
-        return Split(payouts, fee=0, refund=budget)
+        return Split(payouts, fee=0, refund=budget, weights=weights)
 
     fee = budget * fee_basis_points // BASIS_POINTS
     pot, total = budget - fee, sum(positive.values())
     remainders = {}
-    for player, value in positive.items():
-        payouts[player], remainders[player] = divmod(pot * value, total)
+    for player, weight in positive.items():
+        payouts[player], remainders[player] = divmod(pot * weight, total)
     left_over = pot - sum(payouts.values())
     for player in sorted(positive, key=lambda player: (-remainders[player], player))[:left_over]:
         payouts[player] += 1
     for group in groups:
         part, odd = divmod(payouts[group[0]], len(group))
         payouts |= {member: part + (place < odd) for place, member in enumerate(group)}
-    return Split(payouts, fee=fee, refund=0)
+    return Split(payouts, fee=fee, refund=0, weights=weights)

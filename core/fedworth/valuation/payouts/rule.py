@@ -1,0 +1,67 @@
+"""A payout rule gives each owner a weight, and the pot is split by the weights."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from fedworth.valuation.payouts.split import Split, split_budget, stderr_units, to_units
+from fedworth.valuation.sharing import Groups, representatives
+
+
+@dataclass(frozen=True)
+class Owner:
+    """The logged integers that a weight may follow from."""
+
+    value: int
+    """In units of 1e-12."""
+    stderr: int | None
+    """In the same units; None where it is unbounded."""
+    rows: int
+
+
+def owners_of(
+    rows: Mapping[str, int], values: Iterable[float], stderr: Iterable[float]
+) -> dict[str, Owner]:
+    """By id, rounded as in the log. `values` and `stderr` are in the order of `rows`."""
+    return {
+        owner: Owner(to_units(float(value)), stderr_units(float(error)), rows[owner])
+        for owner, value, error in zip(rows, values, stderr, strict=True)
+    }
+
+
+@dataclass(frozen=True)
+class PayoutRule:
+    name: str
+    id: str
+    """Its versioned name in the log. What an id computes never changes."""
+    weigh: Callable[[Sequence[Owner]], Sequence[int]]
+    """A weight of 0 or more for each owner, in the units of a value, by integer arithmetic."""
+    weight_label: str = "your weight"
+    sum_label: str = "the sum of all weights"
+    """The two labels explain a payout to its contributor."""
+
+    def split(
+        self,
+        budget: int,
+        owners: Mapping[str, Owner],
+        fee_basis_points: int = 0,
+        groups: Groups = (),
+    ) -> Split:
+        """Each of `groups` is weighed as one owner, and its members have equal parts of that."""
+        members = {each: [each] for each in representatives(list(owners), groups)}
+        members |= {group[0]: list(group) for group in groups}
+        merged = [_merged([owners[each] for each in ids]) for ids in members.values()]
+        parts = {
+            each: weight // len(ids)
+            for ids, weight in zip(members.values(), self.weigh(merged), strict=True)
+            for each in ids
+        }
+        return split_budget(
+            budget, {each: parts[each] for each in owners}, fee_basis_points, groups
+        )
+
+
+def _merged(copies: Sequence[Owner]) -> Owner:
+    """Each has a part of the value and of its error, and only the first one's rows were used."""
+    errors = [each.stderr for each in copies if each.stderr is not None]
+    stderr = sum(errors) if len(errors) == len(copies) else None
+    return Owner(sum(each.value for each in copies), stderr, copies[0].rows)

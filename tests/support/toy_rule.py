@@ -1,0 +1,17 @@
+"""A whole new payout rule in one file: those who helped are paid by their rows."""
+
+from fedworth.valuation import PAYOUT_RULES
+from fedworth.valuation.payouts.rule import PayoutRule
+from fedworth_marketplace.parties import pools
+
+BY_ROWS = PayoutRule(
+    name="by_rows",
+    id="by-rows-v1",
+    weigh=lambda owners: [owner.rows * 10**9 * (owner.value > 0) for owner in owners],
+)
+
+
+def register(monkeypatch):
+    """Until the test ends, and as the rule of every order that this process places."""
+    monkeypatch.setitem(PAYOUT_RULES, BY_ROWS.name, BY_ROWS)
+    monkeypatch.setattr(pools, "PAYOUT_RULE", BY_ROWS.name)
