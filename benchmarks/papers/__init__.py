@@ -1,4 +1,4 @@
-"""The experiments of the two papers that fedworth builds on. See docs/papers.md."""
+"""The experiments of the two papers that fedworth builds on. See docs/performance.md."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""The README and the four guides, run as they are written, each role in a folder of its own."""
+"""The README and the five guides, run as they are written, each role in a folder of its own."""
 
 import os
 import re
@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from tests.support.processes import FEDWORTH, PIPES, line_with
 
@@ -69,13 +70,28 @@ def patients(seed, rows=120):
     return pd.DataFrame(columns).round().assign(disease=np.where(ill, "yes", "no"))
 
 
-def test_the_readme_values_a_file(tmp_path):
-    reader = Machine(tmp_path / "reader")
+@pytest.fixture
+def reader(tmp_path):
+    machine = Machine(tmp_path / "reader")
     hospitals = [patients(seed).assign(hospital=name) for seed, name in enumerate(CONTRIBUTORS)]
-    pd.concat(hospitals).to_csv(reader.folder / "patients.csv", index=False)
+    pd.concat(hospitals).to_csv(machine.folder / "patients.csv", index=False)
+    return machine
+
+
+def test_the_readme_values_a_file(reader):
     (command,) = blocks("README.md", "Value your own data")
     assert "Budapest" in reader.shell(command)
     assert "Cleveland" in reader.python(blocks("README.md", language="python"))
+
+
+def test_the_local_guide_values_a_file_and_tests_the_values(reader):
+    value, plan, evaluate = blocks("docs/local.md")
+    assert "Budapest" in reader.shell(value)
+    assert "exact" in reader.shell(plan).lower()
+    assert "Cleveland" in reader.python(blocks("docs/local.md", language="python"))
+    assert "at random" in reader.shell(evaluate)
+    (game,) = blocks("docs/valuation.md", language="python")
+    assert reader.python(["import fedworth", game, "print(len(result.values))"]) == "20\n"
 
 
 def test_the_guides_lead_every_role_from_nothing_to_an_audited_payout(tmp_path):
