@@ -122,7 +122,7 @@ def _load_zip(content: bytes, name: str, header: bool, image_size: Size | None) 
         if "xl/workbook.xml" in members:
             from fedworth.tables.formats.workbook import load_workbook
 
-            return load_workbook(archive, content, name, header)
+            return load_workbook(archive, name, header)
         if "[Content_Types].xml" in members or "Index/Document.iwa" in members:
             raise InputError(
                 f"{name} is an .xlsb, Numbers or other office file, which fedworth does not "

@@ -114,6 +114,32 @@ def test_cells_merged_across_columns_are_refused(row):
         read(saved(change=lambda sheet: sheet.merge_range(f"A{row}:B{row}", "x")))
 
 
+@pytest.mark.parametrize(
+    ("part", "old", "new"),
+    [
+        ("docProps/core.xml", b"Z</dcterms:created>", b" noon</dcterms:created><"),
+        ("xl/workbook.xml", b"Data!$1:$1", b"#N/A"),
+        ("xl/charts/chart1.xml", b"<c:barChart>", b"<"),
+        ("xl/_rels/workbook.xml.rels", b'"worksheets/', b'"/xl/worksheets/'),
+        (SHEET, b' r="', b' x="'),
+    ],
+)
+def test_what_the_cells_do_not_need_stops_nothing(part, old, new):
+    with xlsxwriter.Workbook(content := BytesIO(), {"in_memory": True}) as book:
+        sheet, chart = book.add_worksheet("Data"), book.add_chart({"type": "bar"})
+        for at, row in enumerate(ROWS):
+            sheet.write_row(at, 0, row)
+        sheet.repeat_rows(0)
+        chart.add_series({"values": "=Data!$A$2:$A$4"})
+        book.add_chartsheet().set_chart(chart)
+    assert read(edited(content.getvalue(), part, old, new)).numbers("age").tolist() == [63, 41, 57]
+
+
+def test_a_row_out_of_order_is_not_dropped():
+    with pytest.raises(InputError, match="damaged"):
+        read(edited(saved(), SHEET, b'<row r="3"', b'<row r="9"'))
+
+
 def test_a_sheets_stated_size_is_not_trusted():
     for stated in (b"A1", b"A1:XFD1048576"):
         assert len(read(edited(saved(), SHEET, b"A1:C4", stated))) == 3

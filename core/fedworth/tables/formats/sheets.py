@@ -1,7 +1,7 @@
 """From one worksheet's XML to a table.
 
-openpyxl's public reader shows a formula or its result, never both, and no merged cells unless it
-holds the whole workbook as objects. So this builds on its streaming parser.
+openpyxl streams the values. It tells of formulas, hidden rows and merged cells only if it holds the
+whole workbook as objects, which no limit of ours could bound. So those come from the XML.
 """
 
 import io
@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from datetime import datetime, time
 from itertools import islice, pairwise
 from typing import Any
+from xml.etree.ElementTree import Element, iterparse
 
-from openpyxl.utils.cell import get_column_letter, range_boundaries
-from openpyxl.worksheet._reader import FORMULA_TAG, VALUE_TAG, WorkSheetParser
+from openpyxl.utils.cell import coordinate_to_tuple, get_column_letter, range_boundaries
 
 from fedworth.errors import InputError
 from fedworth.tables.cells.numerals import written
@@ -23,23 +23,15 @@ from fedworth.tables.table import Table
 
 _MERGED = re.compile(rb"""mergeCell\s+ref=["']([A-Z]{1,3}\d{1,7}:[A-Z]{1,3}\d{1,7})["']""")
 _ROW = re.compile(rb"<(?:\w+:)?row[\s/>]")
+_NAMESPACE = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
 _MAX_TAGS_IN_A_ROW = 8 * 16_384  # a sheet's full width, of cells with formulas
 
 
-class SheetParser(WorkSheetParser):  # type: ignore[misc]
-    """`stale` says that a formula's stored 0 is no result."""
+class SheetParser:
+    """`sheet` is openpyxl's view of `xml`. `stale` says that a formula's stored 0 is no result."""
 
-    def __init__(self, xml: bytes, reader: Any, *, stale: bool) -> None:
-        book = reader.wb
-        super().__init__(
-            io.BytesIO(xml),
-            reader.shared_strings,
-            data_only=True,
-            epoch=book.epoch,
-            date_formats=book._date_formats,
-            timedelta_formats=book._timedelta_formats,
-        )
-        self.stale = stale
+    def __init__(self, sheet: Any, xml: bytes, *, stale: bool) -> None:
+        self.sheet, self.xml, self.stale = sheet, xml, stale
         # Left, top, right and bottom. They follow the rows, and are needed before them.
         self.merged: list[Any] = [range_boundaries(ref.decode()) for ref in _MERGED.findall(xml)]
         self.typed: set[str] = set()
@@ -49,8 +41,8 @@ class SheetParser(WorkSheetParser):  # type: ignore[misc]
         """Each row's number and its filled cells. A cell merged downwards is in each row."""
         bottoms = {(top, left): bottom for left, top, right, bottom in self.merged if left == right}
         carried: dict[int, tuple[int, str]] = {}
-        for line, parsed in self.parse():
-            cells = {c["column"]: self._text(c["value"]) for c in parsed if c["value"] is not None}
+        for line, row, values in self._parsed():
+            cells = self._cells(row, values)
             if bottoms:
                 carried = {column: held for column, held in carried.items() if held[0] >= line}
                 for column, text in cells.items():
@@ -58,18 +50,33 @@ class SheetParser(WorkSheetParser):  # type: ignore[misc]
                         carried[column] = bottom, text
                 if cells:
                     cells |= {column: text for column, (_, text) in carried.items()}
-            attributes = self.row_dimensions.pop(str(line), {})
             if cells:
-                self.hidden += attributes.get("hidden") in ("1", "true")
+                self.hidden += row.get("hidden") in ("1", "true")
                 yield line, cells
 
-    def parse_cell(self, element: Any) -> Any:
-        cell = super().parse_cell(element)
-        if element.find(FORMULA_TAG) is not None and element.get("t", "n") == "n":
-            result = element.findtext(VALUE_TAG)
-            if not result or (self.stale and result == "0"):
-                cell["value"] = UNCALCULATED
-        return cell
+    def _parsed(self) -> Iterator[tuple[int, Element, tuple[object, ...]]]:
+        """Each row's number, its XML and its values."""
+        self.sheet.reset_dimensions()  # a sheet's stated size may be wrong
+        rows, line = self.sheet.iter_rows(values_only=True), 0
+        for _, row in iterparse(io.BytesIO(self.xml)):
+            if row.tag == f"{_NAMESPACE}row":
+                above, line = line, int(float(row.get("r", line + 1)))
+                if not above < line <= MAX_LINES:
+                    raise ValueError("a row is out of order, and openpyxl would drop it")
+                yield line, row, next(islice(rows, line - above - 1, None))
+                row.clear()
+
+    def _cells(self, row: Element, values: tuple[object, ...]) -> dict[int, str]:
+        cells, column = {}, 0
+        for cell in row:
+            column = coordinate_to_tuple(place)[1] if (place := cell.get("r")) else column + 1
+            if (value := values[column - 1]) is not None:
+                cells[column] = self._text(value)
+            if cell.find(f"{_NAMESPACE}f") is not None and cell.get("t", "n") == "n":
+                result = cell.findtext(f"{_NAMESPACE}v")
+                if not result or (self.stale and result == "0"):
+                    cells[column] = UNCALCULATED
+        return cells
 
     def _text(self, value: object) -> str:
         if isinstance(value, float):

@@ -1,6 +1,7 @@
 """The loader for Excel workbooks: bounds the work, and picks the sheet that holds the table."""
 
 import io
+import posixpath
 import re
 import warnings
 from collections.abc import Iterator
@@ -8,10 +9,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
+from xml.etree.ElementTree import fromstring
 from zipfile import ZipFile
 
-from openpyxl.reader.excel import ExcelReader
-from openpyxl.styles.stylesheet import apply_stylesheet
+from openpyxl import load_workbook as open_workbook
 
 from fedworth.errors import InputError
 from fedworth.tables.cells.spelling import counted, fold, listed, quoted
@@ -21,6 +22,9 @@ from fedworth.tables.table import Table
 
 # These parts grow with the data, and are streamed or not read. The rest become Python objects.
 _BULK = re.compile(r"xl/(worksheets/[^/]+$|sharedStrings|calcChain|pivotCache/|externalLinks/)")
+_WORKBOOK = "xl/workbook.xml"
+_LINKS = "xl/_rels/workbook.xml.rels"
+_LINK_ID = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}id"
 _AS_CSV = "Save the table as CSV or Parquet."
 
 
@@ -32,30 +36,29 @@ class _Sheet:
     values: int
 
 
-def load_workbook(archive: ZipFile, content: bytes, name: str, header: bool) -> Table:
+def load_workbook(archive: ZipFile, name: str, header: bool) -> Table:
     """The visible sheet with the most values, unless another looks like more of the same table."""
     values = _survey(archive, name)
     with _faults_named(name):
-        reader = _opened(content)
-        sheets = [
-            _Sheet(sheet.name, link.target, sheet.state == "visible", values[link.target])
-            for sheet, link in reader.parser.find_sheets()
-            if values[link.target]
-        ]
+        every = list(_sheets(archive, values))
+        sheets = [sheet for sheet in every if sheet.values]
         visible = [sheet for sheet in sheets if sheet.visible]
         if not visible:
             raise InputError(f"{name} has no visible sheet with values. Export it again.")
-        if len({sheet.path for sheet in sheets}) < len(sheets):
-            raise ValueError("two sheets share one part")
+        if len({s.path for s in sheets}) + len({s.title for s in sheets}) < 2 * len(sheets):
+            raise ValueError("two sheets share a part or a title")
         chosen = max(visible, key=lambda sheet: sheet.values)
         others = [sheet for sheet in sheets if sheet is not chosen]
         place = f"{name}, sheet {quoted(chosen.title)}" if others else name
         # Libraries that cannot calculate write 0 for each formula, and ask Excel to do it.
-        stale = bool(re.search(rb'fullCalcOnLoad="(1|true)"', archive.read("xl/workbook.xml")))
+        stale = bool(re.search(rb'fullCalcOnLoad="(1|true)"', archive.read(_WORKBOOK)))
+
+        for sheet in visible:
+            check_sheet(archive.read(sheet.path), name)
+        book = _opened(archive, {sheet.path for sheet in every} - {s.path for s in visible})
 
         def parser(sheet: _Sheet) -> SheetParser:
-            check_sheet(xml := archive.read(sheet.path), name)
-            return SheetParser(xml, reader, stale=stale)
+            return SheetParser(book[sheet.title], archive.read(sheet.path), stale=stale)
 
         table = table_from_sheet(parser(chosen), place, header)
         for sheet in others:
@@ -97,14 +100,29 @@ def _survey(archive: ZipFile, name: str) -> dict[str, int]:
     return values
 
 
-def _opened(content: bytes) -> Any:
-    """Only the steps of `openpyxl.load_workbook` that cells need: no charts or pictures."""
-    reader = ExcelReader(io.BytesIO(content), read_only=True, data_only=True, keep_links=False)
-    reader.read_manifest()
-    reader.read_strings()
-    reader.read_workbook()
-    apply_stylesheet(reader.archive, reader.wb)
-    return reader
+def _sheets(archive: ZipFile, values: dict[str, int]) -> Iterator[_Sheet]:
+    """openpyxl does not say which part holds a sheet. A chart's sheet counts as empty."""
+    links = {link.get("Id"): link for link in fromstring(archive.read(_LINKS))}
+    for sheet in fromstring(archive.read(_WORKBOOK)).iterfind("{*}sheets/{*}sheet"):
+        if key := sheet.get(_LINK_ID):
+            link = links[key]
+            path = posixpath.normpath(posixpath.join("/xl", link.attrib["Target"]))[1:]
+            held = 0 if "chartsheet" in link.attrib["Type"] else values[path]
+            yield _Sheet(
+                sheet.attrib["name"], path, sheet.get("state", "visible") == "visible", held
+            )
+
+
+def _opened(archive: ZipFile, unread: set[str]) -> Any:
+    """openpyxl stops at a fault in any part, so it gets a copy with only what the cells need."""
+    with ZipFile(content := io.BytesIO(), "w") as copy:
+        for member in set(archive.namelist()) - unread:
+            if not member.startswith("docProps/"):
+                part = archive.read(member)
+                if member == _WORKBOOK:  # print areas and the like belong to no sheet then
+                    part = re.sub(rb"""\slocalSheetId=["']\d+["']""", b"", part)
+                copy.writestr(member, part)
+    return open_workbook(content, read_only=True, data_only=True, keep_links=False)
 
 
 def _continues(table: Table, parser: SheetParser) -> bool:
