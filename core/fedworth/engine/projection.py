@@ -11,7 +11,6 @@ from fedworth.errors import InputError
 from fedworth.learning.networks.backbone import Backbone
 from fedworth.learning.networks.resnet import FEATURES
 from fedworth.tables import Column, Rows, Schema
-from fedworth.tables.documents import as_list, as_numbers, as_object
 
 
 def projected(schema: Schema, backbone: Backbone) -> Schema:
@@ -69,12 +68,12 @@ class Projection:
 
     @classmethod
     def from_json(cls, document: object) -> Self:
-        fields = as_object(document, "The projection", ("backbone", "schema", "axes", "mean"))
-        backbone = Backbone.from_json(fields["backbone"])
-        given = [*as_list(fields["axes"], "The projection's 'axes'", FEATURES), fields["mean"]]
-        *axes, mean = (as_numbers(each, "A vector of the projection", FEATURES) for each in given)
+        from fedworth.tables.documents import ProjectionDocument
+
+        given = ProjectionDocument.checked(document, "The projection")
+        backbone, axes, mean = Backbone.from_json(given.backbone), given.axes, given.mean
         if len(axes) != backbone.components or any(len(v) != FEATURES for v in (*axes, mean)):
             raise InputError(
                 f"The projection needs a mean and {backbone.components} axes of {FEATURES} numbers."
             )
-        return cls(backbone, Schema.from_json(fields["schema"]), np.array(axes), np.array(mean))
+        return cls(backbone, Schema.from_json(given.schema_), np.array(axes), np.array(mean))

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedworth.errors import InputError
-from fedworth.tables.documents import as_number
 from fedworth.tables.limits import MAX_MAGNITUDE
 
 Bounds = tuple[float, float]
@@ -65,12 +64,18 @@ def bounds_from_json(
         raise InputError(
             f"{what} has only '{given[0]}'. Give both '{keys[0]}' and '{keys[1]}', or neither."
         )
-    least, most = ((_day if dates else as_number)(fields[k], f"{what}: '{k}'") for k in keys)
+    least, most = ((_day if dates else _number)(fields[k], f"{what}: '{k}'") for k in keys)
     return least, most
 
 
 def _keys(prefix: str) -> tuple[str, str]:
     return f"{prefix}least", f"{prefix}most"
+
+
+def _number(value: object, what: str) -> float:
+    if not isinstance(value, float):
+        raise InputError(f"{what} must be a finite number, without quotes.")
+    return value
 
 
 def _day(value: object, what: str) -> float:

@@ -1,51 +1,76 @@
-"""Strict checks on parsed JSON, with messages that say where the fault is."""
+"""A schema, and what holds one, as JSON. Import this late, since pydantic is slow to load."""
 
-from collections.abc import Collection, Mapping
 from difflib import get_close_matches
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, Field, StrictBool, StrictStr, ValidationError
 
 from fedworth.errors import InputError
-from fedworth.tables.cells.spelling import listed
+from fedworth.tables.cells.spelling import listed, quoted
+from fedworth.tables.limits import MAX_COLUMNS
+
+# Whole numbers count: canonical JSON writes 1.0 as 1.
+_Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+_Numbers = Annotated[list[_Number], Field(max_length=MAX_COLUMNS, fail_fast=True)]
+_Texts = Annotated[list[StrictStr], Field(fail_fast=True)]
 
 
-def as_object(
-    value: object, what: str, required: Collection[str], optional: Collection[str] = ()
-) -> Mapping[str, object]:
-    allowed = [*required, *optional]
-    if not isinstance(value, Mapping):
-        raise InputError(f"{what} must be an object with the keys {listed(allowed)}.")
-    if unknown := [str(key) for key in value if key not in allowed]:
-        meant = get_close_matches(unknown[0][:40].lower(), allowed, 1)
-        remedy = f"Did you mean {listed(meant)}?" if meant else f"Use {listed(allowed)}."
-        raise InputError(f"{what} has the unknown key {listed(unknown)}. {remedy}")
-    if absent := [key for key in required if key not in value]:
-        raise InputError(f"{what} lacks the key {listed(absent)}.")
-    return value
+class Document(BaseModel, extra="forbid"):
+    @classmethod
+    def checked(cls, value: object, what: str) -> Self:
+        """Raises `InputError`, which starts with `what` and names the key at fault."""
+        try:
+            return cls.model_validate(value)
+        except ValidationError as error:
+            # A misspelt key is also a missing one, and the spelling is the cause.
+            fault = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        keys = [field.alias or key for key, field in cls.model_fields.items()]
+        if not fault["loc"]:
+            raise InputError(f"{what} must be an object with the keys {listed(keys)}.")
+        key = str(fault["loc"][0])
+        if fault["type"] == "extra_forbidden":
+            meant = get_close_matches(key[:40].lower(), keys, 1)
+            remedy = f"Did you mean {listed(meant)}?" if meant else f"Use {listed(keys)}."
+            raise InputError(f"{what} has the unknown key {quoted(key)}. {remedy}")
+        raise InputError(f"{what}, key {quoted(key)}: {fault['msg']}.")
 
 
-def as_list(value: object, what: str, most: int) -> list[object]:
-    if not isinstance(value, list | tuple):
-        raise InputError(f"{what} must be a list, in square brackets.")
-    if len(value) > most:
-        raise InputError(f"{what} has {len(value):,} entries. The limit is {most:,}.")
-    return list(value)
+class ColumnDocument(Document):
+    name: StrictStr
+    kind: StrictStr
+    levels: _Texts = []
+    least: _Number | StrictStr | None = None
+    most: _Number | StrictStr | None = None
 
 
-def as_text(value: object, what: str) -> str:
-    if not isinstance(value, str):
-        raise InputError(f"{what} must be a string: put it in quotes.")
-    return value
+class ImageDocument(Document):
+    channels: Any
+    height: Any
+    width: Any
+    white: Any = 1
 
 
-def as_texts(value: object, what: str, most: int) -> tuple[str, ...]:
-    return tuple(as_text(entry, f"{what}: each entry") for entry in as_list(value, what, most))
+class SchemaDocument(Document):
+    columns: list[Any] = Field([], max_length=MAX_COLUMNS)
+    image: Any = None
+    label: StrictStr
+    classes: _Texts
+    label_least: _Number | None = None
+    label_most: _Number | None = None
 
 
-def as_number(value: object, what: str) -> float:
-    # Whole numbers count: canonical JSON writes 1.0 as 1.
-    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < 1e308:
-        raise InputError(f"{what} must be a finite number, without quotes.")
-    return float(value)
+class EncodingDocument(Document):
+    schema_: Any = Field(alias="schema")
+    standardise: StrictBool
+    means: _Numbers
+    scales: _Numbers
+    label_mean: _Number
+    label_scale: _Number
+    bounded: StrictBool = False
 
 
-def as_numbers(value: object, what: str, most: int) -> tuple[float, ...]:
-    return tuple(as_number(entry, f"{what}: each entry") for entry in as_list(value, what, most))
+class ProjectionDocument(Document):
+    backbone: Any
+    schema_: Any = Field(alias="schema")
+    axes: list[_Numbers] = Field(fail_fast=True)
+    mean: _Numbers

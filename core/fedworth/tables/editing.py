@@ -62,6 +62,7 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _syntax_fault(text: str, error: json.JSONDecodeError) -> str:
+    """Ours, since `json` and pydantic blame the next line for a stray comma or an open quote."""
     before, rest = text[: error.pos].rstrip(), text[error.pos :]
     line = error.lineno
     # The parser stops at what follows a stray or missing comma, often on the next line.

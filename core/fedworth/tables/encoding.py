@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 
 from fedworth.errors import InputError
 from fedworth.tables.cells.spelling import listed
-from fedworth.tables.documents import as_number, as_numbers, as_object
 from fedworth.tables.images import Pixels, brightness
-from fedworth.tables.limits import MAX_COLUMNS, MAX_ENCODED
+from fedworth.tables.limits import MAX_ENCODED
 from fedworth.tables.rows import Rows
 from fedworth.tables.schema import Schema
 
@@ -155,20 +154,17 @@ class Encoding:
 
     @classmethod
     def from_json(cls, document: object) -> Self:
-        keys = ("schema", "standardise", "means", "scales", "label_mean", "label_scale")
-        fields = as_object(document, "The encoding", keys, optional=("bounded",))
-        if not isinstance(standardise := fields["standardise"], bool):
-            raise InputError("The encoding's 'standardise' must be true or false.")
-        if not isinstance(bounded := fields.get("bounded", False), bool):
-            raise InputError("The encoding's 'bounded' must be true or false.")
+        from fedworth.tables.documents import EncodingDocument
+
+        given = EncodingDocument.checked(document, "The encoding")
         return cls(
-            Schema.from_json(fields["schema"]),
-            as_numbers(fields["means"], "The encoding's 'means'", MAX_COLUMNS),
-            as_numbers(fields["scales"], "The encoding's 'scales'", MAX_COLUMNS),
-            standardise,
-            as_number(fields["label_mean"], "The encoding's 'label_mean'"),
-            as_number(fields["label_scale"], "The encoding's 'label_scale'"),
-            bounded,
+            Schema.from_json(given.schema_),
+            tuple(given.means),
+            tuple(given.scales),
+            given.standardise,
+            given.label_mean,
+            given.label_scale,
+            given.bounded,
         )
 
 

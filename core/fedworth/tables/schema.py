@@ -8,7 +8,6 @@ from typing import Any, Literal, Self, cast, get_args
 from fedworth.errors import InputError
 from fedworth.tables.bounds import Bounds, bounds_from_json, bounds_to_json, check_bounds
 from fedworth.tables.cells.spelling import clean, fold, is_missing, listed, quoted
-from fedworth.tables.documents import as_list, as_object, as_text, as_texts
 from fedworth.tables.limits import (
     MAX_CLASSES,
     MAX_COLUMNS,
@@ -146,38 +145,30 @@ class Schema:
 
     @classmethod
     def from_json(cls, document: object) -> Self:
-        inputs = "image" if isinstance(document, Mapping) and "image" in document else "columns"
-        fields = as_object(
-            document, "The schema", (inputs, "label", "classes"), ("label_least", "label_most")
-        )
-        columns = as_list(fields.get("columns", []), "The schema's 'columns'", MAX_COLUMNS)
+        from fedworth.tables.documents import ImageDocument, SchemaDocument
+
+        given, image = SchemaDocument.checked(document, "The schema"), None
+        if given.image is not None:
+            image = ImageFormat(**vars(ImageDocument.checked(given.image, "The schema's image")))
         return cls(
-            tuple(_column(entry, position) for position, entry in enumerate(columns, start=1)),
-            as_text(fields["label"], "The schema's 'label'"),
-            as_texts(fields["classes"], "The schema's 'classes'", MAX_CLASSES),
-            image=_image(fields["image"]) if "image" in fields else None,
-            label_bounds=bounds_from_json(fields, "The schema", dates=False, prefix="label_"),
+            tuple(_column(entry, position) for position, entry in enumerate(given.columns, 1)),
+            given.label,
+            tuple(given.classes),
+            image=image,
+            label_bounds=bounds_from_json(vars(given), "The schema", dates=False, prefix="label_"),
         )
-
-
-def _image(document: object) -> ImageFormat:
-    fields = as_object(document, "The schema's image", ("channels", "height", "width"), ("white",))
-    return ImageFormat(**cast(Mapping[str, int], fields))
 
 
 def _column(document: object, position: int) -> Column:
+    from fedworth.tables.documents import ColumnDocument
+
     name = document.get("name") if isinstance(document, Mapping) else None
     what = f"Column {quoted(name) if isinstance(name, str) else position} of the schema"
-    fields = as_object(document, what, ("name", "kind"), optional=("levels", "least", "most"))
-    kind = as_text(fields["kind"], f"{what}: 'kind'")
+    given = ColumnDocument.checked(document, what)
     # The kind first: a wrong one is the cause of whatever else looks wrong.
-    column = Column(
-        as_text(fields["name"], f"{what}: 'name'"),
-        cast(Kind, kind),
-        as_texts(fields.get("levels", []), f"{what}: 'levels'", MAX_LEVELS),
-    )
-    dates = kind == "date" or (kind == "text" and isinstance(fields.get("least"), str))
-    return replace(column, bounds=bounds_from_json(fields, what, dates=dates))
+    column = Column(given.name, cast(Kind, given.kind), tuple(given.levels))
+    dates = given.kind == "date" or (given.kind == "text" and isinstance(given.least, str))
+    return replace(column, bounds=bounds_from_json(vars(given), what, dates=dates))
 
 
 def _check_values(values: Sequence[str], what: str, most: int) -> None:
