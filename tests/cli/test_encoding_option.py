@@ -57,6 +57,7 @@ def test_a_pool_a_node_and_an_order_take_it(fedworth, data, tmp_path, monkeypatc
 
 
 def test_local_commands_take_it(fedworth, data, tmp_path):
+    assert "Łódź" in fedworth("admin", "infer-schema", data, "--label", "town", *POLISH)
     files = (data, "--validation", data, "--owner", "town", "--label", "owner", *POLISH)
     assert "Łódź" in fedworth("value", *files)
     quick = ("--method", "loo", "--runs", 1, "--transfer", "none", "--flip", 0)

@@ -137,6 +137,7 @@ def infer_schema(
     sample: Annotated[Path, Argument(help="A table or images.")],
     label: Label = None,
     ignore: Ignore = None,
+    encoding: TextEncoding = None,
     image_size: ImageSize = None,
     regression: Regression = False,
 ) -> None:
@@ -147,7 +148,9 @@ def infer_schema(
     """
     from fedworth.tables import format_schema
 
-    schema = _infer(sample, label, ignore, image_size, regression)
+    schema = _infer(sample, label, ignore, image_size, regression, encoding)
+    for remark in schema.notes:
+        output.note(remark)
     # As bytes, so that the file is UTF-8 whatever the terminal's encoding.
     echo(format_schema(schema).encode(), nl=False)
 
