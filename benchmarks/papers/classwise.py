@@ -12,9 +12,10 @@ from benchmarks.papers import classwise_runs
 from benchmarks.papers.classwise_runs import IMAGES, METHODS, PROTOCOLS, TABLES, Scale
 from benchmarks.papers.records import command_line, kept, piece, print_table, skipping, stacked
 from fedworth import Evaluation
-from fedworth.reports import plots
-from fedworth.reports.measures import variation, weighted_drop
-from fedworth.reports.removal import sparse_counts
+from fedworth.reports.evaluation import plots
+from fedworth.reports.evaluation.measures import variation, weighted_drop
+from fedworth.reports.evaluation.removal import sparse_counts
+from fedworth.reports.figures import panels
 
 TASKS = (*TABLES, *IMAGES)
 FULL = Scale(
@@ -81,7 +82,7 @@ def save_plots(protocol: str, results: Results, folder: Path) -> None:
     def grid(name: str, shown: Results, draw: Callable) -> None:
         if not shown:
             return
-        figure, axes = plots.panels(len(shown), 3, 3.3, 2.7)
+        figure, axes = panels(len(shown), 3, 3.3, 2.7)
         for each, (task, result) in zip(axes, shown.items(), strict=True):
             draw(each, result)
             each.set_title(task)
@@ -94,7 +95,7 @@ def save_plots(protocol: str, results: Results, folder: Path) -> None:
     grid("mislabels", {task: each for task, each in results.items() if each.auc}, plots.draw_roc)
 
     pairs = [(task, method) for task in results for method in METHODS[:2]]
-    figure, axes = plots.panels(len(pairs), 6, 2.4, 2.3)
+    figure, axes = panels(len(pairs), 6, 2.4, 2.3)
     for each, (task, method) in zip(axes, pairs, strict=True):
         plots.draw_histogram(each, results[task].values[method], METHODS.index(method))
         each.set_title(f"{task}: {method}", fontsize="medium")

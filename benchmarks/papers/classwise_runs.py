@@ -9,9 +9,9 @@ from sklearn.decomposition import PCA
 from benchmarks.papers.datasets import columns_of, images, resnet_features, table, trial_of
 from fedworth import MaxTrainings, MaxUpdates
 from fedworth.engine import Settings
-from fedworth.reports.choices import transfer_settings
-from fedworth.reports.removal import RANDOM_ORDERS, sparse_counts, three_ways
-from fedworth.reports.trial import Trial
+from fedworth.reports.evaluation.choices import transfer_settings
+from fedworth.reports.evaluation.removal import RANDOM_ORDERS, sparse_counts, three_ways
+from fedworth.reports.evaluation.trial import Trial
 
 TABLES = {
     "diabetes": "diabetes",

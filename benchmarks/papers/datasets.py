@@ -16,7 +16,7 @@ from fedworth import InputError
 from fedworth.engine import Settings
 from fedworth.engine.sources import gather
 from fedworth.learning.networks.backbone import Backbone
-from fedworth.reports.trial import Material, Trial
+from fedworth.reports.evaluation.trial import Material, Trial
 from fedworth.tables import conform, table_from
 
 Columns = dict[str, np.ndarray]

@@ -19,8 +19,9 @@ from benchmarks.papers.records import (
     stacked,
 )
 from fedworth import Evaluation
-from fedworth.reports import plots
-from fedworth.reports.measures import agreement, rank_correlations, weighted_drop
+from fedworth.reports.evaluation import plots
+from fedworth.reports.evaluation.measures import agreement, rank_correlations, weighted_drop
+from fedworth.reports.figures import COLOURS, GREY, panels
 
 CONVEX, NETWORKS = ("adult", "digits", "cancer"), ("scratch", "pretrained")
 TASKS, PROTOCOLS = (*CONVEX, *NETWORKS, "sgd"), ("authors", "defaults")
@@ -142,7 +143,7 @@ def as_evaluation(found: Mapping[str, Record]) -> Evaluation:
 
 def show_figure_1(protocol: str, results: Results, folder: Path) -> None:
     if convex := {task: as_evaluation(results[task]) for task in results if task in CONVEX}:
-        figure, axes = plots.panels(2 * len(convex), len(convex), 3.3, 2.7)
+        figure, axes = panels(2 * len(convex), len(convex), 3.3, 2.7)
         for each, (best_first, task) in zip(axes, product((True, False), convex), strict=True):
             plots.draw_removal(each, convex[task], best_first)
             each.set_title(f"{task}, {'best' if best_first else 'worst'} first")
@@ -152,12 +153,12 @@ def show_figure_1(protocol: str, results: Results, folder: Path) -> None:
         headings = ["task", *METHODS, "at random"]
         print_table(f"Figure 1: {protocol}. WAD of best first / worst first", headings, rows)
 
-    figure, axes = plots.panels(len(results), 3, 3.3, 2.9)
+    figure, axes = panels(len(results), 3, 3.3, 2.9)
     for each, (task, found) in zip(axes, results.items(), strict=True):
         means = {method: found[method]["values"].mean(0) for method in METHODS}
-        for band, colour in zip(("mid", "low"), plots.COLOURS[1:], strict=False):
+        for band, colour in zip(("mid", "low"), COLOURS[1:], strict=False):
             each.scatter(means["shapley"], means[band], 8, colour, label=band)
-        each.axline((0, 0), slope=1, color=plots.GREY, linestyle="--", label="equal")
+        each.axline((0, 0), slope=1, color=GREY, linestyle="--", label="equal")
         each.set(title=task, xlabel="Shapley", ylabel="δ-Shapley")
         each.locator_params(nbins=4)
     plots.legend_below(figure, axes[0])
@@ -173,15 +174,15 @@ def _drops(result: Evaluation) -> list[str]:
 
 
 def show_figure_2(results: Mapping[str, Record], folder: Path) -> None:
-    figure, axes = plots.panels(3 * len(results), 3, 3.3, 2.4)
+    figure, axes = panels(3 * len(results), 3, 3.3, 2.4)
     rows = []
     for number, (name, found) in enumerate(results.items()):
         (without, within), guess = found["losses"].T, np.log(found["classes"])
         marginals = without - within
         shown = {"loss of S": without, "loss of S and i": within, "marginal": marginals}
         for each, (what, figures) in zip(axes[3 * number :], shown.items(), strict=False):
-            each.hist(figures, 20, color=plots.COLOURS[0])
-            each.axvline(0 if what == "marginal" else guess, color=plots.COLOURS[1])
+            each.hist(figures, 20, color=COLOURS[0])
+            each.axvline(0 if what == "marginal" else guess, color=COLOURS[1])
             each.set(title=name, xlabel=what, ylabel="runs")
         rows.append(
             [

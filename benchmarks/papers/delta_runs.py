@@ -12,8 +12,8 @@ from benchmarks.papers.datasets import Columns, images, rows_of, table, trial_of
 from benchmarks.papers.one_vs_rest import OneVsRest
 from fedworth.engine import Settings
 from fedworth.learning import Data, model_from_json, start_from
-from fedworth.reports.removal import RANDOM_ORDERS, three_ways
-from fedworth.reports.trial import Trial
+from fedworth.reports.evaluation.removal import RANDOM_ORDERS, three_ways
+from fedworth.reports.evaluation.trial import Trial
 
 METHODS = {
     "shapley": {"name": "shapley"},

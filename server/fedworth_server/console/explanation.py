@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from sqlalchemy.orm import Session
 
-from fedworth.reports.contributions import by_class, by_size
+from fedworth.reports.valuation.contributions import by_class, by_size
 from fedworth.valuation import Evidence, logged_rule
 from fedworth.valuation.payouts.rule import PayoutRule
 from fedworth.valuation.payouts.split import UNITS_PER_VALUE

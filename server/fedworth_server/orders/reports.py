@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from fedworth.engine import payout_intervals
-from fedworth.reports.findings import Money, Report, describe_model
+from fedworth.reports.valuation.findings import Money
+from fedworth.reports.valuation.report import Report, describe_model
 from fedworth.valuation import Evidence, owners_of, recompute
 from fedworth.valuation.sharing import player_numbers, shared
 from fedworth_marketplace.db.records import Principal, ValuationFile

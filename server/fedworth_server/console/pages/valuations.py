@@ -7,7 +7,7 @@ from fastapi import APIRouter, Response
 from sqlalchemy.orm import Session
 
 from fedworth.api.valuations import Result, Share
-from fedworth.reports.findings import Report
+from fedworth.reports.valuation.report import Report
 from fedworth_marketplace.db.records import ValuationRecord
 from fedworth_marketplace.ledger.entries import Terms
 from fedworth_marketplace.valuations import orders, retention

@@ -11,7 +11,7 @@ import pytest
 from sklearn.datasets import load_wine
 
 import fedworth
-from fedworth.reports.convergence import history
+from fedworth.reports.valuation.convergence import history
 from tests.support.pages import Markup
 
 WINE = load_wine(as_frame=True).frame.sample(frac=1, random_state=0)

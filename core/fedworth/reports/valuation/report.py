@@ -1,54 +1,26 @@
 """A finished valuation, local or a marketplace's, as a page and as a spreadsheet."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from decimal import Decimal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from fedworth.engine import Valuation
 from fedworth.errors import InputError
+from fedworth.reports.valuation.findings import Findings, Money
 from fedworth.spreadsheet import write_csv
 from fedworth.valuation import Estimate, Split, owners_of
-from fedworth.valuation.arrays import Ints
 from fedworth.valuation.payouts.proportional import PROPORTIONAL
 from fedworth.valuation.sharing import player_numbers
 
 
-@dataclass(frozen=True)
-class Money:
-    """Amounts are in minor units."""
-
-    budget: int
-    payouts: tuple[int, ...]
-    intervals: tuple[tuple[int, int], ...]
-    split: Callable[[Estimate], Split]
-    """What the valuation's payout rule, fee and groups of copies make of any values."""
-    currency: str = ""
-    decimals: int = 2
-
-    def major(self, amount: int) -> Decimal:
-        return Decimal(f"{amount}e-{self.decimals}")
-
-
 @dataclass(frozen=True, eq=False)
-class Report:
+class Report(Findings):
     """Made by `fedworth.report`. Its methods are public, and its fields are not."""
-
-    title: str
-    players: tuple[str, ...] = field(repr=False)
-    rows: tuple[int, ...] = field(repr=False)
-    estimate: Estimate = field(repr=False)
-    numbers: Ints = field(repr=False)
-    """Each player's place among the evidence's owners. Copies have the same one."""
-    money: Money | None = field(repr=False)
-    classes: tuple[str, ...] = field(repr=False)
-    facts: Mapping[str, str] = field(repr=False)
-    warnings: tuple[str, ...] = field(repr=False)
 
     def to_html(self) -> bytes:
         """One page in UTF-8, which loads nothing else and runs no script."""
         # Only the page needs Jinja.
-        from fedworth.reports.page import render
+        from fedworth.reports.valuation.page import render
 
         return render(self).encode(errors="replace")
 

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 import fedworth
 from fedworth.learning import Data
-from fedworth.reports.trial import Material
+from fedworth.reports.evaluation.trial import Material
 
 FEATURES, OWNERS = list("abcd"), ["north", "south", "$\\east$", "西", "wrong"]
 LIGHT = {"label": "y", "owner": "site", "runs": 1, "flip": 0, "transfer": None, "methods": "loo"}

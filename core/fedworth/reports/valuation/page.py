@@ -10,12 +10,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fedworth import __version__
 from fedworth.engine import payout_intervals
-from fedworth.reports import charts, contributions
-from fedworth.reports.alternatives import alternatives
-from fedworth.reports.charts import Curve
-from fedworth.reports.convergence import history
-from fedworth.reports.findings import Money, Report
-from fedworth.reports.plots import COLOURS, GREY
+from fedworth.reports.figures import COLOURS, GREY
+from fedworth.reports.valuation import charts, contributions
+from fedworth.reports.valuation.alternatives import alternatives
+from fedworth.reports.valuation.charts import Curve
+from fedworth.reports.valuation.convergence import history
+from fedworth.reports.valuation.findings import Findings, Money
 from fedworth.valuation import Estimate, Method
 from fedworth.valuation.arrays import Floats, Ints
 from fedworth.valuation.sharing import shared
@@ -28,7 +28,7 @@ MAX_POINTS = 40
 _Z = 1.96
 
 _TEMPLATES = Environment(
-    loader=PackageLoader("fedworth.reports", "."),
+    loader=PackageLoader("fedworth.reports.valuation", "."),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
@@ -46,7 +46,7 @@ class Column:
     total: str = ""
 
 
-def render(report: Report) -> str:
+def render(report: Findings) -> str:
     estimate, money = report.estimate, report.money
     order = np.argsort(-estimate.values, kind="stable")
     long = len(order) > SHORT_TABLE
@@ -81,7 +81,7 @@ def _totals(money: Money, estimate: Estimate) -> dict[str, str]:
     }
 
 
-def _values(report: Report) -> list[Column]:
+def _values(report: Findings) -> list[Column]:
     estimate, money = report.estimate, report.money
     figure, sampled = _figures(estimate.values), estimate.stderr.any()
     columns = [
@@ -110,7 +110,7 @@ def _bars(estimate: Estimate) -> dict[str, Any]:
     return {"zero": place(np.zeros(())), "ends": place(estimate.values), "spans": place(intervals)}
 
 
-def _sizes(report: Report, order: Ints) -> dict[str, Any] | None:
+def _sizes(report: Findings, order: Ints) -> dict[str, Any] | None:
     found = contributions.by_size(report.estimate.evidence)
     if found is None:
         return None
@@ -143,7 +143,7 @@ def _sizes(report: Report, order: Ints) -> dict[str, Any] | None:
     return {"chart": chart, "curves": curves, "columns": columns, "gaps": np.isnan(middles).any()}
 
 
-def _classes(report: Report) -> list[Column] | None:
+def _classes(report: Findings) -> list[Column] | None:
     found = contributions.by_class(report.estimate.evidence)
     if found is None:
         return None
@@ -154,12 +154,12 @@ def _classes(report: Report) -> list[Column] | None:
     ]
 
 
-def _parts(report: Report, of_owners: Floats) -> Floats:
+def _parts(report: Findings, of_owners: Floats) -> Floats:
     """`[owners, k]` of the evidence to `[players, k]`, where copies have equal parts."""
     return of_owners[report.numbers] / np.bincount(report.numbers)[report.numbers, None]
 
 
-def _convergence(report: Report, order: Ints) -> dict[str, Any] | None:
+def _convergence(report: Findings, order: Ints) -> dict[str, Any] | None:
     earlier = history(report.estimate)[:-1]
     if not earlier:
         return None
@@ -170,7 +170,7 @@ def _convergence(report: Report, order: Ints) -> dict[str, Any] | None:
     return {"chart": charts.convergence(stops, curves), "curves": curves}
 
 
-def _others(report: Report) -> dict[str, Any]:
+def _others(report: Findings) -> dict[str, Any]:
     estimate, money, n = report.estimate, report.money, report.estimate.evidence.players.n
 
     def column(method: Method, found: Estimate) -> Column:
@@ -192,7 +192,7 @@ def _others(report: Report) -> dict[str, Any]:
     }
 
 
-def _curves(report: Report, order: Ints, middles: Floats, margins: Floats) -> list[Curve]:
+def _curves(report: Findings, order: Ints, middles: Floats, margins: Floats) -> list[Curve]:
     """From `[players, points]`: a line each, or for many players the means of three groups."""
     if len(order) <= len(LINES):
         return [

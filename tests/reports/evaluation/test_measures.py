@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fedworth.reports import measures
-from fedworth.reports.removal import ranking, removal_curves, sparse_counts
+from fedworth.reports.evaluation import measures
+from fedworth.reports.evaluation.removal import ranking, removal_curves, sparse_counts
 
 
 def test_wad_of_a_curve_worked_by_hand():

@@ -8,9 +8,9 @@ import numpy as np
 
 from fedworth.engine import Progress, Settings
 from fedworth.errors import TrainingError
-from fedworth.reports.evaluation import Evaluation
-from fedworth.reports.removal import RANDOM_ORDERS, sparse_counts, three_ways
-from fedworth.reports.trial import Material, Trial
+from fedworth.reports.evaluation.removal import RANDOM_ORDERS, sparse_counts, three_ways
+from fedworth.reports.evaluation.result import Evaluation
+from fedworth.reports.evaluation.trial import Material, Trial
 from fedworth.valuation import Estimate
 from fedworth.valuation.arrays import Ints
 

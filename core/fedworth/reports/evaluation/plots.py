@@ -1,10 +1,10 @@
-"""An evaluation's plots. Each is a figure of its own, so pyplot's global state is never used."""
+"""An evaluation's plots."""
 
 import math
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,22 +12,18 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from fedworth.errors import InputError
-from fedworth.reports import measures
+from fedworth.reports.evaluation import measures
+from fedworth.reports.evaluation.findings import Findings
+from fedworth.reports.figures import COLOURS, GREY, panels
 from fedworth.valuation.arrays import Floats, Ints
 
-if TYPE_CHECKING:
-    from fedworth.reports.evaluation import Evaluation
-
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
-"""Okabe and Ito's, which colour-blind readers can tell apart."""
-GREY = "#777777"
 NAMED_PLAYERS = 12
 """So few make no histogram, and get a bar each."""
 _CHANCE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 1.2}
 _SCORES = {"log_loss": "−log loss", "squared_error": "−squared error", "auc": "AUC", "f1": "F1"}
 
 
-def save_plots(evaluation: "Evaluation", folder: Path) -> list[Path]:
+def save_plots(evaluation: Findings, folder: Path) -> list[Path]:
     figures = {"removal": _removal(evaluation), "values": _histograms(evaluation)}
     if evaluation.transfer:
         figures["transfer"] = _removal(evaluation.transfer, valued_with=evaluation.model)
@@ -48,17 +44,6 @@ def save_plots(evaluation: "Evaluation", folder: Path) -> list[Path]:
     return list(paths)
 
 
-def panels(count: int, columns: int, width: float, height: float) -> tuple[Figure, list[Axes]]:
-    """In so many `columns` at most. `width` and `height` are one panel's, in inches."""
-    rows = math.ceil(count / columns)
-    columns = math.ceil(count / rows)
-    figure = Figure(figsize=(columns * width, rows * height), layout="constrained")
-    axes = [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
-    for each in axes:
-        each.spines[["top", "right"]].set_visible(False)
-    return figure, axes
-
-
 def legend_below(figure: Figure, axes: Axes) -> None:
     """Where it can hide no curve."""
     handles, labels = axes.get_legend_handles_labels()
@@ -66,7 +51,7 @@ def legend_below(figure: Figure, axes: Axes) -> None:
     figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False)
 
 
-def draw_removal(axes: Axes, evaluation: "Evaluation", best_first: bool) -> None:
+def draw_removal(axes: Axes, evaluation: Findings, best_first: bool) -> None:
     curves = evaluation.best_first if best_first else evaluation.worst_first
     for number, (method, by_run) in enumerate(curves.items()):
         _draw_mean(axes, evaluation.removed, by_run, method, _style(number))
@@ -76,7 +61,7 @@ def draw_removal(axes: Axes, evaluation: "Evaluation", best_first: bool) -> None
     axes.set_ylabel(f"test {_SCORES.get(evaluation.metric, evaluation.metric.replace('_', ' '))}")
 
 
-def draw_roc(axes: Axes, evaluation: "Evaluation") -> None:
+def draw_roc(axes: Axes, evaluation: Findings) -> None:
     assert evaluation.flipped is not None
     rates = np.pad(measures.FALSE_RATES, (1, 0))
     for number, (method, values) in enumerate(evaluation.flipped_values.items()):
@@ -99,7 +84,7 @@ def draw_histogram(axes: Axes, values: Floats, number: int) -> None:
     axes.set(xlabel="value", ylabel="players in a run")
 
 
-def _removal(evaluation: "Evaluation", valued_with: str = "") -> Figure:
+def _removal(evaluation: Findings, valued_with: str = "") -> Figure:
     figure, (best, worst) = panels(2, 2, 4.6, 4.2)
     worst.sharey(best)
     draw_removal(best, evaluation, best_first=True)
@@ -112,7 +97,7 @@ def _removal(evaluation: "Evaluation", valued_with: str = "") -> Figure:
     return figure
 
 
-def _mislabels(evaluation: "Evaluation") -> Figure:
+def _mislabels(evaluation: Findings) -> Figure:
     figure, (axes,) = panels(1, 1, 6, 5.4)
     draw_roc(axes, evaluation)
     for line, (method, auc) in zip(axes.lines, evaluation.auc.items(), strict=False):
@@ -122,7 +107,7 @@ def _mislabels(evaluation: "Evaluation") -> Figure:
     return figure
 
 
-def _histograms(evaluation: "Evaluation") -> Figure:
+def _histograms(evaluation: Findings) -> Figure:
     figure, axes = panels(len(evaluation.methods), 3, 3.6, 3)
     for number, (method, values) in enumerate(evaluation.values.items()):
         if len(evaluation.players) > NAMED_PLAYERS:
@@ -148,7 +133,7 @@ def _draw_bars(axes: Axes, players: Sequence[str], values: Floats, number: int) 
     axes.set_xlabel("mean value, and each run's")
 
 
-def _correlation(evaluation: "Evaluation") -> Figure:
+def _correlation(evaluation: Findings) -> Figure:
     names, correlation = list(map(_broken, evaluation.methods)), evaluation.correlation
     figure, (axes,) = panels(1, 1, 3.4 + 0.7 * len(names), 2 + 0.7 * len(names))
     figure.colorbar(axes.imshow(correlation, cmap="RdBu", vmin=-1, vmax=1), shrink=0.8)
@@ -185,6 +170,6 @@ def _broken(method: str) -> str:
     return method.replace(":", "\n", 1).replace(",", "\n")
 
 
-def _runs(evaluation: "Evaluation") -> str:
+def _runs(evaluation: Findings) -> str:
     runs = len(evaluation.at_random)
     return f"Mean of {runs} runs, 95% bands" if runs > 1 else "One run"

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from fedworth.reports.plots import COLOURS, GREY, panels
+from fedworth.reports.figures import COLOURS, GREY, panels
 from fedworth.valuation import Estimate
 from fedworth.valuation.arrays import Floats, Ints
 

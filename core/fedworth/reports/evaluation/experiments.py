@@ -13,10 +13,10 @@ from fedworth.engine.sources import Pooled, Source, as_table, gather
 from fedworth.errors import InputError
 from fedworth.learning import pick_device
 from fedworth.parameters import number, whole
-from fedworth.reports.choices import curve_metric, settings_by_name, transfer_settings
-from fedworth.reports.evaluation import Evaluation
-from fedworth.reports.series import Series
-from fedworth.reports.trial import Material
+from fedworth.reports.evaluation.choices import curve_metric, settings_by_name, transfer_settings
+from fedworth.reports.evaluation.result import Evaluation
+from fedworth.reports.evaluation.series import Series
+from fedworth.reports.evaluation.trial import Material
 from fedworth.tables import Rows, Table, conform
 from fedworth.tables.images import parse_size
 from fedworth.valuation import Rule

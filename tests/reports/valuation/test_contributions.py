@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fedworth import estimate
-from fedworth.reports.contributions import by_class, by_size
+from fedworth.reports.valuation.contributions import by_class, by_size
 from tests.support.games import (
     class_scores,
     classwise_by_definition,

@@ -1,0 +1,1 @@
+"""`fedworth.evaluate`: experiments that test values, and their plots."""

@@ -1,0 +1,1 @@
+"""`fedworth.report`: a finished valuation as a page and as a spreadsheet."""

@@ -1,0 +1,38 @@
+"""What a report tells of a finished valuation, local or a marketplace's."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+from fedworth.valuation import Estimate, Split
+from fedworth.valuation.arrays import Ints
+
+
+@dataclass(frozen=True)
+class Money:
+    """Amounts are in minor units."""
+
+    budget: int
+    payouts: tuple[int, ...]
+    intervals: tuple[tuple[int, int], ...]
+    split: Callable[[Estimate], Split]
+    """What the valuation's payout rule, fee and groups of copies make of any values."""
+    currency: str = ""
+    decimals: int = 2
+
+    def major(self, amount: int) -> Decimal:
+        return Decimal(f"{amount}e-{self.decimals}")
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    title: str
+    players: tuple[str, ...] = field(repr=False)
+    rows: tuple[int, ...] = field(repr=False)
+    estimate: Estimate = field(repr=False)
+    numbers: Ints = field(repr=False)
+    """Each player's place among the evidence's owners. Copies have the same one."""
+    money: Money | None = field(repr=False)
+    classes: tuple[str, ...] = field(repr=False)
+    facts: Mapping[str, str] = field(repr=False)
+    warnings: tuple[str, ...] = field(repr=False)
