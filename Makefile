@@ -3,13 +3,16 @@ BIN := .venv/bin
 READY := .venv/.ready
 PYDVL := .venv-pydvl
 
-.PHONY: demo test lint bench install
+.PHONY: demo test quick lint bench install
 
 demo: $(READY)
 	$(BIN)/fedworth demo
 
 test: $(READY)
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder -q
+
+quick: $(READY)
+	$(BIN)/pytest -n 2 --dist loadfile -q -m 'not slow'
 
 lint: $(READY)
 	$(BIN)/ruff check .

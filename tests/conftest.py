@@ -12,6 +12,20 @@ settings.load_profile("seeded")
 # Tests run side by side and start processes of their own, so each keeps to one thread.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+SLOW_FOLDERS = {"benchmarks", "deploy", "end_to_end", "federation"}
+SLOW_SUPPORT = {
+    f"tests.support.{name}" for name in ("browsing", "live", "market_server", "processes", "rogue")
+}
+
+
+def pytest_collection_modifyitems(items):
+    """Mark the tests that `make quick` leaves out, by what they or their modules use."""
+    for item in items:
+        imported = {getattr(each, "__module__", None) for each in vars(item.module).values()}
+        on_postgres = "new_postgres_database" in item.fixturenames or "postgresql" in item.name
+        if item.path.parent.name in SLOW_FOLDERS or imported & SLOW_SUPPORT or on_postgres:
+            item.add_marker("slow")
+
 
 @pytest.fixture(scope="session")
 def missing():

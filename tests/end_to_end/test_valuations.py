@@ -1,6 +1,7 @@
 """Valuations through the API, over TLS and Flower, with every node in a thread."""
 
 import random
+import threading
 import time
 
 import numpy as np
@@ -8,17 +9,26 @@ import pytest
 from sklearn.datasets import load_breast_cancer
 
 import fedworth
-from tests.support.live import FUNDS, live_marketplace
+from tests.support.live import live_marketplace
 
 FRAME = load_breast_cancer(as_frame=True).frame.sample(frac=1, random_state=0)
 TRAIN, VALIDATION = FRAME[:450], FRAME[450:]
 
 
-@pytest.fixture
-def live(tmp_path):
-    with live_marketplace(tmp_path) as live:
-        live.pool("cancer", VALIDATION, "target", buyers_choose_seed=True, fee_basis_points=250)
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with live_marketplace(tmp_path_factory.mktemp("valuations")) as live:
         yield live
+
+
+@pytest.fixture
+def live(server):
+    """The one server, with a new pool and nodes that stop when the test ends."""
+    rules = {"buyers_choose_seed": True, "fee_basis_points": 250}
+    server.cancer = server.pool(f"cancer-{server.files}", VALIDATION, "target", **rules).id
+    server.stop = threading.Event()
+    yield server
+    server.stop.set()
 
 
 def start(live, count, **changes):
@@ -26,7 +36,7 @@ def start(live, count, **changes):
     return [
         live.run(node, changes.get(f"c{number}", lambda task, reply: reply))
         for number in range(count)
-        for node in [live.join("cancer", f"c{number}", TRAIN[number::count])]
+        for node in [live.join(live.cancer, f"c{number}", TRAIN[number::count])]
     ]
 
 
@@ -50,7 +60,7 @@ def test_thirty_contributors_are_sampled_and_the_order_of_replies_changes_no_cen
     runs = []
     for _ in range(2):
         order.clear()
-        ended = live.order("cancer", VALIDATION, seed=7, max_trainings=300, precision=0)
+        ended = live.order(live.cancer, VALIDATION, seed=7, max_trainings=300, precision=0)
         runs.append((live.shares(ended), order.copy()))
     (first, first_order), (second, second_order) = runs
     assert first_order != second_order
@@ -84,7 +94,7 @@ def test_every_method_gives_the_values_of_local_files_and_passes_the_audit(live)
             "max_trainings": 130 if "guarantee" in method else 60,
             "precision": 0,
         }
-        shares = live.shares(live.order("cancer", VALIDATION, seed=1, **settings))
+        shares = live.shares(live.order(live.cancer, VALIDATION, seed=1, **settings))
         local = locally(7, seed=1, **settings)
         assert [shares[name].value for name in local.players] == pytest.approx(
             local.values, abs=2e-5
@@ -94,18 +104,18 @@ def test_every_method_gives_the_values_of_local_files_and_passes_the_audit(live)
 
 def test_the_buyer_gets_a_model_that_predicts_on_raw_rows(live):
     start(live, 3)
-    model = fedworth.load_model(live.buyer.model(live.order("cancer", VALIDATION).id))
+    model = fedworth.load_model(live.buyer.model(live.order(live.cancer, VALIDATION).id))
     predicted = model.predict(VALIDATION.drop(columns="target"))
     assert (predicted == locally(3).model.predict(VALIDATION)).all()
     assert (predicted.astype(int) == VALIDATION["target"]).mean() > 0.9
 
 
 def test_a_contributors_nodes_are_one_player(live):
-    live.run(live.join("cancer", "c0", TRAIN[0::4]))
-    live.run(live.join("cancer", "c1", TRAIN[1::2]))
-    live.run(live.join("cancer", "c0", TRAIN[2::4]))
+    live.run(live.join(live.cancer, "c0", TRAIN[0::4]))
+    live.run(live.join(live.cancer, "c1", TRAIN[1::2]))
+    live.run(live.join(live.cancer, "c0", TRAIN[2::4]))
     for method in ("shapley", "classwise"):
-        shares = live.shares(live.order("cancer", VALIDATION, method=method))
+        shares = live.shares(live.order(live.cancer, VALIDATION, method=method))
         assert [share.rows for share in shares.values()] == [225, 225]
         expected = locally(2, method=method).values
         assert [share.value for share in shares.values()] == pytest.approx(expected, abs=2e-5)
@@ -113,9 +123,9 @@ def test_a_contributors_nodes_are_one_player(live):
 
 def test_the_job_goes_on_without_those_who_are_offline_or_cannot_read_their_file(live):
     nodes = start(live, 3)
-    live.join("cancer", "asleep", TRAIN[:20])
+    live.join(live.cancer, "asleep", TRAIN[:20])
     TRAIN[:5].assign(target="patient-4711").to_csv(nodes[2].data, index=False)
-    ended = live.order("cancer", VALIDATION)
+    ended = live.order(live.cancer, VALIDATION)
     assert set(live.shares(ended)) == {"c0", "c1"}
     assert {refusal.name: refusal.reason for refusal in ended.refusals} == {
         "asleep": "The node is offline.",
@@ -125,7 +135,8 @@ def test_the_job_goes_on_without_those_who_are_offline_or_cannot_read_their_file
 
 def test_too_few_contributors_online_cost_nothing(live):
     start(live, 1)
-    live.join("cancer", "asleep", TRAIN[:20])
-    ended = live.order("cancer", VALIDATION)
+    live.join(live.cancer, "asleep", TRAIN[:20])
+    funds = live.buyer.account().balance
+    ended = live.order(live.cancer, VALIDATION)
     assert "needs 2 contributors, and 1 took part" in ended.reason
-    assert live.buyer.account().balance == FUNDS
+    assert live.buyer.account().balance == funds
