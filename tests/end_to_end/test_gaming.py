@@ -15,6 +15,7 @@ from fedworth_marketplace.valuations import jobs, leases
 from fedworth_server.config.limits import Limits
 from fedworth_server.jobs import runner
 from fedworth_server.jobs.context import JobInterruptedError
+from fedworth_server.orders import planning
 from tests.support.live import eventually, live_marketplace
 
 FRAME = load_breast_cancer(as_frame=True).frame.sample(frac=1, random_state=0)
@@ -179,18 +180,44 @@ def test_with_rows_as_players_a_contributor_has_the_sum_of_its_rows_values(live,
     assert (refusal.name, "one by one" in refusal.reason) == ("unwilling", True)
 
 
+@pytest.fixture(scope="module")
+def eighty_rows(live):
+    owners = {name: FRAME[20 * at : 20 * at + 20] for at, name in enumerate("abcd")}
+    return pool_of(live, owners, policy=dict.fromkeys(owners, Policy(row_level=True)))
+
+
+def test_a_quote_for_rows_as_players_covers_what_the_job_takes(live, eighty_rows):
+    quote = live.buyer.quote(eighty_rows, settings={"players": "rows"})
+    ended = order(live, eighty_rows, method="delta", players="rows")
+    assert (quote.exact, live.buyer.result(ended.id).summary["exact"]) == (False, False)
+    assert ended.trainings <= ended.planned_trainings <= quote.trainings
+    assert "rows are known only" in " ".join(quote.warnings)
+
+
+def test_a_band_counts_rows_where_they_are_the_players(live, eighty_rows):
+    settings = {"method": {"name": "delta", "band": "20..40"}, "max_trainings": 200}
+    ended = order(live, eighty_rows, players="rows", **settings)
+    assert values(live, ended) == pytest.approx(
+        local(FRAME[:80], **settings).values.reshape(4, 20).sum(1), abs=2e-5
+    )
+
+
 def test_row_level_sets_the_fewest_rows_aside_only_for_rows_as_players(live, by_row):
     assert [refusal.name for refusal in order(live, by_row).refusals] == ["a"]
 
 
 def test_more_rows_than_a_valuation_takes_are_refunded(live, by_row, monkeypatch):
-    monkeypatch.setattr(runner, "MAX_PLAYERS", 7)
+    monkeypatch.setattr(planning, "MAX_PLAYERS", 7)
     ended = order(live, by_row, players="rows")
     assert (ended.state, "8 rows" in ended.reason, ended.trainings) == ("refunded", True, 0)
 
 
 @pytest.mark.parametrize(
-    ("limit", "why"), [({"max_players": 7}, "up to 7 players"), ({"max_trainings": 9}, "allows 9")]
+    ("limit", "why"),
+    [
+        ({"max_players": 7}, "8 players, and this server allows 7"),
+        ({"max_trainings": 9}, "allows 9"),
+    ],
 )
 def test_rows_as_players_keep_to_the_operators_limits(tmp_path, limit, why):
     willing = dict.fromkeys("ab", Policy(row_level=True))
@@ -199,3 +226,17 @@ def test_rows_as_players_keep_to_the_operators_limits(tmp_path, limit, why):
         ended = order(live, pool, players="rows")
     assert (ended.state, ended.trainings) == ("refunded", 0)
     assert why in ended.reason
+
+
+def test_a_roster_that_outgrows_its_order_keeps_to_the_operators_limits(tmp_path):
+    """The order is planned for two classes each, 15 trainings. With three it takes 63."""
+    frame = FRAME.assign(target=[row % 3 for row in range(len(FRAME))])
+    with live_marketplace(tmp_path, limits=Limits(max_trainings=20)) as live:
+        pool = live.pool("pool", frame[400:], "target").id
+        for name, rows in {"a": frame[:60], "b": frame[60:120]}.items():
+            live.run(live.join(pool, name, rows))
+        quote = live.buyer.quote(pool, settings={"method": "classwise"})
+        ended = live.order(pool, frame[400:], method="classwise")
+    assert (quote.trainings, "fails if they hold more" in " ".join(quote.warnings)) == (15, True)
+    assert (ended.state, ended.trainings) == ("refunded", 0)
+    assert "63 trainings, and this server allows 20" in ended.reason

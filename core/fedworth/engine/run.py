@@ -3,20 +3,19 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fedworth.engine.constants import with_constants
 from fedworth.engine.delivery import TrainedModel
 from fedworth.engine.game import TrainingGame
+from fedworth.engine.planning import plan_run
 from fedworth.engine.players import PlayerCells
 from fedworth.engine.scores import Scores
 from fedworth.engine.settings import Settings
 from fedworth.learning import Cohort, Data
 from fedworth.tables import Encoding
-from fedworth.valuation import Estimate, Evidence, Plan, estimate, plan, to_units
+from fedworth.valuation import Estimate, Evidence, estimate, to_units
 from fedworth.valuation.payouts.caution import split_warnings
 from fedworth.valuation.players import Players
 from fedworth.valuation.recompute import UNFINISHED
@@ -59,34 +58,20 @@ class Run:
         """`on_scores` is given each batch as soon as it is trained."""
         self._settings, self._cohort, self._players = settings, cohort, players
         self._encoding, self._seed, self._on_progress = encoding, seed, on_progress
-        self._on_scores, model = on_scores, settings.model
+        self._on_scores = on_scores
         self._validation_rows, rows = len(validation.targets), cohort.rows * cohort.weights
-        self._method = method = with_constants(
-            settings.method,
-            model,
-            settings.metric,
-            encoding.schema,
-            rows.tolist(),
-            cohort.total_rows,
+        self._planned = plan_run(
+            settings, encoding.schema, rows.tolist(), cohort.total_rows, players.classes
         )
-        self._arguments: dict[str, Any] = {
-            "n_players": cohort.n_players,
-            "method": method.to_json(),
-            "max_trainings": settings.max_trainings,
-            "precision": settings.precision,
-            "stop": settings.stop,
-            "classes": players.classes,
-        }
-        self.plan: Plan = plan(**self._arguments)
+        self.plan, self._method = self._planned.plan, self._planned.method
         self._precision: float | None = None
         self._game = TrainingGame(settings, cohort, validation, seed, self._trained)
 
     def forecast(self) -> Forecast:
-        batches = math.ceil(self.plan.trainings / self._game.trainer.batch_size)
-        rounds = self._settings.model.expected_rounds(len(self._cohort.holdings), batches + 1)
-        rounds = rounds if self.plan.trainings else 0
-        planned, warnings = self.plan, (*self.plan.warnings, *self._settings.model.caveats)
-        return Forecast(self._cohort.n_players, planned.exact, planned.trainings, rounds, warnings)
+        plan, sites = self.plan, len(self._cohort.holdings)
+        rounds = self._planned.rounds(sites, self._game.trainer.batch_size) if plan.trainings else 0
+        players, warnings = self._cohort.n_players, self._planned.warnings
+        return Forecast(players, plan.exact, plan.trainings, rounds, warnings)
 
     def evidence_of(self, game_id: str, scores: Scores) -> Evidence:
         """Saved utilities of this very game, for `estimate` to resume from."""
@@ -113,7 +98,7 @@ class Run:
         self._report()
         result = estimate(
             self._game,
-            **self._arguments,
+            **self._planned.arguments,
             seed=self._seed,
             owners=self._players.owners,
             game_id=game_id,

@@ -18,14 +18,12 @@ from fedworth.engine import (
 )
 from fedworth.engine.copies import UNCHECKED, copies_warnings
 from fedworth.engine.scores import Scores
-from fedworth.errors import InputError
 from fedworth.federation.hub import Hub
 from fedworth.federation.wire import MESSAGE_BYTES
 from fedworth.learning import Cohort
 from fedworth.learning.faults import SiteError
 from fedworth.tables import Encoding, Schema, conform, read_table
 from fedworth.valuation import Estimate, Split, owners_of, sharing
-from fedworth.valuation.players import MAX_PLAYERS
 from fedworth_marketplace.ledger import checks
 from fedworth_marketplace.market import Marketplace
 from fedworth_marketplace.valuations import jobs, rosters
@@ -36,6 +34,7 @@ from fedworth_server.jobs.context import JobContext
 from fedworth_server.jobs.offers import collect_roster, inputs_of
 from fedworth_server.jobs.roster import Roster
 from fedworth_server.jobs.rounds import Rounds
+from fedworth_server.orders.planning import check_players, check_trainings
 
 log = logging.getLogger(__name__)
 
@@ -113,9 +112,11 @@ class Runner:
         self._context.work()
         market, job, prepared = self._market, self._job, self._prepared
         by_row, cap = prepared.settings.by_row, job.terms.weight_cap
-        if by_row:
-            self._check_rows(sum(map(roster.rows, roster.owners)))
         kept = roster.kept(by_row=by_row)
+        who = f"The contributors hold {sum(map(roster.rows, roster.owners)):,} rows"
+        if not by_row:
+            who = f"{len(roster.owners):,} contributors take part"
+        check_players(prepared.settings, int(kept.sum()), self._limits, who)
         saved = [Scores.from_bytes(each, len(kept)) for each in jobs.saved_batches(market, job.id)]
         known = Scores.joined(saved).among(kept) if saved else None
         reused = len(known.coalitions) if known else 0
@@ -136,11 +137,7 @@ class Runner:
         cohort = Cohort(holdings, exchange, self._device, MESSAGE_BYTES, roster.total_rows(cap))
         inputs = prepared.encoding, prepared.validation
         run = Run(prepared.settings, cohort, players, *inputs, seed, report, save)
-        if by_row and run.plan.trainings > self._limits.max_trainings:
-            raise InputError(
-                f"With rows as players this order takes up to {run.plan.trainings:,} trainings, "
-                f"and this server allows {self._limits.max_trainings:,}. Lower `max_trainings`."
-            )
+        check_trainings(run.plan, self._limits)
         game_id = job.terms_hash.hex()
         result = run.estimate(game_id, run.evidence_of(game_id, known) if known else None)
         model = prepared.for_raw_rows(run.deliver(result.values))
@@ -153,14 +150,6 @@ class Runner:
             model.to_bytes() if model else None,
             _summary(job, roster, result, notes) | {"rounds": cohort.rounds},
         )
-
-    def _check_rows(self, rows: int) -> None:
-        """Only the roster tells how many they are, so an order could not be held to this."""
-        if rows > (most := min(self._limits.max_players, MAX_PLAYERS)):
-            raise InputError(
-                f"The contributors hold {rows:,} rows, and a valuation takes up to {most:,} "
-                "players. Leave `players` out, to value each contributor as a whole."
-            )
 
     def _notes(self, roster: Roster) -> list[str]:
         """What the buyer should know about who played."""

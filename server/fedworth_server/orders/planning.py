@@ -1,14 +1,16 @@
-"""Whether an order can be carried out at all, found before its budget goes into escrow."""
+"""Plans for a pool whose roster is not yet known, and the server's limits on any plan."""
+
+from bisect import bisect_left
+from contextlib import suppress
 
 from fedworth.engine import Settings
-from fedworth.engine.constants import with_constants
+from fedworth.engine.planning import RunPlan, plan_run
 from fedworth.errors import InputError
 from fedworth.tables import Schema
-from fedworth.valuation import Plan, plan
+from fedworth.valuation import Plan
+from fedworth.valuation.players import MAX_PLAYERS
 from fedworth_marketplace.errors import TooLargeError
 from fedworth_server.config.limits import Limits
-
-_DEFAULTS = Limits()
 
 
 def count_weights(settings: Settings, schema: Schema) -> int:
@@ -28,48 +30,109 @@ def read_settings(document: object, schema: Schema, limits: Limits) -> Settings:
     return settings
 
 
-def check_size(
-    settings: Settings, schema: Schema, contributors: int, limits: Limits = _DEFAULTS
-) -> Plan:
-    """Raise `InputError` unless a valuation of so many contributors can be planned."""
-    pool = f"The pool has {contributors:,} contributors"
-    players = contributors * (len(schema.classes) if settings.by_class else 1)
-    if players > limits.max_players:
-        remedy = "Choose another method" if players > contributors else "Ask the operator"
+def check_players(settings: Settings, players: int, limits: Limits, who: str) -> None:
+    """For an order, and again for its job's roster. The error's message starts with `who`."""
+    if players > (most := _most_players(settings, limits)):
+        remedy = "Choose another method" if settings.by_class else "Ask the operator"
+        if settings.by_row:
+            remedy = "Leave `players` out, to value each contributor as a whole"
         raise TooLargeError(
-            f"{pool}, which makes up to {players:,} players, and this server allows "
-            f"{limits.max_players:,}. {remedy}."
+            f"{who}, which makes up to {players:,} players, and this server allows {most:,}. "
+            f"{remedy}."
         )
-    if settings.by_class:
-        pool += ", with a player for each of two classes or more"
-    try:
-        # Only the roster tells who holds which classes. Few hold less than two, and assuming all
-        # of many classes would refuse orders that can succeed.
-        planned = plan_for(settings, schema, contributors, classes_each=2)
-    except InputError as error:
-        raise InputError(f"{pool}. {error}") from error
-    if (trainings := planned.trainings) > limits.max_trainings:
+
+
+def check_trainings(plan: Plan, limits: Limits) -> None:
+    """For an order, and again for its job's roster."""
+    if plan.trainings > limits.max_trainings:
         raise TooLargeError(
-            f"This order takes up to {trainings:,} trainings, and this server allows "
+            f"This order takes up to {plan.trainings:,} trainings, and this server allows "
             f"{limits.max_trainings:,}. Lower `max_trainings`."
         )
+
+
+def plan_order(settings: Settings, schema: Schema, limits: Limits, contributors: int) -> RunPlan:
+    """The plan for a small roster of so many contributors, so that no sound order is refused.
+
+    Raises:
+        InputError: Even that roster does not suit the settings or the limits.
+    """
+    who, players, most = f"The pool has {contributors:,} contributors", contributors, contributors
+    if settings.by_class and not settings.by_row:
+        # Few hold less than two classes.
+        players, most = 2 * contributors, len(schema.classes) * contributors
+    check_players(settings, most, limits, who)
+    if settings.by_row:
+        players = _fewest_rows(settings, limits, contributors)
+        who += f", and this order is planned for {players:,} rows as players"
+    elif settings.by_class:
+        who += ", with a player for each of two classes or more"
+    try:
+        planned = _plan(settings, schema, players)
+    except InputError as error:
+        raise InputError(f"{who}. {error}") from error
+    check_trainings(planned.plan, limits)
     return planned
 
 
-def plan_for(settings: Settings, schema: Schema, contributors: int, classes_each: int) -> Plan:
-    """`classes_each` is how many classes a contributor holds, which matters only class-wise."""
-    classes = None
-    if settings.by_class:
-        kinds, steps = len(schema.classes), range(classes_each)
-        classes = [(owner + step) % kinds for owner in range(contributors) for step in steps]
-    method = with_constants(
-        settings.method, settings.model, settings.metric, settings.inputs(schema), rows=[1]
-    )
-    return plan(
-        len(classes) if classes else contributors,
-        method.to_json(),
-        max_trainings=settings.max_trainings,
-        precision=settings.precision,
-        stop=settings.stop,
-        classes=classes,
-    )
+def plan_quote(
+    settings: Settings, schema: Schema, limits: Limits, contributors: int
+) -> tuple[RunPlan, list[str]]:
+    """The plan for the largest roster that the order can take, and notes on what it assumes.
+
+    Raises:
+        InputError: As `plan_order` does.
+    """
+    planned, notes = plan_order(settings, schema, limits, contributors), []
+
+    def plan_within_limits(players: int) -> RunPlan | None:
+        with suppress(InputError):
+            found = _plan(settings, schema, players)
+            check_trainings(found.plan, limits)
+            return found
+        return None
+
+    if settings.by_row:
+        fewest, most = _fewest_rows(settings, limits, contributors), _most_players(settings, limits)
+        if not (largest := plan_within_limits(most)):
+            # The trainings needed grow with the rows, so the sizes that fit are one range.
+            more = range(fewest + 1, most)
+            most = fewest + bisect_left(more, True, key=lambda rows: not plan_within_limits(rows))
+        planned = largest or _plan(settings, schema, most)
+        notes.append(
+            f"The pool's rows are known only once the job starts. This order can value {fewest:,} "
+            f"to {most:,} rows, and is otherwise refunded. This quote is for {most:,}: fewer may "
+            "take fewer trainings, or give exact values."
+        )
+    elif settings.by_class and len(schema.classes) > 2:
+        held = "two classes, and takes more trainings or fails if they hold more"
+        if largest := plan_within_limits(len(schema.classes) * contributors):
+            planned, held = largest, "every class"
+        notes.append(f"This quote is for contributors who each hold {held}.")
+    if not settings.by_row and planned.method != settings.method:
+        notes.append(
+            "The guarantee's constants follow from the contributors' rows, which are known only "
+            "once the job starts, so it may take more trainings than this quote says."
+        )
+    return planned, notes
+
+
+def _plan(settings: Settings, schema: Schema, players: int) -> RunPlan:
+    """For equal players, who by class take the classes in turn."""
+    classes = [at % len(schema.classes) for at in range(players)] if settings.by_class else None
+    return plan_run(settings, settings.inputs(schema), [1] * players, players, classes)
+
+
+def _most_players(settings: Settings, limits: Limits) -> int:
+    # By class, an order's count is only an upper bound, so `MAX_PLAYERS` is left to the run.
+    return min(limits.max_players, MAX_PLAYERS) if settings.by_row else limits.max_players
+
+
+def _fewest_rows(settings: Settings, limits: Limits, contributors: int) -> int:
+    """One for each contributor, or more where the method's band needs them."""
+    most = _most_players(settings, limits)
+    for rows in range(contributors, most):
+        with suppress(InputError):
+            settings.method.band_for(rows)
+            return rows
+    return most

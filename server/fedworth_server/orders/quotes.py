@@ -1,11 +1,8 @@
 """What an order would take, told before any money moves."""
 
-import math
 from collections.abc import Collection
-from contextlib import suppress
 
 from fedworth.api.valuations import Quote
-from fedworth.errors import InputError
 from fedworth.federation.wire import MESSAGE_BYTES
 from fedworth.tables import Schema
 from fedworth.valuation import split_budget
@@ -13,7 +10,7 @@ from fedworth_marketplace.db.records import Pool
 from fedworth_marketplace.market import Marketplace
 from fedworth_marketplace.parties import contributors, pools
 from fedworth_server.config.limits import Limits
-from fedworth_server.orders.planning import check_size, count_weights, plan_for, read_settings
+from fedworth_server.orders.planning import count_weights, plan_quote, read_settings
 
 _BYTES_PER_WEIGHT = 4
 
@@ -37,20 +34,8 @@ def quote(
         pools.check_budget(found, budget, market.currency)
 
     owners = max(joined, found.fewest_contributors)
-    planned, notes = (
-        check_size(checked, schema, owners, limits),
-        _membership_notes(found, joined, away),
-    )
-    if checked.by_class and len(schema.classes) > 2:
-        held = "two classes, and takes more trainings or fails if they hold more"
-        with suppress(InputError):
-            planned = plan_for(checked, schema, owners, classes_each=len(schema.classes))
-            held = "every class"
-        notes.append(f"This quote is for contributors who each hold {held}.")
-
+    planned, notes = plan_quote(checked, schema, limits, owners)
     at_once = max(1, MESSAGE_BYTES // (_BYTES_PER_WEIGHT * count_weights(checked, schema)))
-    # The delivered model is a batch of its own.
-    batches = math.ceil(planned.trainings / at_once) + 1
     fee = pot = None
     if budget is not None:
         fee = split_budget(budget, {"anyone": 1}, found.fee_basis_points).fee
@@ -60,15 +45,15 @@ def quote(
         contributors=joined,
         online=joined - away,
         settings=checked.to_json(),
-        exact=planned.exact,
-        trainings=planned.trainings,
-        rounds=checked.model.expected_rounds(max(len(nodes), owners), batches),
+        exact=planned.plan.exact,
+        trainings=planned.plan.trainings,
+        rounds=planned.rounds(max(len(nodes), owners), at_once),
         least_budget=found.least_budget,
         fee_basis_points=found.fee_basis_points,
         budget=budget,
         fee=fee,
         pot=pot,
-        warnings=[*notes, *planned.warnings, *checked.model.caveats],
+        warnings=[*_membership_notes(found, joined, away), *notes, *planned.warnings],
     )
 
 

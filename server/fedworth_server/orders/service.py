@@ -17,7 +17,7 @@ from fedworth_marketplace.parties import pools
 from fedworth_marketplace.valuations import jobs, orders
 from fedworth_server.config.limits import MIB, Limits
 from fedworth_server.orders import quotes
-from fedworth_server.orders.planning import check_size, read_settings
+from fedworth_server.orders.planning import plan_order, read_settings
 from fedworth_server.orders.results import valuation_of
 
 _MAX_FILE_NAME_LENGTH = 255
@@ -64,7 +64,7 @@ class OrderService:
         if start := files.get("start"):
             start_name, weights = _read_file(start, "The file of weights")
             opened = read_start(weights, start_name)
-        fits = partial(check_size, check_order(checked, rows, opened), schema, limits=self.limits)
+        fits = partial(plan_order, check_order(checked, rows, opened), schema, self.limits)
         return orders.Order(pool, budget, checked.to_json(), name, content, seed, weights, fits)
 
     def place(self, buyer: Principal, order: orders.Order, idempotency_key: str) -> Valuation:
