@@ -89,6 +89,25 @@ def test_other_windows_code_pages_are_recognised_and_noted(charset, words):
     assert f"read as {charset}" in table.notes[0]
 
 
+@pytest.mark.parametrize("word", ["España", "5 £", "25 °C"])
+def test_a_file_too_short_for_a_good_guess_has_a_note_and_the_option(word):
+    content = ("n,town\n" + f"2,{word}\n" * 4).encode("cp1252")
+    assert "--encoding" in read(content).notes[0]
+    assert read(content, encoding="cp1252").texts("town") == [word] * 4
+
+
+@pytest.mark.parametrize("charset", ["utf-8", "utf-8-sig"])
+def test_utf_8_with_a_stray_byte_is_not_read_in_silence(charset):
+    assert "is not UTF-8" in read("x,y\n1,éèàç\n".encode(charset) + b"2,\xff\n").notes[0]
+
+
+@pytest.mark.parametrize("word", ["Malmö", "sévère", "naïve"])
+@pytest.mark.parametrize("above", [0, 50_000])
+def test_western_letters_are_read_wherever_they_first_come(word, above):
+    text = "n,town\n" + "1,Rome\n" * above + f"2,{word}\n" * 4
+    assert read(text.encode("cp1252")).texts("town")[-1] == word
+
+
 POLISH = "n,town\n1,Łódź\n2,Kraków\n"
 
 
@@ -182,7 +201,6 @@ REFUSED = {
     "row 6 repeats the header": CLEAN + CLEAN,
     "row 2 holds only dashes": "x,y,z\n-,,-\n1,a,0\n",
     "row 4 starts with .Total.": "id,x,y\n1,2,1\n2,3,1\nTotal,5,2\n",
-    "row 3: these bytes": "x,y\n1,éèàç\n".encode() + b"2,\xff\n",
     "not a text file": bytes(range(32)) * 8,
     "incomplete gzip": gzip.compress(CLEAN.encode())[:-9],
     "other office file.*Save it as": zipped("[Content_Types].xml"),
@@ -232,5 +250,5 @@ def test_lines_are_limited(monkeypatch):
 def test_importing_needs_only_numpy():
     code = "import sys, fedworth.tables; print(*sys.modules)"
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-    heavy = {"pandas", "scipy", "torch", "PIL", "charset_normalizer", "openpyxl", "pyarrow"}
+    heavy = {"pandas", "scipy", "torch", "PIL", "chardet", "openpyxl", "pyarrow"}
     assert not heavy & set(run.stdout.split())
