@@ -1,15 +1,15 @@
 """`fedworth audit`: export and check the log, check receipts, and look after the signing key."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 from fedworth.errors import InputError, VerificationError
-from fedworth_cli.arguments import options, passphrase
+from fedworth_cli.arguments import passphrase
 from fedworth_cli.arguments.options import Json
 from fedworth_cli.arguments.passphrase import NewPassphraseFile, PassphraseFile, Remove
+from fedworth_cli.arguments.remote import Commands, Remote
 from fedworth_cli.printing import output
 from fedworth_cli.printing.receipts import say_receipts
 from fedworth_cli.serve import Database
@@ -17,7 +17,7 @@ from fedworth_cli.serve import Database
 if TYPE_CHECKING:
     from fedworth_marketplace.audit import Report
 
-app = Typer(help="Check the signed log, and look after its keys.", no_args_is_help=True)
+app = Commands(help="Check the signed log, and look after its keys.", no_args_is_help=True)
 
 Home = Annotated[Path, Option(help="The server's home folder.")]
 Key = Annotated[str, Option(help="The verifier key, from `audit key`.")]
@@ -42,13 +42,11 @@ def key(home: Home, as_json: Json = False) -> None:
 
 @app.command()
 def export(
+    remote: Remote,
     out: Annotated[Path, Option(help="A new or empty folder.")],
     home: Annotated[Path | None, Option(help="The server's home folder.")] = None,
     database: Database = None,
     as_json: Json = False,
-    server: options.Server = options.DEFAULT_SERVER,
-    key: options.Key = "",
-    ca: options.Ca = None,
 ) -> None:
     """Write the checkpoint, the entries and the evidence. The server may be running.
 
@@ -58,11 +56,10 @@ def export(
     fedworth audit export --out export
     """
     if home is None:
-        if not key.strip():
+        if not remote.key.strip():
             raise InputError("Give the server's --home, or an API key by --key or FEDWORTH_KEY.")
-        with options.open_client(server, key, ca) as client:
-            client.export(out)
-        output.answer(f"Exported the log of {server} to {out}.", {"folder": out}, as_json)
+        remote.client.export(out)
+        output.answer(f"Exported the log of {remote.server} to {out}.", {"folder": out}, as_json)
         return
 
     from fedworth_marketplace import audit
@@ -193,7 +190,7 @@ def verdict(report: "Report") -> str:
 
 def _say_passed(report: "Report", remarks: list[str], since: Path | None, as_json: bool) -> None:
     extends = [f"The log only extends the one of {since}."] if since else []
-    output.answer("\n".join([verdict(report), *remarks, *extends]), asdict(report), as_json)
+    output.answer("\n".join([verdict(report), *remarks, *extends]), report, as_json)
 
 
 def _passphrase(home: Path, file: Path | None) -> bytes | None:

@@ -1,26 +1,18 @@
 """`fedworth earn`: a contributor's money."""
 
-from dataclasses import asdict
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Option
 
 from fedworth.errors import InputError
 from fedworth_cli import statements
 from fedworth_cli.admin import members
-from fedworth_cli.arguments.options import (
-    DEFAULT_SERVER,
-    Ca,
-    Json,
-    Key,
-    Server,
-    connect,
-    open_client,
-)
+from fedworth_cli.arguments.options import Json
+from fedworth_cli.arguments.remote import Commands, Remote
 from fedworth_cli.printing import output
 from fedworth_cli.printing.receipts import say_receipts
 
-app = Typer(
+app = Commands(
     help="See what your data earned, and say where to pay it. The operator gives you the key.",
     no_args_is_help=True,
 )
@@ -32,12 +24,10 @@ app.command("withdraw-node")(members.remove_node)
 
 @app.command()
 def payment_details(
+    remote: Remote,
     payee: Annotated[str | None, Option(help="The account's holder.")] = None,
     destination: Annotated[str | None, Option(help="Where to pay, such as an IBAN.")] = None,
     as_json: Json = False,
-    server: Server = DEFAULT_SERVER,
-    key: Key = "",
-    ca: Ca = None,
 ) -> None:
     """Show your payment details, or register them with --payee and --destination.
 
@@ -46,29 +36,24 @@ def payment_details(
     """
     if (payee is None) != (destination is None):
         raise InputError("Give both --payee and --destination, or neither.")
-    with connect(server, key, ca) as (client, _):
-        if payee is None or destination is None:
-            details = client.payment_details()
-        else:
-            details = client.set_payment_details(payee, destination)
-            output.note("Registered. A pending payment keeps the details that it was made with.")
-    if as_json:
-        output.say_json(asdict(details))
+    client, _ = remote.connect()
+    if payee is None or destination is None:
+        details = client.payment_details()
     else:
-        output.say(f"payee:       {details.payee}\ndestination: {details.destination}")
+        details = client.set_payment_details(payee, destination)
+        output.note("Registered. A pending payment keeps the details that it was made with.")
+    said = f"payee:       {details.payee}\ndestination: {details.destination}"
+    output.answer(said, details, as_json)
 
 
 @app.command()
-def receipts(
-    as_json: Json = False, server: Server = DEFAULT_SERVER, key: Key = "", ca: Ca = None
-) -> None:
+def receipts(remote: Remote, as_json: Json = False) -> None:
     """Fetch the receipt of each of your payouts, and check it against the signed log.
 
     \b
     fedworth earn receipts --json
     """
-    with open_client(server, key, ca) as client:
-        found = client.receipts()
+    found = remote.client.receipts()
     if found or as_json:
         say_receipts(found, as_json=as_json)
     else:

@@ -8,7 +8,7 @@ import pytest
 
 from fedworth import __version__
 from fedworth.errors import InputError
-from fedworth_cli.buy.commands import say_result
+from fedworth_cli.buy.purchases import say_result
 from fedworth_cli.main import main
 from fedworth_client import Client, join
 from fedworth_marketplace.money.currency import Currency

@@ -1,32 +1,24 @@
 """`fedworth admin`: the operator's commands."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option, Typer, echo
+from typer import Argument, Option, echo
 
 from fedworth.errors import InputError
 from fedworth_cli.admin import bookkeeping, maintenance, members
 from fedworth_cli.arguments import settings
-from fedworth_cli.arguments.options import (
-    DEFAULT_SERVER,
-    Ca,
-    ImageSize,
-    Json,
-    Key,
-    Server,
-    TextEncoding,
-    connect,
-    parse_image_size,
-)
+from fedworth_cli.arguments.options import ImageSize, Json, TextEncoding, parse_image_size
+from fedworth_cli.arguments.remote import Commands, Remote
 from fedworth_cli.buy import commands as buy
+from fedworth_cli.keys import say_new_key
 from fedworth_cli.printing import output
 
 if TYPE_CHECKING:
     from fedworth.tables import Schema
 
-app = Typer(
+app = Commands(
     help="Run a marketplace. The key is in the server's home folder, as operator.key.",
     no_args_is_help=True,
 )
@@ -52,6 +44,7 @@ Regression = Annotated[
 
 @app.command()
 def create_pool(
+    remote: Remote,
     name: str,
     schema: Annotated[Path | None, Option(help="A schema in JSON, as from `infer-schema`.")] = None,
     sample: Annotated[
@@ -92,9 +85,6 @@ def create_pool(
     ] = True,
     weight_cap: settings.WeightCap = None,
     as_json: Json = False,
-    server: Server = DEFAULT_SERVER,
-    key: Key = "",
-    ca: Ca = None,
 ) -> None:
     """Create a pool, from --schema or from --sample and --label. The sample is not uploaded.
 
@@ -112,24 +102,24 @@ def create_pool(
         raise InputError("Give either --schema FILE, or --sample FILE with --label COLUMN.")
     for remark in chosen.notes:
         output.note(remark)
-    with connect(server, key, ca) as (client, currency):
-        pool = client.create_pool(
-            name,
-            chosen.to_json(),
-            least_budget=None if least_budget is None else currency.parse(least_budget),
-            fewest_contributors=fewest_contributors,
-            methods=method or None,
-            buyers_choose_seed=buyers_choose_seed,
-            fee_basis_points=fee_basis_points,
-            licence=licence,
-            absence_seconds=absence_seconds,
-            approval_seconds=approval_seconds,
-            validation_days=validation_days,
-            merge_copies=merge_copies,
-            weight_cap=weight_cap,
-        )
+    client, currency = remote.connect()
+    pool = client.create_pool(
+        name,
+        chosen.to_json(),
+        least_budget=None if least_budget is None else currency.parse(least_budget),
+        fewest_contributors=fewest_contributors,
+        methods=method or None,
+        buyers_choose_seed=buyers_choose_seed,
+        fee_basis_points=fee_basis_points,
+        licence=licence,
+        absence_seconds=absence_seconds,
+        approval_seconds=approval_seconds,
+        validation_days=validation_days,
+        merge_copies=merge_copies,
+        weight_cap=weight_cap,
+    )
     output.note(f"Created the pool {pool.name}. Next, invite its contributors.")
-    output.answer(pool.id, asdict(pool), as_json)
+    output.answer(pool.id, pool, as_json)
 
 
 @app.command()
@@ -156,33 +146,23 @@ def infer_schema(
 
 
 @app.command()
-def create_buyer(
-    name: str, as_json: Json = False, server: Server = DEFAULT_SERVER, key: Key = "", ca: Ca = None
-) -> None:
+def create_buyer(remote: Remote, name: str, as_json: Json = False) -> None:
     """Create a buyer and print its API key.
 
     \b
     fedworth admin create-buyer Acme
     """
-    with connect(server, key, ca) as (client, _):
-        buyer = client.create_buyer(name)
-    output.note(f"Send this key to {buyer.name} in private. It cannot be shown again.")
-    output.answer(buyer.key, asdict(buyer), as_json)
+    say_new_key(remote.client.create_buyer(name), as_json)
 
 
 @app.command()
-def create_auditor(
-    name: str, as_json: Json = False, server: Server = DEFAULT_SERVER, key: Key = "", ca: Ca = None
-) -> None:
+def create_auditor(remote: Remote, name: str, as_json: Json = False) -> None:
     """Create an auditor, who reads the books and the log but changes nothing, and print its key.
 
     \b
     fedworth admin create-auditor Audit
     """
-    with connect(server, key, ca) as (client, _):
-        auditor = client.create_auditor(name)
-    output.note(f"Send this key to {auditor.name} in private. It cannot be shown again.")
-    output.answer(auditor.key, asdict(auditor), as_json)
+    say_new_key(remote.client.create_auditor(name), as_json)
 
 
 def _infer(

@@ -2,27 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 from fedworth.errors import InputError
-from fedworth_marketplace.money.currency import Currency
 
-if TYPE_CHECKING:
-    from fedworth_client import Client
-
-DEFAULT_PORT = 8000
-DEFAULT_SERVER = f"http://127.0.0.1:{DEFAULT_PORT}"
-
-Server = Annotated[str, Option(envvar="FEDWORTH_SERVER", metavar="URL", help="The API's address.")]
-Key = Annotated[str, Option(envvar="FEDWORTH_KEY", show_default=False, help="Your API key.")]
-Ca = Annotated[
-    Path | None, Option(envvar="FEDWORTH_CA", help="The marketplace's ca.pem, for https://.")
-]
 IdempotencyKey = Annotated[
     str | None, Option(help="Your own reference. A repeat with the same one moves no money.")
 ]
@@ -37,21 +22,6 @@ TextEncoding = Annotated[
     Option(metavar="NAME", help="Of data in text files, like cp1250. By default it is detected."),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON, with amounts in minor units.")]
-
-
-def open_client(server: str, key: str, ca: Path | None) -> "Client":
-    from fedworth_client import Client
-
-    if not key.strip():
-        raise InputError("This needs an API key. Give --key, or set FEDWORTH_KEY.")
-    return Client(server, key, ca=ca)
-
-
-@contextmanager
-def connect(server: str, key: str, ca: Path | None) -> Iterator[tuple["Client", Currency]]:
-    with open_client(server, key, ca) as client:
-        marketplace = client.marketplace()
-        yield client, Currency(marketplace.currency, marketplace.decimals)
 
 
 def parse_image_size(text: str | None) -> tuple[int, int] | None:

@@ -2,26 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 from fedworth.errors import FedworthError, InputError
 from fedworth_cli import statements
 from fedworth_cli.arguments import settings
-from fedworth_cli.arguments.options import (
-    DEFAULT_SERVER,
-    Ca,
-    IdempotencyKey,
-    Json,
-    Key,
-    Server,
-    TextEncoding,
-    connect,
-)
+from fedworth_cli.arguments.options import IdempotencyKey, Json, TextEncoding
+from fedworth_cli.arguments.remote import Commands, Remote
 from fedworth_cli.buy.purchases import describe_quote, say_result
 from fedworth_cli.printing import output, results
 from fedworth_marketplace.money.currency import Currency
@@ -29,9 +20,7 @@ from fedworth_marketplace.money.currency import Currency
 if TYPE_CHECKING:
     from fedworth_client import Client, Result
 
-__all__ = ["app", "cancel", "follow", "pools", "say_result", "valuations"]
-
-app = Typer(help="Buy a model that is trained on a pool's data.", no_args_is_help=True)
+app = Commands(help="Buy a model that is trained on a pool's data.", no_args_is_help=True)
 app.command("balance")(statements.balance)
 app.command("statement")(statements.own)
 
@@ -40,50 +29,34 @@ Out = Annotated[Path | None, Option(help="A new file for the model, in safetenso
 
 
 @app.command()
-def pools(
-    as_json: Json = False, server: Server = DEFAULT_SERVER, key: Key = "", ca: Ca = None
-) -> None:
+def pools(remote: Remote, as_json: Json = False) -> None:
     """List the pools. With --json, also their schemas.
 
     \b
     fedworth buy pools
     fedworth admin pools --json
     """
-    with connect(server, key, ca) as (client, currency):
-        found = client.pools()
-    if as_json:
-        output.say_json([asdict(pool) for pool in found])
-    elif not found:
-        output.note("There are no pools yet. The operator creates them.")
-    else:
-        output.say_table(
-            [
-                "pool",
-                "label",
-                "methods",
-                "licence",
-                "online",
-                f"least budget ({currency.code})",
-                "fee",
-            ],
-            [
-                [
-                    pool.name,
-                    pool.schema["label"],
-                    ", ".join(pool.methods),
-                    pool.licence or "not stated",
-                    f"{pool.online} of {pool.contributors}",
-                    currency.number(pool.least_budget),
-                    f"{pool.fee_basis_points / 100:g}%",
-                ]
-                for pool in found
-            ],
-            left=4,
-        )
+    client, currency = remote.connect()
+    found = client.pools()
+    rows = [
+        {
+            "pool": pool.name,
+            "label": pool.schema["label"],
+            "methods": ", ".join(pool.methods),
+            "licence": pool.licence or "not stated",
+            "online": f"{pool.online} of {pool.contributors}",
+            f"least budget ({currency.code})": currency.number(pool.least_budget),
+            "fee": f"{pool.fee_basis_points / 100:g}%",
+        }
+        for pool in found
+    ]
+    none = "There are no pools yet. The operator creates them."
+    output.answer_rows(rows, found, as_json, left=4, none=none)
 
 
 @app.command()
 def quote(
+    remote: Remote,
     pool: Pool,
     budget: Annotated[str | None, Option(metavar="AMOUNT", help="To see its fee.")] = None,
     method: settings.Method = "delta",
@@ -98,9 +71,6 @@ def quote(
     precision: settings.Precision = None,
     stop: settings.Stop = None,
     as_json: Json = False,
-    server: Server = DEFAULT_SERVER,
-    key: Key = "",
-    ca: Ca = None,
 ) -> None:
     """Say what an order would take. Nothing is charged.
 
@@ -119,16 +89,17 @@ def quote(
         precision=precision,
         stop=stop,
     )
-    with connect(server, key, ca) as (client, currency):
-        amount = None if budget is None else currency.parse(budget)
-        found = client.quote(pool, budget=amount, settings=chosen)
-    output.answer(describe_quote(found, currency), asdict(found), as_json)
+    client, currency = remote.connect()
+    amount = None if budget is None else currency.parse(budget)
+    found = client.quote(pool, budget=amount, settings=chosen)
+    output.answer(describe_quote(found, currency), found, as_json)
     for warning in found.warnings:
         output.note(f"Warning: {warning}")
 
 
 @app.command()
 def order(
+    remote: Remote,
     pool: Pool,
     validation: Annotated[
         Path, Option(help="Your labelled rows or images, on which models are scored.")
@@ -154,9 +125,6 @@ def order(
     csv: results.CsvFile = None,
     idempotency_key: IdempotencyKey = None,
     as_json: Json = False,
-    server: Server = DEFAULT_SERVER,
-    key: Key = "",
-    ca: Ca = None,
 ) -> None:
     """Order a valuation, follow it, and print who was paid what.
 
@@ -182,7 +150,8 @@ def order(
             f"{early[0]} needs the finished valuation. Give it to `buy result` instead."
         )
     results.check_writable(files)
-    with _in_utf8(validation, encoding) as upload, connect(server, key, ca) as (client, currency):
+    with _in_utf8(validation, encoding) as upload:
+        client, currency = remote.connect()
         placed = client.submit(
             pool,
             upload,
@@ -198,22 +167,18 @@ def order(
         )
         if wait:
             _collect(client, currency, placed.id, files, as_json)
-        elif as_json:
-            output.say_json(asdict(placed))
         else:
-            output.say(placed.id)
+            output.answer(placed.id, placed, as_json)
 
 
 @app.command()
 def result(
+    remote: Remote,
     valuation: Annotated[str, Argument(help="Its id.")],
     out: Out = None,
     report: results.ReportFile = None,
     csv: results.CsvFile = None,
     as_json: Json = False,
-    server: Server = DEFAULT_SERVER,
-    key: Key = "",
-    ca: Ca = None,
 ) -> None:
     """Wait for a valuation, and print who was paid what.
 
@@ -222,17 +187,13 @@ def result(
     """
     files = {"--out": out, "--report": report, "--csv": csv}
     results.check_writable(files)
-    with connect(server, key, ca) as (client, currency):
-        _collect(client, currency, valuation, files, as_json)
+    client, currency = remote.connect()
+    _collect(client, currency, valuation, files, as_json)
 
 
 @app.command()
 def cancel(
-    valuation: Annotated[str, Argument(help="Its id.")],
-    as_json: Json = False,
-    server: Server = DEFAULT_SERVER,
-    key: Key = "",
-    ca: Ca = None,
+    remote: Remote, valuation: Annotated[str, Argument(help="Its id.")], as_json: Json = False
 ) -> None:
     """Cancel a valuation that is queued or running. Its whole budget is refunded.
 
@@ -240,45 +201,34 @@ def cancel(
     fedworth buy cancel VALUATION
     fedworth admin cancel VALUATION
     """
-    with connect(server, key, ca) as (client, currency):
-        ended = client.cancel(valuation)
-    if as_json:
-        output.say_json(asdict(ended))
-    else:
-        output.say(f"{ended.reason} All {currency.format(ended.refund)} was refunded.")
+    client, currency = remote.connect()
+    ended = client.cancel(valuation)
+    said = f"{ended.reason} All {currency.format(ended.refund)} was refunded."
+    output.answer(said, ended, as_json)
 
 
 @app.command()
-def valuations(
-    as_json: Json = False, server: Server = DEFAULT_SERVER, key: Key = "", ca: Ca = None
-) -> None:
+def valuations(remote: Remote, as_json: Json = False) -> None:
     """List valuations, newest first.
 
     \b
     fedworth buy valuations
     fedworth admin valuations --json
     """
-    with connect(server, key, ca) as (client, currency):
-        found = client.valuations()
-    if as_json:
-        output.say_json([asdict(each) for each in found])
-    elif not found:
-        output.note("There are no valuations yet. `fedworth buy order` starts one.")
-    else:
-        output.say_table(
-            ["id", "ordered (UTC)", "state", "trainings", f"budget ({currency.code})"],
-            [
-                [
-                    each.id,
-                    f"{each.created_at:%Y-%m-%d %H:%M}",
-                    each.state,
-                    f"{each.trainings:,}",
-                    currency.number(each.budget),
-                ]
-                for each in found
-            ],
-            left=3,
-        )
+    client, currency = remote.connect()
+    found = client.valuations()
+    rows = [
+        {
+            "id": each.id,
+            "ordered (UTC)": f"{each.created_at:%Y-%m-%d %H:%M}",
+            "state": each.state,
+            "trainings": f"{each.trainings:,}",
+            f"budget ({currency.code})": currency.number(each.budget),
+        }
+        for each in found
+    ]
+    none = "There are no valuations yet. `fedworth buy order` starts one."
+    output.answer_rows(rows, found, as_json, left=3, none=none)
 
 
 def follow(client: "Client", currency: Currency, valuation: str) -> "Result":
@@ -318,7 +268,7 @@ def _collect(
 ) -> None:
     settled = follow(client, currency, valuation)
     if as_json:
-        output.say_json(asdict(settled))
+        output.say_json(settled)
     else:
         say_result(settled, currency)
     again = f"fedworth buy result {valuation}"

@@ -12,7 +12,8 @@ from fedworth import FedworthError, load_model
 from fedworth.engine import Settings
 from fedworth.tables import infer_schema, read_table
 from fedworth_cli.audit import verdict
-from fedworth_cli.buy import commands as buy
+from fedworth_cli.buy.commands import follow
+from fedworth_cli.buy.purchases import say_result
 from fedworth_cli.demo.contributors import CONTRIBUTORS, LABEL, VALIDATION_FILE, write_files
 from fedworth_cli.demo.hosting import BUYER, keep_serving
 from fedworth_cli.demo.nodes import NodeProcess, node_processes, stop
@@ -107,7 +108,7 @@ def _trade(
         )
         placed = buyer.submit(POOL, validation, budget=BUDGET, settings=settings)
         _step(4, "The nodes keep their files, and train a model for each coalition, all at once.")
-        settled = buy.follow(buyer, currency, placed.id)
+        settled = follow(buyer, currency, placed.id)
         (folder / "model.safetensors").write_bytes(buyer.model(placed.id))
 
     right = load_model(folder / "model.safetensors").predict(validation) == held.texts(LABEL)
@@ -118,7 +119,7 @@ def _trade(
         f"The buyer's model gets {right.mean():.0%} of those rows right.",
     )
     output.say()
-    buy.say_result(settled, currency)
+    say_result(settled, currency)
     output.say()
 
 

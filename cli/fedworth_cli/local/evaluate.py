@@ -11,7 +11,6 @@ from fedworth.errors import InputError
 from fedworth_cli.arguments import settings
 from fedworth_cli.arguments.options import ImageSize, TextEncoding, parse_image_size, parse_options
 from fedworth_cli.printing import output
-from fedworth_cli.printing.progress import progress_bar
 from fedworth_cli.process import Device
 
 
@@ -81,6 +80,7 @@ def evaluate(
     fedworth evaluate rows.csv --label y --method delta --method delta:band=low --method classwise
     """
     import fedworth
+    from fedworth_client.progress import progress_bar
 
     if transfer == "none" and transfer_option:
         raise InputError("--transfer-option needs a model, such as --transfer mlp.")

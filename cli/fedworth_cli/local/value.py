@@ -10,7 +10,6 @@ from fedworth.files import write_file
 from fedworth_cli.arguments import settings
 from fedworth_cli.arguments.options import ImageSize, Json, TextEncoding, parse_image_size
 from fedworth_cli.printing import output, results
-from fedworth_cli.printing.progress import progress_bar
 from fedworth_cli.process import Device
 from fedworth_marketplace.money.currency import Currency
 
@@ -74,6 +73,7 @@ def value(
     results.check_writable({"--report": report, "--csv": csv, "--evidence": new_evidence})
 
     import fedworth
+    from fedworth_client.progress import progress_bar
 
     model_options = [*(model_option or []), *([] if l2 is None else [f"l2={l2}"])]
     chosen = settings.settings(

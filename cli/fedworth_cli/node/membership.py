@@ -118,10 +118,8 @@ def withdraw(home: Home = DEFAULT_HOME, as_json: Json = False) -> None:
     from fedworth_client.node import withdrawal
 
     node = withdrawal.withdraw(home)
-    if as_json:
-        output.say_json({"node": node.node, "pool": node.pool_name, "state": "withdrawn"})
-    else:
-        output.say(f"The node has left the pool {node.pool_name!r}, and answers nothing more.")
+    said = f"The node has left the pool {node.pool_name!r}, and answers nothing more."
+    output.answer(said, {"node": node.node, "pool": node.pool_name, "state": "withdrawn"}, as_json)
 
 
 def change_passphrase(

@@ -4,7 +4,8 @@ import json
 import os
 import sys
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, is_dataclass
 from pathlib import Path
 
 from fedworth.errors import InputError
@@ -29,7 +30,11 @@ def note(text: str) -> None:
 
 
 def say_json(document: object) -> None:
-    print(json.dumps(document, indent=2, allow_nan=False, default=str))
+    print(json.dumps(document, indent=2, allow_nan=False, default=_encode))
+
+
+def _encode(value: object) -> object:
+    return asdict(value) if is_dataclass(value) and not isinstance(value, type) else str(value)
 
 
 def answer(text: str, document: object, as_json: bool) -> None:
@@ -48,6 +53,18 @@ def save_private(path: Path, content: bytes) -> None:
         raise InputError(f"{path} already exists. Name a new file.") from None
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def answer_rows(
+    rows: Sequence[Mapping[str, str]], document: object, as_json: bool, *, left: int, none: str
+) -> None:
+    """Each row has its cells by heading. `none` is the note that stands for an empty table."""
+    if as_json:
+        say_json(document)
+    elif rows:
+        say_table(list(rows[0]), (list(row.values()) for row in rows), left=left)
+    else:
+        note(none)
 
 
 def say_table(headings: Sequence[str], rows: Iterable[Sequence[str]], *, left: int = 1) -> None:
