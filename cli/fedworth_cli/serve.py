@@ -6,7 +6,7 @@ import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from fedworth_cli.arguments import passphrase
 from fedworth_cli.arguments.passphrase import PassphraseFile
@@ -29,6 +29,7 @@ Database = Annotated[
 
 
 def serve(
+    context: Context,
     config: Annotated[
         Path | None,
         Option(envvar="FEDWORTH_CONFIG", metavar="FILE", help="Settings and limits, in TOML."),
@@ -72,21 +73,8 @@ def serve(
     from fedworth_server.config.settings import load_settings
     from fedworth_server.home.keys import Keys
 
-    settings = load_settings(
-        config,
-        home=home,
-        port=port,
-        fleet_port=fleet_port,
-        host=host,
-        public_host=public_host,
-        public_url=public_url,
-        tls=tls,
-        currency=currency,
-        decimals=decimals,
-        database=database,
-        passphrase_file=passphrase_file,
-        device=device,
-    )
+    options = {name: value for name, value in context.params.items() if name != "config"}
+    settings = load_settings(config, **options)
     secret = passphrase.present(settings.passphrase_file, needed=Keys(settings.home).encrypted)
     with terminate_as_interrupt(), contextlib.suppress(KeyboardInterrupt):
         _run(settings, secret)

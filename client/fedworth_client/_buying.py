@@ -81,18 +81,11 @@ class ValuationCalls(MoneyCalls):
         return list(self._server.every(Valuation, "/valuations"))
 
     def valuation(self, valuation: str) -> Valuation:
-        """Buyer or operator. A valuation's state, progress and precision.
-
-        Args:
-            valuation: Its id.
-        """
+        """Buyer or operator. A valuation's state, progress and precision."""
         return self._server.ask(Valuation, "GET", path_of("valuations", valuation))
 
     def cancel(self, valuation: str) -> Valuation:
         """Buyer or operator. Stop a valuation and refund its whole budget.
-
-        Args:
-            valuation: Its id.
 
         Raises:
             ApiError: 409 if it is already settled.
@@ -139,9 +132,6 @@ class ValuationCalls(MoneyCalls):
     def result(self, valuation: str) -> Result:
         """Buyer or operator. Each contributor's value and payout.
 
-        Args:
-            valuation: Its id.
-
         Raises:
             ApiError: 409 unless it is settled.
         """
@@ -150,9 +140,6 @@ class ValuationCalls(MoneyCalls):
     def model(self, valuation: str) -> bytes:
         """Buyer. The delivered model, as a safetensors file.
 
-        Args:
-            valuation: Its id.
-
         Raises:
             ApiError: 409 unless it is settled.
         """
@@ -160,9 +147,6 @@ class ValuationCalls(MoneyCalls):
 
     def load_model(self, valuation: str) -> "TrainedModel":
         """Buyer. The delivered model, whose `predict` takes raw rows. This loads PyTorch.
-
-        Args:
-            valuation: Its id.
 
         Raises:
             ApiError: 409 unless it is settled.
@@ -174,9 +158,6 @@ class ValuationCalls(MoneyCalls):
     def report(self, valuation: str) -> bytes:
         """Buyer or operator. A valuation's report, as one HTML file.
 
-        Args:
-            valuation: Its id.
-
         Raises:
             ApiError: 409 unless it is settled.
         """
@@ -184,9 +165,6 @@ class ValuationCalls(MoneyCalls):
 
     def values_csv(self, valuation: str) -> bytes:
         """Buyer or operator. The values and payouts as CSV, with amounts in major units.
-
-        Args:
-            valuation: Its id.
 
         Raises:
             ApiError: 409 unless it is settled.

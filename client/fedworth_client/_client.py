@@ -14,6 +14,8 @@ class Client(ValuationCalls):
 
     A call's summary names the roles that may make it, unless all may. An auditor may make those of
     the operator's calls that only read, except `batch_csv`. Amounts are integers in minor units.
+    A pool, a buyer or an account is given by its name or id. A valuation, a batch, a payment, an
+    invitation or a node is given by its id.
 
     A request that gets no answer is sent again where that is safe. A call that moves money takes an
     `idempotency_key` of 1 to 255 ASCII characters without spaces, by default a new one. After an
@@ -52,11 +54,7 @@ class Client(ValuationCalls):
         return list(self._server.every(Pool, "/pools"))
 
     def pool(self, pool: str) -> Pool:
-        """Buyer or operator. A pool's schema and rules, and how many contributors are online.
-
-        Args:
-            pool: Its name or id.
-        """
+        """Buyer or operator. A pool's schema and rules, and how many contributors are online."""
         return self._server.ask(Pool, "GET", path_of("pools", pool))
 
     def create_pool(
@@ -131,9 +129,6 @@ class Client(ValuationCalls):
     def cancel_invitation(self, invitation: str) -> InvitationStatus:
         """Operator. Cancel an invitation.
 
-        Args:
-            invitation: Its id.
-
         Raises:
             ApiError: 409 if a node has used it.
         """
@@ -144,11 +139,7 @@ class Client(ValuationCalls):
         return list(self._server.every(Node, "/nodes"))
 
     def remove_node(self, node: str) -> Node:
-        """The operator revokes a node and its key. Its contributor, or the node, withdraws it.
-
-        Args:
-            node: Its id.
-        """
+        """The operator revokes a node and its key. Its contributor, or the node, withdraws it."""
         return self._server.ask(Node, "DELETE", path_of("nodes", node))
 
     def contributors(self) -> list[Account]:
@@ -167,9 +158,6 @@ class Client(ValuationCalls):
 
     def issue_key(self, account: str) -> NewKey:
         """Operator. Give an account a new key in place of its own. Its nodes keep theirs.
-
-        Args:
-            account: Its name or id.
 
         Raises:
             ApiError: 409 if several accounts have that name.
@@ -190,9 +178,6 @@ class Client(ValuationCalls):
     def create_auditor(self, name: str) -> NewKey:
         """Operator. Create an auditor, who reads and changes nothing, and its key.
 
-        Args:
-            name: The auditor's.
-
         Raises:
             ApiError: 409 if the name is taken.
         """
@@ -204,9 +189,6 @@ class Client(ValuationCalls):
 
     def create_buyer(self, name: str) -> NewKey:
         """Operator. Create a buyer and its key.
-
-        Args:
-            name: The buyer's.
 
         Raises:
             ApiError: 409 if the name is taken.

@@ -100,9 +100,6 @@ class MoneyCalls(Watcher):
     def close_period(self, *, idempotency_key: str | None = None) -> Batch:
         """Operator. Make a batch of the balances of all contributors with payment details.
 
-        Args:
-            idempotency_key: See `Client`.
-
         Raises:
             ApiError: 409 if there is nothing to pay.
         """
@@ -113,19 +110,11 @@ class MoneyCalls(Watcher):
         return list(self._server.every(Batch, "/batches"))
 
     def batch(self, batch: str) -> Batch:
-        """Operator. One batch, with each payment's state.
-
-        Args:
-            batch: Its id.
-        """
+        """Operator. One batch, with each payment's state."""
         return self._server.ask(Batch, "GET", path_of("batches", batch))
 
     def batch_csv(self, batch: str) -> bytes:
-        """Operator. A batch's pending payments as CSV, with amounts in major units.
-
-        Args:
-            batch: Its id.
-        """
+        """Operator. A batch's pending payments as CSV, with amounts in major units."""
         return self._server.send("GET", path_of("batches", batch) + "/pending.csv")
 
     def mark_payment(

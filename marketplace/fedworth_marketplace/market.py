@@ -141,12 +141,6 @@ class Marketplace:
         raise FedworthError(f"The signing key was rotated, and the new one is not at hand. {cause}")
 
 
-def read_charter(engine: Engine) -> Charter | None:
-    """None until the marketplace is founded."""
-    with transaction(engine) as session:
-        return session.scalars(select(Charter)).one_or_none()
-
-
 def found(engine: Engine, signer: Signer, currency: Currency, operator_key: str) -> Marketplace:
     """Start a marketplace in an empty, migrated database: its first entry and its operator."""
     key = str(signer.verifier_key)

@@ -1,12 +1,18 @@
-"""The options that choose a valuation's method and model, locally and in a marketplace alike."""
+"""The options that choose a valuation's method and model, locally and in a marketplace alike.
 
+A command declares those that it offers, and passes its `context.params` to the functions here.
+"""
+
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from fedworth.errors import InputError
-from fedworth_cli.arguments.options import parse_options
+from fedworth_cli.arguments.options import parse_image_size, parse_options
+
+_AS_GIVEN = ("metric", "players", "max_trainings", "precision", "stop")
 
 Method = Annotated[
     str, Option(help="Such as delta, shapley or classwise. An unknown name lists them all.")
@@ -69,18 +75,32 @@ Regression = Annotated[bool, Option("--regression", help="The label is a number.
 L2 = Annotated[float | None, Option(help="The model's penalty; 0.1 by default.")]
 
 
-def settings(
-    method: str,
-    method_options: list[str] | None,
-    model: str | None,
-    model_options: list[str] | None,
-    **rest: object,
-) -> dict[str, Any]:
-    """As the API and `fedworth.value` take them."""
+def valuation(given: Mapping[str, Any]) -> dict[str, Any]:
+    """From a command's options by name, the settings as the API and `fedworth.value` take them."""
+    method = parse_options(given["method_option"] or []) | {"name": given["method"]}
+    return {"method": method} | besides_method(given)
+
+
+def besides_method(given: Mapping[str, Any]) -> dict[str, Any]:
+    """A setting that was left out, or that the command does not offer, keeps its default."""
+    penalty = [] if given.get("l2") is None else [f"l2={given['l2']}"]
+    model = parse_options([*(given["model_option"] or []), *penalty])
+    chosen = {
+        "model": model | ({} if given["model"] is None else {"name": given["model"]}),
+        "backbone": backbone(given["backbone"], given["backbone_option"]),
+        **{name: given.get(name) for name in _AS_GIVEN},
+    }
+    return {name: value for name, value in chosen.items() if value is not None}
+
+
+def reading(given: Mapping[str, Any]) -> dict[str, Any]:
+    """How `fedworth.value` and `fedworth.evaluate` are to read the files."""
     return {
-        "method": parse_options(method_options or []) | {"name": method},
-        "model": parse_options(model_options or []) | ({} if model is None else {"name": model}),
-    } | {name: value for name, value in rest.items() if value is not None}
+        **{name: given[name] for name in ("label", "owner", "encoding", "regression")},
+        "ignore": given["ignore"] or (),
+        "header": not given["no_header"],
+        "image_size": parse_image_size(given["image_size"]),
+    }
 
 
 def backbone(name: str | None, options: list[str] | None) -> dict[str, Any] | None:

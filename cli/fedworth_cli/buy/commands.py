@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from fedworth.errors import FedworthError, InputError
 from fedworth_cli import statements
@@ -57,6 +57,7 @@ def pools(remote: Remote, as_json: Json = False) -> None:
 @app.command()
 def quote(
     remote: Remote,
+    context: Context,
     pool: Pool,
     budget: Annotated[str | None, Option(metavar="AMOUNT", help="To see its fee.")] = None,
     method: settings.Method = "delta",
@@ -77,18 +78,7 @@ def quote(
     \b
     fedworth buy quote heart --budget 1000.00 --method shapley
     """
-    chosen = settings.settings(
-        method,
-        method_option,
-        model,
-        model_option,
-        backbone=settings.backbone(backbone, backbone_option),
-        metric=metric,
-        players=players,
-        max_trainings=max_trainings,
-        precision=precision,
-        stop=stop,
-    )
+    chosen = settings.valuation(context.params)
     client, currency = remote.connect()
     amount = None if budget is None else currency.parse(budget)
     found = client.quote(pool, budget=amount, settings=chosen)
@@ -100,6 +90,7 @@ def quote(
 @app.command()
 def order(
     remote: Remote,
+    context: Context,
     pool: Pool,
     validation: Annotated[
         Path, Option(help="Your labelled rows or images, on which models are scored.")
@@ -132,18 +123,7 @@ def order(
     fedworth buy order heart --validation mine.csv --budget 1000.00 --out model.safetensors
     fedworth buy order heart --validation mine.csv --budget 1000.00 --method shapley --no-wait
     """
-    chosen = settings.settings(
-        method,
-        method_option,
-        model,
-        model_option,
-        backbone=settings.backbone(backbone, backbone_option),
-        metric=metric,
-        players=players,
-        max_trainings=max_trainings,
-        precision=precision,
-        stop=stop,
-    )
+    chosen = settings.valuation(context.params)
     files = {"--out": out, "--report": report, "--csv": csv}
     if not wait and (early := [option for option, path in files.items() if path]):
         raise InputError(

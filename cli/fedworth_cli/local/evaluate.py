@@ -5,16 +5,17 @@ import re
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Context, Option
 
 from fedworth.errors import InputError
 from fedworth_cli.arguments import settings
-from fedworth_cli.arguments.options import ImageSize, TextEncoding, parse_image_size, parse_options
+from fedworth_cli.arguments.options import ImageSize, TextEncoding, parse_options
 from fedworth_cli.printing import output
 from fedworth_cli.process import Device
 
 
 def evaluate(
+    context: Context,
     files: settings.Files,
     label: settings.Label = None,
     owner: settings.Owner = None,
@@ -85,29 +86,17 @@ def evaluate(
     if transfer == "none" and transfer_option:
         raise InputError("--transfer-option needs a model, such as --transfer mlp.")
     other = parse_options(transfer_option or []) | {"name": transfer}
-    own = parse_options([*(model_option or []), *([] if l2 is None else [f"l2={l2}"])])
-    chosen: dict[str, Any] = {"methods": list(map(_method, method))} if method else {}
+    chosen = settings.besides_method(context.params)
+    if method:
+        chosen["methods"] = list(map(_method, method))
     _check_writable(plots)
 
     with progress_bar() as show:
         result = fedworth.evaluate(
             files,
-            label=label,
-            owner=owner,
             validation=validation,
             test=test,
-            ignore=ignore or (),
-            header=not no_header,
-            encoding=encoding,
-            image_size=parse_image_size(image_size),
-            regression=regression,
-            model=own | ({} if model is None else {"name": model}),
             start=start,
-            backbone=settings.backbone(backbone, backbone_option),
-            metric=metric,
-            max_trainings=max_trainings,
-            precision=precision,
-            stop=stop,
             test_metric=test_metric,
             flip=flip,
             transfer=None if transfer == "none" else other,
@@ -115,6 +104,7 @@ def evaluate(
             seed=seed,
             device=device,
             on_progress=lambda now: show(now.trainings, now.planned, now.precision),
+            **settings.reading(context.params),
             **chosen,
         )
     if as_json:

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Exit, Option
+from typer import Context, Exit, Option
 
 from fedworth.errors import InputError, VerificationError
 from fedworth.files import write_file
 from fedworth_cli.arguments import settings
-from fedworth_cli.arguments.options import ImageSize, Json, TextEncoding, parse_image_size
+from fedworth_cli.arguments.options import ImageSize, Json, TextEncoding
 from fedworth_cli.printing import output, results
 from fedworth_cli.process import Device
 from fedworth_marketplace.money.currency import Currency
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 
 def value(
+    context: Context,
     files: settings.Files,
     label: settings.Label = None,
     owner: settings.Owner = None,
@@ -75,18 +76,7 @@ def value(
     import fedworth
     from fedworth_client.progress import progress_bar
 
-    model_options = [*(model_option or []), *([] if l2 is None else [f"l2={l2}"])]
-    chosen = settings.settings(
-        method,
-        method_option,
-        model,
-        model_options,
-        backbone=settings.backbone(backbone, backbone_option),
-        metric=metric,
-        max_trainings=max_trainings,
-        precision=precision,
-        stop=stop,
-    )
+    chosen = settings.valuation(context.params)
     amount = None if budget is None else Currency().parse(budget)
 
     def announce(forecast: "Forecast") -> None:
@@ -98,14 +88,7 @@ def value(
     with progress_bar() as show:
         result = fedworth.value(
             files,
-            label=label,
-            owner=owner,
             validation=validation,
-            ignore=ignore or (),
-            header=not no_header,
-            encoding=encoding,
-            image_size=parse_image_size(image_size),
-            regression=regression,
             start=start,
             seed=seed,
             device=device,
@@ -117,6 +100,7 @@ def value(
             on_progress=lambda now: show(now.trainings, now.planned, now.precision),
             on_estimate=None if evidence is None else lambda now: _save(now.evidence, evidence),
             on_evidence=None if evidence is None else lambda so_far: _save(so_far, evidence),
+            **settings.reading(context.params),
             **chosen,
         )
     if as_json:

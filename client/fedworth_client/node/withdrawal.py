@@ -2,22 +2,15 @@
 
 import ssl
 from contextlib import closing
-from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
 
 from fedworth.errors import FedworthError, InputError
 from fedworth.files import write_file
-from fedworth_client import ApiError
+from fedworth_client import ApiError, Node
 from fedworth_client._connection import Connection
 from fedworth_client.node.folder import WITHDRAWN, Enrolment, open_enrolment
 from fedworth_client.node.witness import AUTHORITY
-
-
-@dataclass(frozen=True)
-class _Listed:
-    id: str
-    state: str
 
 
 def withdraw(folder: Path) -> Enrolment:
@@ -45,7 +38,7 @@ def departure(node: Enrolment) -> str | None:
     """How the node left the marketplace. None if it has not, or if there is no telling."""
     try:
         with closing(_connect(node)) as server:
-            states = {each.id: each.state for each in server.every(_Listed, "/nodes")}
+            states = {each.id: each.state for each in server.every(Node, "/nodes")}
     except FedworthError as error:
         return "revoked by the operator" if is_revocation(error) else None
     return "withdrawn by its contributor" if states.get(node.node) == "withdrawn" else None

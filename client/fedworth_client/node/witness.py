@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from fedworth.api.log import Inclusion
 from fedworth.errors import InputError, VerificationError
 from fedworth.files import write_file
 from fedworth.proofs import Receipt, open_proof, verify_receipt
@@ -12,11 +13,6 @@ from fedworth_client.node.journal import Journal
 
 AUTHORITY = "ca.pem"
 _LOG, _RECEIPTS = "log", "receipts"
-
-
-@dataclass(frozen=True)
-class _Inclusion:
-    proof: str
 
 
 @dataclass(frozen=True)
@@ -96,7 +92,7 @@ class _NodeWatcher(Watcher):
     def check_logged(self, entry: bytes, index: int) -> None:
         keys, checkpoint = self._follow()
         path, size = f"/log/entries/{index}/proof", {"size": checkpoint.size}
-        inclusion = self._server.ask(_Inclusion, "GET", path, params=size)
+        inclusion = self._server.ask(Inclusion, "GET", path, params=size)
         if open_proof(inclusion.proof, entry, keys) != (index, checkpoint):
             raise VerificationError("The proof is from another log than the one being shown.")
 

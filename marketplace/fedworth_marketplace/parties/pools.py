@@ -1,7 +1,7 @@
 """Pools: a schema to which contributors offer data, and the rules for buying from it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from sqlalchemy import or_, select
@@ -78,22 +78,8 @@ def create(books: Books, name: str, schema: dict[str, Any], rules: Rules) -> Poo
     canonical_json(schema)
     if _find(books.session, name):
         raise ConflictError(f"There is already a pool named {name!r}. Choose another name.")
-    pool = Pool(
-        id=new_id("pool"),
-        name=name,
-        schema=schema,
-        least_budget=rules.least_budget,
-        fewest_contributors=rules.fewest_contributors,
-        methods=list(dict.fromkeys(rules.methods)),
-        buyers_choose_seed=rules.buyers_choose_seed,
-        fee_basis_points=rules.fee_basis_points,
-        licence=licence or None,
-        absence_seconds=rules.absence_seconds,
-        approval_seconds=rules.approval_seconds,
-        validation_days=rules.validation_days,
-        merge_copies=rules.merge_copies,
-        weight_cap=rules.weight_cap,
-    )
+    cleaned = replace(rules, methods=list(dict.fromkeys(rules.methods)), licence=licence or None)
+    pool = Pool(id=new_id("pool"), name=name, schema=schema, **asdict(cleaned))
     books.session.add(pool)
     books.session.flush()
     return pool

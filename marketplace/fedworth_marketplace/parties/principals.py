@@ -151,7 +151,3 @@ def authorise(key: ApiKey, *roles: Role, nodes: bool = True) -> Principal:
             "This needs the contributor's own key, and yours is a node's. Ask the operator for one."
         )
     return key.principal
-
-
-def authenticate(session: Session, key: str, *roles: Role) -> Principal:
-    return authorise(identify(session, key), *roles)

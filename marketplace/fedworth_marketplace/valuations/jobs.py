@@ -23,11 +23,11 @@ from fedworth_marketplace.db.records import Pool, Principal, ValuationFile, Valu
 from fedworth_marketplace.db.records.jobs import Lease, SavedBatch
 from fedworth_marketplace.errors import ConflictError, ForbiddenError, NotFoundError
 from fedworth_marketplace.ledger import checks, entries, log
-from fedworth_marketplace.market import Books, Marketplace
+from fedworth_marketplace.market import Marketplace
 from fedworth_marketplace.parties import contributors
 from fedworth_marketplace.parties.principals import Role
 from fedworth_marketplace.valuations import endings, leases, orders, rosters
-from fedworth_marketplace.valuations.orders import FileKind, State, sha256
+from fedworth_marketplace.valuations.orders import FileKind, State
 from fedworth_marketplace.valuations.rosters import Player as Player
 from fedworth_marketplace.valuations.rosters import record_roster as record_roster
 
@@ -162,11 +162,8 @@ def settle(market: Marketplace, job_id: str, outcome: Outcome, *, lease: int) ->
     with market.write() as books:
         valuation, _ = leases.held(books.session, job_id, lease)
         rosters.require_none_left(books.session, valuation)
-        books.record(
-            entries.Measured(
-                valuation=job_id, sha256=_keep(books, job_id, FileKind.EVIDENCE, outcome.evidence)
-            )
-        )
+        evidence_sha256 = orders.keep(books, job_id, FileKind.EVIDENCE, outcome.evidence)
+        books.record(entries.Measured(valuation=job_id, sha256=evidence_sha256))
         for participant, payout in zip(
             orders.players_of(books.session, valuation), payouts, strict=True
         ):
@@ -177,7 +174,7 @@ def settle(market: Marketplace, job_id: str, outcome: Outcome, *, lease: int) ->
         elif outcome.model is None:
             raise InputError(f"{job_id} pays contributors, so its buyer is owed a model.")
         else:
-            model_sha256 = _keep(books, job_id, FileKind.MODEL, outcome.model)
+            model_sha256 = orders.keep(books, job_id, FileKind.MODEL, outcome.model)
             books.record(
                 entries.Settled(valuation=job_id, fee=split.fee, model_sha256=model_sha256)
             )
@@ -271,10 +268,3 @@ def _checked_payouts(
     for payout, expected in zip(payouts, recomputed, strict=True):
         checks.check_value(payout, expected)
     return split, payouts
-
-
-def _keep(books: Books, job_id: str, kind: FileKind, content: bytes) -> str:
-    """Store a file under its hash, and return the hash."""
-    digest = sha256(content)
-    books.session.add(ValuationFile(valuation_id=job_id, kind=kind, name=digest, content=content))
-    return digest

@@ -153,6 +153,13 @@ def model_of(session: Session, valuation: ValuationRecord) -> bytes:
     return session.get_one(ValuationFile, (valuation.id, FileKind.MODEL)).content
 
 
+def keep(books: Books, job_id: str, kind: FileKind, content: bytes, name: str | None = None) -> str:
+    """Store a valuation's file, and return its name: by default, its hash."""
+    name = sha256(content) if name is None else name
+    books.session.add(ValuationFile(valuation_id=job_id, kind=kind, name=name, content=content))
+    return name
+
+
 def sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
@@ -209,23 +216,9 @@ def _queue(books: Books, buyer_id: str, pool: Pool, order: Order) -> str:
         )
     )
     books.session.flush()
-    books.session.add(
-        ValuationFile(
-            valuation_id=terms.valuation,
-            kind=FileKind.VALIDATION,
-            name=order.validation_name,
-            content=order.validation,
-        )
-    )
+    keep(books, terms.valuation, FileKind.VALIDATION, order.validation, order.validation_name)
     if order.start is not None:
-        books.session.add(
-            ValuationFile(
-                valuation_id=terms.valuation,
-                kind=FileKind.START,
-                name=order.start_sha256,
-                content=order.start,
-            )
-        )
+        keep(books, terms.valuation, FileKind.START, order.start)
     return terms.valuation
 
 

@@ -1,6 +1,7 @@
 """Pools. Wherever one is named, its name and its id both do."""
 
 from collections.abc import Collection
+from dataclasses import fields
 from typing import Any
 
 from fastapi import APIRouter
@@ -90,17 +91,7 @@ def _pool(session: Session, pool: records.Pool, online: Collection[str]) -> Pool
         id=pool.id,
         name=pool.name,
         schema=pool.schema,
-        least_budget=pool.least_budget,
-        fewest_contributors=pool.fewest_contributors,
-        methods=pool.methods,
-        buyers_choose_seed=pool.buyers_choose_seed,
-        fee_basis_points=pool.fee_basis_points,
-        licence=pool.licence,
-        absence_seconds=pool.absence_seconds,
-        approval_seconds=pool.approval_seconds,
-        validation_days=pool.validation_days,
-        merge_copies=pool.merge_copies,
-        weight_cap=pool.weight_cap,
+        **{rule.name: getattr(pool, rule.name) for rule in fields(pools.Rules)},
         contributors=len(joined),
         online=len(joined - away),
     )

@@ -2,10 +2,16 @@ import json
 
 import httpx
 import pytest
+from sqlalchemy import select
 
-from fedworth_marketplace.market import read_charter
+from fedworth_marketplace.db.records import Charter
 from tests.support.market import SCHEMA, VALIDATION, play
 from tests.support.market_server import enrol, serving, stock
+
+
+def log_size(api):
+    with api.market.read() as session:
+        return session.scalars(select(Charter.log_size)).one()
 
 
 @pytest.fixture(scope="module")
@@ -70,9 +76,9 @@ def assert_problem(response, status, why):
     ],
 )
 def test_a_refused_order_is_explained_and_costs_nothing(api, change, status, why):
-    size = read_charter(api.market.engine).log_size
+    size = log_size(api)
     assert_problem(order(api, **change), status, why)
-    assert read_charter(api.market.engine).log_size == size
+    assert log_size(api) == size
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,9 @@ def started(folder, **options):
 def test_a_first_start_makes_a_private_home(tmp_path):
     home = open_home(tmp_path / "a 100% odd?name")
     with home.market.read() as session:
-        assert principals.authenticate(session, home.operator_key(), principals.Role.OPERATOR)
+        assert principals.authorise(
+            principals.identify(session, home.operator_key()), principals.Role.OPERATOR
+        )
     files = {file.name: stat.S_IMODE(file.stat().st_mode) for file in home.folder.iterdir()}
     assert {name for name, mode in files.items() if mode != 0o600} == {
         "ca.pem",

@@ -6,10 +6,10 @@ from fastapi import APIRouter, Response
 
 from fedworth_marketplace.errors import ForbiddenError
 from fedworth_marketplace.ledger.entries import FEES
-from fedworth_marketplace.money import accounts, spreadsheets, statements, withdrawals
+from fedworth_marketplace.money import accounts, statements, withdrawals
 from fedworth_marketplace.parties import buyers, keys, principals
 from fedworth_marketplace.parties.principals import Role
-from fedworth_server.api.downloads import csv_file
+from fedworth_server.api.money import export_statement
 from fedworth_server.api.paging import page_of
 from fedworth_server.console import queries
 from fedworth_server.console.dependencies import (
@@ -76,10 +76,7 @@ def show_account(context: Anyone, account: str, before: Before = NEWEST) -> Resp
 
 @router.get("/accounts/{account}/statement.csv")
 def download_statement(context: Anyone, account: str) -> Response:
-    with context.read() as session:
-        whose = accounts.readable(session, context.caller, account)
-        lines = statements.lines(session, whose, 0, limit=None)
-    return csv_file(spreadsheets.statement(lines, context.server.market.currency), whose)
+    return export_statement(context.server, context.caller, account)
 
 
 @router.post("/accounts/{account}/deposits")

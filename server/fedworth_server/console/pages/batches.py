@@ -4,9 +4,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Response
 
-from fedworth_marketplace.money import payments, spreadsheets
-from fedworth_server.api.downloads import csv_file
+from fedworth_marketplace.money import payments
 from fedworth_server.api.paging import page_of
+from fedworth_server.api.payments import export_batch
 from fedworth_server.console import queries
 from fedworth_server.console.dependencies import PAGE_SIZE, Operator, Overseer, Text, corrected_on
 
@@ -50,11 +50,7 @@ def show_batch(context: Overseer, batch: str) -> Response:
 
 @router.get("/batches/{batch}/pending.csv")
 def download_pending(context: Operator, batch: str) -> Response:
-    with context.read() as session:
-        found = payments.get_batch(session, batch)
-        standings = payments.payments_of(session, found)
-    content = spreadsheets.pending_payments(standings, context.server.market.currency)
-    return csv_file(content, found.id)
+    return export_batch(context.server, context.caller, batch)
 
 
 @router.post("/batches/{batch}/marks")

@@ -1,19 +1,18 @@
 """Valuations, as their buyer, the operator and auditors see them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fastapi import APIRouter, Response
 from sqlalchemy.orm import Session
 
 from fedworth.api.valuations import Result, Share
-from fedworth.reports.valuation.report import Report
 from fedworth_marketplace.db.records import ValuationRecord
 from fedworth_marketplace.ledger.entries import Terms
 from fedworth_marketplace.valuations import orders, retention
 from fedworth_marketplace.valuations.orders import State
-from fedworth_server.api.downloads import csv_file
 from fedworth_server.api.paging import page_of
+from fedworth_server.api.valuations import export_values
 from fedworth_server.console import queries
 from fedworth_server.console.bars import Bar, Interval, bars
 from fedworth_server.console.dependencies import (
@@ -21,7 +20,6 @@ from fedworth_server.console.dependencies import (
     Buyer,
     BuyerOrOperator,
     BuyerOrOverseer,
-    PageContext,
     corrected_on,
 )
 from fedworth_server.console.downloads import download
@@ -103,20 +101,14 @@ def download_model(context: Buyer, valuation: str) -> Response:
 
 @router.get("/valuations/{valuation}/values.csv")
 async def download_values(context: BuyerOrOverseer, valuation: str) -> Response:
-    return csv_file(await _reported(context, valuation, Report.to_csv), valuation)
+    return await export_values(context.server, context.caller, valuation)
 
 
 @router.get("/valuations/{valuation}/report")
 async def download_report(context: BuyerOrOverseer, valuation: str) -> Response:
-    page = await _reported(context, valuation, Report.to_html)
+    server, caller = context.server, context.caller
+    page = await server.run_slow(lambda: report_of(server.market, caller, valuation).to_html())
     return download(page, f"{valuation}.html", "text/html")
-
-
-async def _reported(
-    context: PageContext, valuation: str, write: Callable[[Report], bytes]
-) -> bytes:
-    server = context.server
-    return await server.run_slow(lambda: write(report_of(server.market, context.caller, valuation)))
 
 
 def _share_rows(result: Result, valuation: ValuationRecord) -> list[ShareRow]:
