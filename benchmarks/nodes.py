@@ -61,7 +61,7 @@ def running_fleet(workload: Workload, owners: np.ndarray, device: torch.device) 
             stack.callback(processes[-1].kill)
 
         nodes = _wait_for(hub, public_keys)
-        job = stack.enter_context(closing(RemoteJob(hub, "benchmark")))
+        job = stack.enter_context(closing(RemoteJob(hub.send_and_receive, "benchmark")))
         _, refusals = job.offer(nodes, {})
         assert not refusals, refusals
         counts = np.bincount(owners).tolist()

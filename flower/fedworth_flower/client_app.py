@@ -1,43 +1,23 @@
 """A SuperNode's half. Flower starts a process for each message, so each one reads the file anew."""
 
 import json
-import logging
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
-from flwr.app import ConfigRecord, Context, Error, Message
+from flwr.app import ConfigRecord, Context, Message
 from flwr.clientapp import ClientApp
 
 from fedworth.engine import Settings, encode, split_into_players
-from fedworth.errors import FedworthError
-from fedworth.federation.participant import RefusalError
-from fedworth.federation.wire import FORGOTTEN, OUT_OF_MEMORY, pack, unpack
+from fedworth.federation.participant import RefusalError, guarded
+from fedworth.federation.wire import FORGOTTEN, pack, unpack
 from fedworth.learning import Data, pick_device
-from fedworth.learning.devices import is_out_of_memory
 from fedworth.tables import Encoding, conform, read_table
-
-log = logging.getLogger(__name__)
 
 _AGREED = "fedworth"
 """In the context's state, which the SuperNode keeps to itself between a run's messages."""
 
-
-def _guarded(message: Message, context: Context, answer: Callable[..., Message]) -> Message:
-    """Flower would send an exception's text to the SuperLink, and that text can quote rows."""
-    try:
-        return answer(message, context)
-    except RefusalError as refusal:
-        log.warning("Refused: %s", reason := str(refusal))
-    except Exception as error:
-        log.error("Could not answer: %s", error, exc_info=not isinstance(error, FedworthError))
-        failed = "The node failed. The cause is in its own log."
-        reason = OUT_OF_MEMORY if is_out_of_memory(error) else failed
-    return Message(Error(code=1, reason=reason), reply_to=message)
-
-
-app = ClientApp(mods=[_guarded])
+app = ClientApp(mods=[guarded])
 
 
 @app.query("join")

@@ -36,7 +36,7 @@ class Member:
 @app.main()
 def main(grid: Grid, context: Context) -> None:
     order, game_id = Order.from_config(context.run_config), f"flower-{context.run_id}"
-    prepared, job = order.prepared, RemoteJob(grid, game_id)
+    prepared, job = order.prepared, RemoteJob(grid.send_and_receive, game_id)
     members = _members(job, _connected(grid, order), order)
 
     names = list(dict.fromkeys(member.name for member in members))

@@ -111,7 +111,9 @@ def test_a_crashed_node_gets_back_in_at_once_and_finds_its_message(fleet):
     pull(client, node)
     client, node = connect(fleet, 0)
     push(client, node, Message(pack({"n": 2}), reply_to=pull(client, node)))
-    assert [unpack(reply.content)[0] for reply in fleet.hub.pull_messages([sent])] == [{"n": 2}]
+    assert [unpack(reply.content)[0] for reply in fleet.hub._mailbox.collect([sent], 0)] == [
+        {"n": 2}
+    ]
 
 
 def test_a_node_can_neither_read_nor_answer_anothers_message(fleet):
@@ -124,7 +126,7 @@ def test_a_node_can_neither_read_nor_answer_anothers_message(fleet):
         push(other_client, other, reply)
     reply.metadata.__dict__["_src_node_id"] = other.node_id
     push(other_client, other, reply)
-    assert fleet.hub.pull_messages([sent]) == []
+    assert fleet.hub._mailbox.collect([sent], 0) == []
 
 
 def test_the_fleet_serves_no_code_no_objects_and_no_sign_up(fleet):
@@ -161,7 +163,7 @@ def test_a_node_that_runs_out_of_memory_says_so_and_stays_in_the_job(fleet):
     arguments = (app, *fleet.line, fleet.keys[0], stop, connected.set)
     threading.Thread(target=serve_fleet, args=arguments, daemon=True).start()
     assert connected.wait(30)
-    job, nodes = RemoteJob(fleet.hub, "job"), list(fleet.hub.online().values())
+    job, nodes = RemoteJob(fleet.hub.send_and_receive, "job"), list(fleet.hub.online().values())
     job.offer(nodes, {})
     exchange = job.exchange(nodes, ["Ada"])
     with pytest.raises(SiteMemoryError, match="Ada"):
@@ -197,7 +199,7 @@ def test_a_long_computation_keeps_its_heartbeat(fleet, run_node, monkeypatch):
 
     monkeypatch.setattr(link, "BEAT_SECONDS", 0)
     node = run_node(lambda offer: (SimpleNamespace(answer=answer), {}))
-    job = RemoteJob(fleet.hub, "job")
+    job = RemoteJob(fleet.hub.send_and_receive, "job")
     job.offer([node], {})
     assert job.ask("any", {node: {}}) == ({node: {}}, {})
 
@@ -215,7 +217,9 @@ def test_a_site_is_closed_at_its_jobs_end_and_not_when_it_is_forgotten(
 
     monkeypatch.setattr(participant, "MAX_JOBS", 2)
     node = run_node(join)
-    jobs = {name: RemoteJob(fleet.hub, name) for name in ("a", "b", "c", "undecided")}
+    jobs = {
+        name: RemoteJob(fleet.hub.send_and_receive, name) for name in ("a", "b", "c", "undecided")
+    }
     answers = [jobs[name].offer([node], {"name": name})[0][node] for name in [*"abac", "undecided"]]
     assert (joined, answers[-2:]) == (["a", "b", "c"], [{"name": "c"}, PENDING])
     forgot = {name for name, job in jobs.items() if job.ask("any", {node: {}})[1]}

@@ -1,4 +1,4 @@
-"""The coordinator's half of a job, on any Flower `Grid`."""
+"""The coordinator's half of a job, over the hub or any Flower `Grid`."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,12 +18,10 @@ LEAVE_SECONDS = 2.0
 MAX_REASON_LENGTH = 300
 
 
-class Carrier(Protocol):
-    """The one call of a `Grid` that a job needs."""
+class Send(Protocol):
+    """`Grid.send_and_receive`, the one call that a job needs."""
 
-    def send_and_receive(
-        self, messages: Iterable[Message], *, timeout: float | None = None
-    ) -> Iterable[Message]: ...
+    def __call__(self, messages: Iterable[Message], *, timeout: float) -> Iterable[Message]: ...
 
 
 @dataclass(frozen=True)
@@ -40,8 +38,8 @@ class Failure:
 
 
 class RemoteJob:
-    def __init__(self, grid: Carrier, job: str, round_seconds: float = ROUND_SECONDS) -> None:
-        self._grid, self._job, self._round_seconds = grid, job, round_seconds
+    def __init__(self, send: Send, job: str, round_seconds: float = ROUND_SECONDS) -> None:
+        self._send, self._job, self._round_seconds = send, job, round_seconds
         self._offered: set[int] = set()
 
     def offer(
@@ -50,7 +48,7 @@ class RemoteJob:
         """Ask nodes to take part. An answer is an acceptance, or `PENDING`."""
         requests = {node: pack({"job": self._job, "offer": offer}) for node in nodes}
         self._offered |= requests.keys()
-        answers, failures = self._send(JOIN, requests, JOIN_SECONDS)
+        answers, failures = self._request(JOIN, requests, JOIN_SECONDS)
         return {node: document for node, (document, _) in answers.items()}, failures
 
     def ask(
@@ -59,7 +57,7 @@ class RemoteJob:
         """One try at a round, by node."""
         header = {"job": self._job, "task": task}
         packed = {node: pack(header, arrays) for node, arrays in requests.items()}
-        answers, failures = self._send(ROUND, packed, self._round_seconds)
+        answers, failures = self._request(ROUND, packed, self._round_seconds)
         return {node: arrays for node, (_, arrays) in answers.items()}, failures
 
     def exchange(self, nodes: Sequence[int], names: Sequence[str]) -> Exchange:
@@ -73,18 +71,18 @@ class RemoteJob:
 
         return carry
 
-    def close(self, grid: Carrier | None = None) -> None:
+    def close(self, send: Send | None = None) -> None:
         """Let the nodes free the job's data."""
         messages = [Message(pack({"job": self._job}), node, LEAVE) for node in self._offered]
         self._offered.clear()
-        (grid or self._grid).send_and_receive(messages, timeout=LEAVE_SECONDS)
+        (send or self._send)(messages, timeout=LEAVE_SECONDS)
 
-    def _send(
+    def _request(
         self, kind: str, contents: Mapping[int, RecordDict], seconds: float
     ) -> tuple[dict[int, tuple[dict[str, Any], Arrays]], dict[int, Failure]]:
         messages = [Message(content, node, kind) for node, content in contents.items()]
         # Replies come in any order, and after a timeout some are simply missing.
-        replies = self._grid.send_and_receive(messages, timeout=seconds)
+        replies = self._send(messages, timeout=seconds)
         by_sender = {reply.metadata.src_node_id: reply for reply in replies}
         answers, failures = {}, {}
         for node in contents:

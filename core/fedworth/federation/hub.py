@@ -1,4 +1,4 @@
-"""Flower's Fleet API inside the coordinator, and the `Grid` over it.
+"""Flower's Fleet API inside the coordinator, which sends and receives messages as a `Grid` does.
 
 Flower's own state, handlers and authentication keep the register of nodes. Messages travel whole
 in the pull and push calls, without Flower's object store: that takes two requests a round instead
@@ -10,20 +10,17 @@ import math
 import time
 import uuid
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from flwr.app import Error, Message, RecordDict
+from flwr.app import Error, Message
 from flwr.common import constant
 from flwr.common.serde import message_from_proto, message_to_proto
 from flwr.proto import fleet_pb2
-from flwr.serverapp import Grid
 from flwr.supercore.error import FlowerError
 from flwr.supercore.protobuf.translation import PROTOBUF_REQUEST_TYPES
-from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
 from flwr.superlink.config_loader import get_federation_manager, get_objectstore_linkstate_factories
 from flwr.superlink.routers.fleet.node_auth import authenticate_node
@@ -51,7 +48,7 @@ def allow_messages() -> None:
     TaskIdentity.node_id = constant.SUPERLINK_NODE_ID
 
 
-class Hub(Grid):
+class Hub:
     """Serve `app` over TLS. `admit` says whether a PEM public key is a registered node's."""
 
     def __init__(self, admit: Callable[[str], bool]) -> None:
@@ -61,7 +58,6 @@ class Hub(Grid):
             ":flwr-in-memory:", get_federation_manager()
         )
         self._state, self._admit, self._mailbox = states.state(), admit, Mailbox()
-        self._run = Run.create_empty(_RUN_ID)
         self.app = FastAPI(openapi_url=None)
         self.app.state.linkstate_factory = states
         self.app.add_route("/v1/fleet/{call}", self._serve, methods=["POST"])
@@ -74,29 +70,6 @@ class Hub(Grid):
     def close(self) -> None:
         self._mailbox.close()
 
-    def watched(self, meanwhile: Callable[[], object]) -> "Watched":
-        return Watched(self, meanwhile)
-
-    def set_run(self, run: Run) -> None:
-        self._run = run
-
-    @property
-    def run(self) -> Run:
-        return self._run
-
-    def create_message(
-        self,
-        content: RecordDict,
-        message_type: str,
-        dst_node_id: int,
-        group_id: str,
-        ttl: float | None = None,
-    ) -> Message:
-        return Message(content, dst_node_id, message_type, ttl=ttl, group_id=group_id)
-
-    def get_node_ids(self) -> Iterable[int]:
-        return self.online().values()
-
     def push_messages(self, messages: Iterable[Message]) -> list[str]:
         ids = []
         for message in messages:
@@ -106,17 +79,14 @@ class Hub(Grid):
             self._mailbox.post(message.metadata.dst_node_id, ids[-1], request.SerializeToString())
         return ids
 
-    def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
-        return self._mailbox.collect(list(message_ids), 0)
-
     def send_and_receive(
-        self, messages: Iterable[Message], *, timeout: float | None = None
+        self,
+        messages: Iterable[Message],
+        *,
+        timeout: float | None = None,
+        meanwhile: Callable[[], object] = lambda: None,
     ) -> list[Message]:
-        return self.carry(messages, timeout, lambda: None)
-
-    def carry(
-        self, messages: Iterable[Message], timeout: float | None, meanwhile: Callable[[], object]
-    ) -> list[Message]:
+        """Calls `meanwhile` a few times a second as it waits. Raising there ends the wait."""
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         messages = list(messages)
         owed = dict(zip(self.push_messages(messages), messages, strict=True))
@@ -136,7 +106,7 @@ class Hub(Grid):
 
     def _answer_for_the_absent(self, owed: dict[str, Message]) -> None:
         closed = self._mailbox.closed
-        present = set() if closed else set(self.get_node_ids())
+        present = set() if closed else set(self.online().values())
         reason = "The server was stopped." if closed else "The node went offline."
         for message_id, message in owed.items():
             if (node := message.metadata.dst_node_id) not in present:
@@ -196,19 +166,6 @@ class Hub(Grid):
         else:
             # Flower would refuse a node that crashed until its last heartbeat has run out.
             self._state.deactivate_node(node)
-
-
-@dataclass(frozen=True)
-class Watched:
-    """A hub that calls `meanwhile` a few times a second as it waits. Raising ends the wait."""
-
-    hub: Hub
-    meanwhile: Callable[[], object]
-
-    def send_and_receive(
-        self, messages: Iterable[Message], *, timeout: float | None = None
-    ) -> list[Message]:
-        return self.hub.carry(messages, timeout, self.meanwhile)
 
 
 async def _parse(request: Request, most: int) -> Any:

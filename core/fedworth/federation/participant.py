@@ -99,23 +99,22 @@ class _Jobs:
             return job
 
 
+def guarded(message: Message, context: Context, answer: Callable[..., Message]) -> Message:
+    """A mod, without which Flower would send an exception's text, and that can quote rows."""
+    try:
+        return answer(message, context)
+    except RefusalError as refusal:
+        if (reason := str(refusal)) != FORGOTTEN:
+            log.warning("Refused: %s", reason)
+    except Exception as error:
+        log.error("Could not answer: %s", error, exc_info=not isinstance(error, FedworthError))
+        failed = "The node failed. The cause is in its own log."
+        reason = OUT_OF_MEMORY if is_out_of_memory(error) else failed
+    return Message(Error(code=1, reason=reason), reply_to=message)
+
+
 def site_app(join: Join, device: torch.device) -> ClientApp:
-    jobs = _Jobs(join)
-
-    def guarded(message: Message, _: Context, answer: Callable[..., Message]) -> Message:
-        try:
-            return answer(message, _)
-        except RefusalError as refusal:
-            if (reason := str(refusal)) != FORGOTTEN:
-                log.warning("Refused: %s", reason)
-        except Exception as error:
-            # An exception's text can quote rows, so it stays on this machine.
-            log.error("Could not answer: %s", error, exc_info=not isinstance(error, FedworthError))
-            failed = "The node failed. The cause is in its own log."
-            reason = OUT_OF_MEMORY if is_out_of_memory(error) else failed
-        return Message(Error(code=1, reason=reason), reply_to=message)
-
-    app = ClientApp(mods=[guarded])
+    jobs, app = _Jobs(join), ClientApp(mods=[guarded])
 
     @app.query("join")
     def _join(message: Message, _: Context) -> Message:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from fedworth.engine import Preparation
 from fedworth.federation.coordinator import ROUND_SECONDS, Failure, RemoteJob, site_error
@@ -22,7 +23,8 @@ class Rounds:
     def __init__(self, context: JobContext, hub: Hub, prepared: Preparation) -> None:
         self._context, self._hub, self._absence = context, hub, context.job.terms.absence_seconds
         patience = max(ROUND_SECONDS, self._absence)
-        self._remote = RemoteJob(hub.watched(self._meanwhile), context.job.id, patience)
+        send = partial(hub.send_and_receive, meanwhile=self._meanwhile)
+        self._remote = RemoteJob(send, context.job.id, patience)
         self.offer = Offer(context.job, self._remote, hub, prepared)
         self._acceptances: Sequence[Acceptance] = ()
         self._present: set[str] = set()
@@ -47,7 +49,7 @@ class Rounds:
 
     def close(self) -> None:
         """Tell the nodes that the job is over, even if it was interrupted."""
-        self._remote.close(self._hub)
+        self._remote.close(self._hub.send_and_receive)
 
     def _round(
         self, task: str, requests: Mapping[int, Arrays], names: Sequence[str]
