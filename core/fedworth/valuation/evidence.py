@@ -72,7 +72,7 @@ class Evidence:
             method = method_from_json(header["method"])
             classes, owners = arrays.pop("classes", None), arrays.pop("owners", None)
             players = Players.of(method, header["players"], classes, owners)
-            evidence = cls(
+            return cls(
                 method,
                 players,
                 whole("seed", header["seed"], least=0),
@@ -94,7 +94,6 @@ class Evidence:
             ValueError,
         ) as error:
             raise VerificationError(f"The evidence cannot be read: {error}") from error
-        return evidence
 
     def check(self) -> None:
         """What every estimator relies on."""

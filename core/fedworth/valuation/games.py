@@ -45,35 +45,24 @@ def saving(game: CheckedGame, known: Evidence, save: Callable[[Evidence], object
 
     The gap between saves grows with the evidence, so that all of them together take linear time.
     """
-    unsaved: list[tuple[Bools, Floats]] = []
+    parts = [(known.coalitions, known.utilities)] if len(known.coalitions) else []
     due = max(MIN_BETWEEN_SAVES, len(known.coalitions) // 4)
 
     def play(coalitions: Bools) -> Floats:
-        nonlocal known, due
+        nonlocal parts, due
         answers = []
         while len(coalitions):
             part, coalitions = coalitions[:due], coalitions[due:]
             answers.append(game(part))
-            unsaved.append((part, answers[-1]))
+            parts.append((part, answers[-1]))
             due -= len(part)
             if not due:
-                known = _extended(known, unsaved)
-                unsaved.clear()
-                due = max(MIN_BETWEEN_SAVES, len(known.coalitions) // 4)
-                save(known)
+                played, utilities = map(np.concatenate, zip(*parts, strict=True))
+                parts, due = [(played, utilities)], max(MIN_BETWEEN_SAVES, len(played) // 4)
+                save(replace(known, coalitions=played, utilities=utilities))
         return np.concatenate(answers)
 
     return play
-
-
-def _extended(known: Evidence, parts: list[tuple[Bools, Floats]]) -> Evidence:
-    if len(known.coalitions):
-        parts = [(known.coalitions, known.utilities), *parts]
-    return replace(
-        known,
-        coalitions=np.concatenate([coalitions for coalitions, _ in parts]),
-        utilities=np.concatenate([utilities for _, utilities in parts]),
-    )
 
 
 def _as_floats(answer: object) -> Floats:

@@ -18,9 +18,9 @@ from fedworth.valuation.estimators.mixture import MixtureSampler
 from fedworth.valuation.estimators.stratified import StratifiedSampler
 from fedworth.valuation.estimators.trainings import Trainings
 from fedworth.valuation.methods.method import ClosedForm, Method
-from fedworth.valuation.methods.weights import Semivalue
+from fedworth.valuation.methods.weights import COUNTLESS, Semivalue
 from fedworth.valuation.players import Players
-from fedworth.valuation.recompute import exact_trainings
+from fedworth.valuation.recompute import exact_populations
 from fedworth.valuation.stopping import MaxTrainings, Precision, Rule, parse_rule
 
 DEFAULT_PRECISION = 0.01
@@ -85,7 +85,7 @@ def make_plan(
     if isinstance(method, ClosedForm):
         return Plan(False, 0, 0, tuple(warnings))
 
-    everything = exact_trainings(method, players.n)
+    everything = min(sum(exact_populations(method, players.n).tolist()), COUNTLESS)
     sampler = sampler_for(method, players, seed=0)
     least = min(sampler.least_trainings, everything)
     most = min(MAX_TRAININGS, MAX_MEMBERSHIPS // players.n)

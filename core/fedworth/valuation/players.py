@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from fedworth.errors import InputError
 from fedworth.parameters import whole
-from fedworth.valuation.arrays import Ints
+from fedworth.valuation.arrays import Floats, Ints
 from fedworth.valuation.methods.method import Method
 from fedworth.valuation.methods.registry import METHODS
 
@@ -49,6 +49,14 @@ class Players:
         """The players of each class that has any."""
         assert self.classes is not None
         return {int(y): np.flatnonzero(self.classes == y) for y in np.unique(self.classes)}
+
+    def by_owner(self, numbers: Floats) -> Floats:
+        """`[..., players]`, summed to `[..., owners]`."""
+        if self.owners is None:
+            return numbers
+        order = np.argsort(self.owners, kind="stable")
+        starts = np.searchsorted(self.owners[order], np.arange(self.owners.max() + 1))
+        return np.add.reduceat(numbers[..., order], starts, axis=-1)
 
 
 def _numbers(name: str, given: ArrayLike | None, n: int) -> Ints | None:

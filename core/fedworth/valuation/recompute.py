@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fedworth.valuation.arrays import Floats
+from fedworth.valuation.arrays import Ints
 from fedworth.valuation.estimators.classwise import exact_classwise_values, normalised
 from fedworth.valuation.estimators.marginals import (
     layer_moments,
@@ -20,7 +20,7 @@ from fedworth.valuation.estimators.stratified import exact_values, stratified_mo
 from fedworth.valuation.evidence import Evidence, require
 from fedworth.valuation.methods.method import ClosedForm, Method
 from fedworth.valuation.methods.registry import METHODS
-from fedworth.valuation.methods.weights import COUNTLESS, Semivalue, choose
+from fedworth.valuation.methods.weights import Semivalue, choose
 from fedworth.valuation.result import Estimate
 
 EXACT = "exact/1"
@@ -28,23 +28,21 @@ UNFINISHED = "unfinished/1"
 """Utilities saved on the way. A run can go on from them, but no values follow."""
 
 
-def exact_trainings(method: Method, n: int) -> int:
-    """How many coalitions an exact value needs, up to `COUNTLESS`."""
+def exact_populations(method: Method, n: int) -> Ints:
+    """How many coalitions of each size, 0 to n, an exact value needs."""
     if method.by_class:
-        return min(2**n - 1, COUNTLESS)
-    return min(sum(Semivalue.of(method, n).populations.tolist()), COUNTLESS)
+        return np.array([choose(n, size) if size else 0 for size in range(n + 1)])
+    return Semivalue.of(method, n).populations
 
 
 def _exact_moments(evidence: Evidence) -> Moments:
     method, n = evidence.method, evidence.players.n
-    sizes = evidence.coalitions.sum(1)
-    if method.by_class:
-        require(np.count_nonzero(sizes) == 2**n - 1, "lacks coalitions that an exact value needs")
-        return Moments(exact_classwise_values(evidence))
-    semivalue = Semivalue.of(method, n)
-    complete = (np.bincount(sizes, minlength=n + 1) >= semivalue.populations).all()
+    counts = np.bincount(evidence.coalitions.sum(1), minlength=n + 1)
+    complete = (counts >= exact_populations(method, n)).all()
     require(complete, "lacks coalitions that an exact value needs")
-    return Moments(exact_values(evidence, semivalue))
+    if method.by_class:
+        return Moments(exact_classwise_values(evidence))
+    return Moments(exact_values(evidence, Semivalue.of(method, n)))
 
 
 _ESTIMATORS: dict[str, Callable[[Evidence], Moments]] = {
@@ -81,14 +79,8 @@ def recompute(evidence: Evidence) -> Estimate:
     guaranteed = method.guarantee is not None and not shortfall
 
     player_values = moments.values
-    if (owners := players.owners) is not None:
-        order = np.argsort(owners, kind="stable")
-        starts = np.searchsorted(owners[order], np.arange(owners.max() + 1))
-
-        def by_owner(numbers: Floats) -> Floats:
-            return np.add.reduceat(numbers[..., order], starts, axis=-1)
-
-        moments = moments.mapped(by_owner(moments.values), by_owner)
+    if players.owners is not None:
+        moments = moments.mapped(players.by_owner(moments.values), players.by_owner)
     return Estimate(
         moments.values,
         exact=exact,

@@ -11,17 +11,16 @@ from numpy.typing import ArrayLike
 
 from fedworth.errors import InputError
 from fedworth.parameters import named, whole
-from fedworth.valuation.arrays import Bools, Game, Ints
+from fedworth.valuation.arrays import Game, Ints
 from fedworth.valuation.estimators.subsets import all_of_size
 from fedworth.valuation.estimators.trainings import Trainings
 from fedworth.valuation.evidence import Evidence
 from fedworth.valuation.games import checked, saving
 from fedworth.valuation.methods.method import ClosedForm, Method
 from fedworth.valuation.methods.registry import method_from_json
-from fedworth.valuation.methods.weights import Semivalue
 from fedworth.valuation.planning import Plan, Sampler, make_plan, sampler_for
 from fedworth.valuation.players import Players
-from fedworth.valuation.recompute import EXACT, UNFINISHED, recompute
+from fedworth.valuation.recompute import EXACT, UNFINISHED, exact_populations, recompute
 from fedworth.valuation.result import Estimate
 from fedworth.valuation.stopping import Check, MaxTrainings, Rule
 
@@ -118,7 +117,8 @@ def estimate(
         return announce(replace(_with_scores(blank, trainings), estimator=estimator, draws=draws))
 
     if planned.exact:
-        trainings.score(_everything(chosen, players.n))
+        sizes = np.flatnonzero(exact_populations(chosen, players.n)).tolist()
+        trainings.score(np.concatenate([all_of_size(players.n, size) for size in sizes]))
         return conclude(EXACT, {})
     return _sample(sampler_for(chosen, players, seed), trainings, planned, conclude)
 
@@ -182,14 +182,6 @@ def _doubt(sampler: Sampler, result: Estimate) -> str:
 
 def _with_scores(evidence: Evidence, scored: Evidence | Trainings) -> Evidence:
     return replace(evidence, coalitions=scored.coalitions, utilities=scored.utilities)
-
-
-def _everything(method: Method, n: int) -> Bools:
-    if method.by_class:
-        sizes = list(range(1, n + 1))
-    else:
-        sizes = np.flatnonzero(Semivalue.of(method, n).populations).tolist()
-    return np.concatenate([all_of_size(n, size) for size in sizes])
 
 
 def _method(spec: MethodSpec, parameters: Mapping[str, Any]) -> Method:

@@ -1,6 +1,6 @@
 """What the other semivalues would have given, from the trainings at hand and no others."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,18 +17,11 @@ ROUGHEST = 0.1
 """A sampled value of a worse precision would pay mostly by chance, and counts as unknown."""
 
 
-@dataclass(frozen=True)
-class Alternative:
-    method: Method
-    estimate: Estimate | None
-    """None where the trainings do not tell."""
-
-
-def alternatives(evidence: Evidence) -> list[Alternative]:
-    """Each semivalue with its default parameters, but for the one that was run."""
+def alternatives(evidence: Evidence) -> dict[Method, Estimate | None]:
+    """Each other semivalue with its default parameters. None where the trainings do not tell."""
     defaults = [kind() for kind in METHODS.values() if kind.semivalue]
     others = [method for method in defaults if _defined(method) != _defined(evidence.method)]
-    return [Alternative(method, _estimate(evidence, method)) for method in others]
+    return {method: _estimate(evidence, method) for method in others}
 
 
 def _defined(method: Method) -> dict[str, object]:

@@ -102,18 +102,8 @@ def _mean(evidence: Evidence, draws: Floats, chosen: Bools, untried: float) -> _
     # One draw of many has no error bar, and would pass for exact.
     counts = np.where(counts >= (2 if untried else 1), counts, np.nan)
     means = (draws * chosen).sum(0) / counts
+    summed = evidence.players.by_owner(means)
     if not untried:
-        summed = _by_owner(evidence, means)
         return summed, np.zeros_like(summed)
     pulls = (draws - means) * chosen * np.sqrt(untried / (counts * (counts - 1)))
-    return _by_owner(evidence, means), (_by_owner(evidence, pulls) ** 2).sum(0)
-
-
-def _by_owner(evidence: Evidence, numbers: Floats) -> Floats:
-    """`[..., players]` to `[..., owners]`."""
-    owners = evidence.players.owners
-    if owners is None:
-        return numbers
-    order = np.argsort(owners, kind="stable")
-    starts = np.searchsorted(owners[order], np.arange(owners.max() + 1))
-    return np.add.reduceat(numbers[..., order], starts, axis=-1)
+    return summed, (evidence.players.by_owner(pulls) ** 2).sum(0)

@@ -184,11 +184,11 @@ def _others(report: Findings) -> dict[str, Any]:
         shown = intervals if found.stderr.any() else ()
         return _payouts(method.heading(n), money, payouts, shown)
 
-    others = alternatives(estimate.evidence)
-    known = [column(o.method, shared(o.estimate, report.numbers)) for o in others if o.estimate]
+    others = alternatives(estimate.evidence).items()
+    known = [column(method, shared(found, report.numbers)) for method, found in others if found]
     return {
         "columns": known and [column(estimate.evidence.method, estimate), *known],
-        "unknown": [other.method.heading(n) for other in others if not other.estimate],
+        "unknown": [method.heading(n) for method, found in others if not found],
     }
 
 
