@@ -12,7 +12,7 @@ from fedworth.errors import InputError
 from fedworth.learning.model import CLASS_METRICS, Model, Parameters
 from fedworth.learning.networks.layers import Convolutional, Perceptron
 from fedworth.learning.networks.network import DTYPE, Network
-from fedworth.learning.networks.site import Descent, NetworkSite
+from fedworth.learning.networks.site import NetworkSite
 from fedworth.learning.networks.strategies import STRATEGIES, Course, NetworkTrainer
 from fedworth.learning.sites import Cohort, Data
 from fedworth.learning.tasks import COALITIONS, Shape, Task, is_natural
@@ -116,8 +116,8 @@ class NetworkModel(Model):
 
     def site(self, data: Data, players: Tensor) -> NetworkSite:
         assert self.learning_rate is not None
-        descent = Descent(self.learning_rate, self.batch_size, self.epochs)
-        return NetworkSite(self._network_for(data), descent, data, players)
+        network = self._network_for(data)
+        return NetworkSite(network, data, players, self.learning_rate, self.batch_size, self.epochs)
 
     def trainer(self, cohort: Cohort, validation: Data, seed: int) -> NetworkTrainer:
         network = self._network_for(validation)

@@ -16,15 +16,6 @@ PREPARED_BYTES = 2**26
 
 
 @dataclass(frozen=True)
-class Descent:
-    """How a player trains a model that it is handed."""
-
-    learning_rate: float
-    batch_size: int
-    epochs: int
-
-
-@dataclass(frozen=True)
 class _Round:
     """Every minibatch of one round: the first player's epochs, then the second's, and so on."""
 
@@ -38,16 +29,18 @@ class _Round:
 class NetworkSite:
     """Every request holds `draw`, the whole numbers from which the round's shuffles follow."""
 
-    def __init__(self, network: Network, descent: Descent, data: Data, players: Tensor) -> None:
-        self.network, self.descent = network, descent
+    def __init__(
+        self, network: Network, data: Data, players: Tensor, rate: float, batch: int, epochs: int
+    ) -> None:
+        self.network, self.learning_rate, self.epochs = network, rate, epochs
         self.features, self.truth, self.players = data.features, data.truth(DTYPE), players
         self.device = players.device
         fits = len(players) * network.prepare(data.features[:1]).nbytes <= PREPARED_BYTES
         self.prepared = network.prepare(data.features) if fits else None
 
         self.counts = players.bincount()
-        self.batch_size = min(descent.batch_size, int(self.counts.max()))
-        self.steps = descent.epochs * -(-self.counts // self.batch_size)
+        self.batch_size = min(batch, int(self.counts.max()))
+        self.steps = epochs * -(-self.counts // self.batch_size)
         self.first_step = self.steps.cumsum(0) - self.steps
         self.lanes = network.lanes(self.batch_size, self.device)
 
@@ -87,7 +80,7 @@ class NetworkSite:
             index = rows[None, some]
             inputs, truth = self._inputs(index), self.truth[index].mT
             for part in chunks(len(models), self.network.lanes(index.shape[1], self.device)):
-                rates = members[part][:, self.players[index[0]]] * self.descent.learning_rate
+                rates = members[part][:, self.players[index[0]]] * self.learning_rate
                 layers = self.network.split(models[part])
                 self.network.step(layers, Minibatch(inputs, truth, rates))
                 updates[part] += self.network.join(layers).sub_(models[part])
@@ -135,7 +128,7 @@ class NetworkSite:
 
     def _shuffle(self, draw: list[int]) -> _Round:
         """A player's shuffles depend on `draw` and its count of rows, and not on its neighbours."""
-        counts, size, epochs = self.counts.cpu().numpy(), self.batch_size, self.descent.epochs
+        counts, size, epochs = self.counts.cpu().numpy(), self.batch_size, self.epochs
         by_player = self.players.argsort(stable=True).cpu().numpy()
         player = np.arange(len(counts)).repeat(counts)
         place = np.arange(len(player)) - (counts.cumsum() - counts)[player]
@@ -149,7 +142,7 @@ class NetworkSite:
             keys = np.random.default_rng([*draw, epoch]).random(counts.max())
             cells = first + epoch * steps[player], place % size
             rows[cells] = by_player[np.lexsort([keys[place], player])]
-            rates[cells] = self.descent.learning_rate * share
+            rates[cells] = self.learning_rate * share
         return _Round(
             torch.from_numpy(rows).to(self.device),
             torch.from_numpy(rates).to(self.device),
