@@ -71,13 +71,14 @@ def test_a_printed_schema_is_read_back_however_an_editor_saves_it(charset, tmp_p
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"severe"]}', '"severe"]},', "line 4: a comma follows the last entry"),
-        ('"number"},', '"number"}', "line 3: a comma is missing"),
-        ('"ill",', '"ill", // outcome', "line 6: JSON has no comments"),
-        ('"ill"', "“ill”", "line 6: put text in straight double quotes"),
-        ('"ill"', '"ill', "line 6: a quote is never closed"),
-        ('"ill"', "ill", "line 6: 'ill,' is not valid JSON"),
-        ("\n}", "", "the file ends early"),
+        # From Python 3.13 on, `json` names the comma itself.
+        ('"severe"]}', '"severe"]},', "(Expecting value: line 5|trailing comma .*: line 4),"),
+        ('"number"},', '"number"}', "Expecting ',' delimiter: line 4, column 5"),
+        ('"ill",', '"ill", // outcome', "line 6, column 19.* a comment"),
+        ('"ill"', "“ill”", "Expecting value: line 6, column 12.* straight quotes"),
+        ('"ill"', '"ill', "Invalid control character at: line 6, column 17"),
+        ('"ill"', "ill", "Expecting value: line 6, column 12.* straight quotes"),
+        ("\n}", "", "Expecting ',' delimiter: line 8, column 1.* bracket"),
         ('"number"', '"number", "kind": "date"', "Column 'age' has the key 'kind' twice"),
         ('"number"', '"numeric"', "Column 'age' of the schema has the kind 'numeric'"),
         ("{\n", "age,pain\n", "is not a schema in JSON"),

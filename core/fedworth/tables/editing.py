@@ -1,7 +1,6 @@
 """A schema as a file that a person edits."""
 
 import json
-import re
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -45,7 +44,11 @@ def read_schema(path: Path | str, *, encoding: str | None = None) -> Schema:
     try:
         schema = Schema.from_json(json.loads(text, object_pairs_hook=_unique))
     except json.JSONDecodeError as error:
-        raise InputError(f"{name}, {_syntax_fault(text, error)}") from None
+        raise InputError(
+            f"{name} is not valid JSON. {error.msg}: line {error.lineno}, column {error.colno}. "
+            "Look there, and just before, for a stray or missing comma or bracket, a comment, or "
+            'text without straight quotes like "age".'
+        ) from None
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     except (RecursionError, ValueError):
@@ -59,30 +62,3 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         what = f"Column {quoted(str(fields['name']))}" if "name" in fields else "The schema"
         raise InputError(f"{what} has the key {listed(twice)} twice. Keep one.")
     return fields
-
-
-def _syntax_fault(text: str, error: json.JSONDecodeError) -> str:
-    """Ours, since `json` and pydantic blame the next line for a stray comma or an open quote."""
-    before, rest = text[: error.pos].rstrip(), text[error.pos :]
-    line = error.lineno
-    # The parser stops at what follows a stray or missing comma, often on the next line.
-    line_before = before.count("\n") + 1
-    if not rest.strip():
-        problem = "the file ends early. Close each [ and {."
-    elif re.match(r",\s*[]}]", rest) or (before.endswith(",") and rest[0] in "]}"):
-        line, problem = line_before, "a comma follows the last entry. Remove it."
-    elif rest[0] in "/#":
-        problem = "JSON has no comments. Remove this one."
-    elif rest[0] in "'‘’“”„":
-        problem = 'put text in straight double quotes, like "age".'
-    elif error.msg.startswith(("Unterminated", "Invalid control")):
-        problem = "a quote is never closed."
-    elif error.msg.startswith("Expecting ','") and rest[0] in '"{[':
-        line, problem = line_before, "a comma is missing between two entries."
-    else:
-        found = quoted(rest.splitlines()[0] or rest[0])
-        problem = (
-            f"{found} is not valid JSON here. Put text and dates in double quotes, write numbers "
-            "like 1234.5, and close each [ and {."
-        )
-    return f"line {line}: {problem}"

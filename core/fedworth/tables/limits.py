@@ -25,6 +25,10 @@ MAX_PICTURE_PIXELS = 64_000_000  # of one picture file, before it is scaled
 MAX_ARCHIVE_PIXELS = 2_000_000_000  # of all the picture files in a .zip, before they are scaled
 
 
+def too_large(what: str, most_bytes: int, remedy: str = "Use less data.") -> InputError:
+    return InputError(f"{what} is over the limit of {most_bytes / 2**20:,g} MiB. {remedy}")
+
+
 def check_extent(name: str, rows: int, columns: int) -> None:
     if rows > MAX_LINES:
         raise InputError(f"{name} is over the limit of {MAX_LINES:,} rows. Use fewer rows.")

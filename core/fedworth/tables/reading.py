@@ -15,7 +15,7 @@ from fedworth.tables.formats.folders import load_folder, load_picture, load_zipp
 from fedworth.tables.formats.npz import load_npz
 from fedworth.tables.formats.records import load_json, looks_like_json
 from fedworth.tables.images import Size
-from fedworth.tables.limits import MAX_BYTES
+from fedworth.tables.limits import MAX_BYTES, too_large
 from fedworth.tables.table import Table
 
 _ZIP = b"PK\x03\x04"
@@ -144,7 +144,8 @@ def fetch(path: Path, name: str) -> bytes:
 
 def _unpacked(content: bytes, name: str) -> bytes:
     """Without gzip, within the limit, and in no format that is refused."""
-    _check_size(content, name)
+    if len(content) > MAX_BYTES:
+        raise too_large(name, MAX_BYTES)
     if content.startswith(b"\x1f\x8b"):
         try:
             with gzip.GzipFile(fileobj=io.BytesIO(content)) as file:
@@ -153,15 +154,11 @@ def _unpacked(content: bytes, name: str) -> bytes:
             raise InputError(
                 f"{name} is a damaged or incomplete gzip file. Copy it again."
             ) from None
-        _check_size(content, f"{name}, unpacked,")
+        if len(content) > MAX_BYTES:
+            raise too_large(f"{name}, unpacked,", MAX_BYTES)
     for found in _REFUSED:
         if re.match(found.signature, content[:4096], re.DOTALL):
             raise InputError(
                 f"{name} is {found.description}, which fedworth does not read. {found.remedy}"
             )
     return content
-
-
-def _check_size(content: bytes, name: str) -> None:
-    if len(content) > MAX_BYTES:
-        raise InputError(f"{name} is over the limit of {MAX_BYTES / 2**20:g} MiB. Use less data.")

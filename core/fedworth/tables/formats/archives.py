@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from fedworth.errors import InputError
-from fedworth.tables.limits import MAX_UNPACKED
+from fedworth.tables.limits import MAX_UNPACKED, too_large
 
 _FAULTS = (
     zipfile.BadZipFile,
@@ -28,10 +28,7 @@ def opened(content: bytes, name: str) -> Iterator[zipfile.ZipFile]:
             members = archive.infolist()
             # Reading stops at a member's stated size, so the sum is a true bound.
             if sum(member.file_size for member in members) > MAX_UNPACKED:
-                raise InputError(
-                    f"{name}, unpacked, is over the limit of {MAX_UNPACKED / 2**20:,g} MiB. "
-                    "Use less data."
-                )
+                raise too_large(f"{name}, unpacked,", MAX_UNPACKED)
             if any(member.flag_bits & 1 for member in members):
                 raise InputError(f"{name} is encrypted. Save it without a password.")
             # Only deflate is unpacked in bounded steps.

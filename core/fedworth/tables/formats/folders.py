@@ -22,10 +22,7 @@ _SYSTEM_FILES = ("__MACOSX", "Thumbs.db", "desktop.ini")
 
 
 def load_folder(folder: Path, name: str, size: Size | None) -> Images:
-    def fetch(file: str) -> IO[bytes]:
-        return (folder / file).open("rb")
-
-    return _load(_walk(folder, name), fetch, name, size, most_pixels=None)
+    return _load(_walk(folder, name), lambda file: (folder / file).open("rb"), name, size, None)
 
 
 def load_zipped_folder(archive: zipfile.ZipFile, name: str, size: Size | None) -> Images:
@@ -39,11 +36,7 @@ def load_zipped_folder(archive: zipfile.ZipFile, name: str, size: Size | None) -
     # Zipping a folder usually keeps the folder itself as the one top level.
     if len({p.split("/")[0] for p in pictures}) == 1 and all(p.count("/") > 1 for p in pictures):
         members = {path.partition("/")[2] or path: member for path, member in members.items()}
-
-    def fetch(file: str) -> IO[bytes]:
-        return archive.open(members[file])
-
-    return _load(members, fetch, name, size, MAX_ARCHIVE_PIXELS)
+    return _load(members, lambda file: archive.open(members[file]), name, size, MAX_ARCHIVE_PIXELS)
 
 
 def load_picture(content: bytes, name: str, size: Size | None) -> Images:

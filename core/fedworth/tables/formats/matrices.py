@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fedworth.errors import InputError
 from fedworth.tables.cells.spelling import clean, fold, listed, quoted
-from fedworth.tables.limits import MAX_BYTES, check_extent
+from fedworth.tables.limits import MAX_BYTES, check_extent, too_large
 from fedworth.tables.table import Cells, Table, Written, cells_from, widened
 
 Stated = tuple[tuple[int, ...], np.dtype[Any]]
@@ -21,9 +21,7 @@ _NAMES = ("columns", "featurenames")
 def check_arrays(stated: Mapping[str, Stated], name: str) -> None:
     """From the headers alone, before anything is unpacked."""
     if sum(math.prod(shape) * dtype.itemsize for shape, dtype in stated.values()) > MAX_BYTES:
-        raise InputError(
-            f"{name}, unpacked, is over the limit of {MAX_BYTES / 2**20:g} MiB. Use less data."
-        )
+        raise too_large(f"{name}, unpacked,", MAX_BYTES)
     data = {key: each for key, each in stated.items() if each[0] and fold(key) not in _NAMES}
     lengths = {shape[0] for shape, _ in data.values()}
     if len(lengths) > 1:

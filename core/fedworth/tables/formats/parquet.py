@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from fedworth.errors import InputError
 from fedworth.tables.cells.spelling import clean
-from fedworth.tables.limits import MAX_BYTES, check_extent
+from fedworth.tables.limits import MAX_BYTES, check_extent, too_large
 from fedworth.tables.table import Cells, Table, Written, widened
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
@@ -99,7 +99,7 @@ def _stated_size(metadata: Any, name: str) -> int:
         raise ValueError("the row groups do not add up")
     size: int = sum(abs(group.total_byte_size) for group in groups)
     if size > MAX_BYTES:
-        raise _too_large(name)
+        raise too_large(f"{name}, unpacked,", MAX_BYTES)
     return size
 
 
@@ -110,18 +110,12 @@ def _read(file: Any, column: str, step: int, room: int, name: str) -> Any:
         chunks.append(batch.column(column))
         left, room = left - len(batch), room - chunks[-1].nbytes
         if room < 0:
-            raise _too_large(name)
+            raise too_large(f"{name}, unpacked,", MAX_BYTES)
         if left < 0:
             break
     if left:
         raise ValueError("a column is not as long as the metadata says")
     return pa.chunked_array(chunks)
-
-
-def _too_large(name: str) -> InputError:
-    return InputError(
-        f"{name}, unpacked, is over the limit of {MAX_BYTES / 2**20:g} MiB. Use less data."
-    )
 
 
 def _cells(column: Any) -> Cells:

@@ -10,6 +10,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -79,17 +80,10 @@ def load_json(text: str, name: str, notes: list[str]) -> Table:
     return Table(name, tuple(map(clean, columns)), cells, np.array(lines), tuple(notes))
 
 
-class _RepeatedKeyError(ValueError):
-    pass
-
-
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Raises `KeyError` with a key that is repeated."""
     if len(record := dict(pairs)) < len(pairs):
-        seen: set[str] = set()
-        for key, _ in pairs:
-            if key in seen:
-                raise _RepeatedKeyError(key)
-            seen.add(key)
+        raise KeyError(mode(key for key, _ in pairs))
     return record
 
 
@@ -115,7 +109,7 @@ def _objects(text: str, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
         counted_to = at
         try:
             record, stop = decoder.raw_decode(window, at - start)
-        except _RepeatedKeyError as error:
+        except KeyError as error:
             raise InputError(
                 f"{name}, row {line} has the key {quoted(error.args[0])} twice. Keep one."
             ) from None

@@ -17,7 +17,7 @@ from openpyxl import load_workbook as open_workbook
 from fedworth.errors import InputError
 from fedworth.tables.cells.spelling import counted, fold, listed, quoted
 from fedworth.tables.formats.sheets import SheetParser, check_sheet, table_from_sheet
-from fedworth.tables.limits import MAX_BYTES, MAX_SETTINGS_ELEMENTS, MAX_SHEET_ELEMENTS
+from fedworth.tables.limits import MAX_BYTES, MAX_SETTINGS_ELEMENTS, MAX_SHEET_ELEMENTS, too_large
 from fedworth.tables.table import Table
 
 # These parts grow with the data, and are streamed or not read. The rest become Python objects.
@@ -79,9 +79,7 @@ def load_workbook(archive: ZipFile, name: str, header: bool) -> Table:
 def _survey(archive: ZipFile, name: str) -> dict[str, int]:
     """About how many values each part holds. Checks the limits before any XML is parsed."""
     if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-        raise InputError(
-            f"{name}, unpacked, is over the limit of {MAX_BYTES / 2**20:g} MiB. {_AS_CSV}"
-        )
+        raise too_large(f"{name}, unpacked,", MAX_BYTES, _AS_CSV)
     values, bulk, settings = {}, 0, 0
     for member in archive.infolist():
         with archive.open(member) as file:
