@@ -67,6 +67,7 @@ class EncodingDocument(Document):
     label_mean: _Number
     label_scale: _Number
     bounded: StrictBool = False
+    bins: list[_Numbers] | None = Field(None, max_length=MAX_COLUMNS)
 
 
 class ProjectionDocument(Document):

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedworth.errors import InputError
+from fedworth.tables.binning import Binning
 from fedworth.tables.cells.spelling import listed
 from fedworth.tables.images import Pixels, brightness
 from fedworth.tables.limits import MAX_ENCODED
@@ -31,6 +32,8 @@ class Encoding:
     label_mean: float = 0.0
     label_scale: float = 1.0
     bounded: bool = False
+    binning: Binning | None = None
+    """For trees, which train on bins and not on `features`."""
 
     def __post_init__(self) -> None:
         image = self.schema.image
@@ -143,6 +146,10 @@ class Encoding:
             return np.clip((labels - self.label_mean) / self.label_scale, -1.0, 1.0)
 
     def to_json(self) -> dict[str, Any]:
+        # What a released node or reader does not know is left out where it is not needed.
+        later: dict[str, Any] = {"bounded": True} if self.bounded else {}
+        if self.binning:
+            later["bins"] = [list(cuts) for cuts in self.binning.cuts]
         return {
             "schema": self.schema.to_json(),
             "standardise": self.standardise,
@@ -150,21 +157,23 @@ class Encoding:
             "scales": list(self.scales),
             "label_mean": self.label_mean,
             "label_scale": self.label_scale,
-        } | ({"bounded": True} if self.bounded else {})
+        } | later
 
     @classmethod
     def from_json(cls, document: object) -> Self:
         from fedworth.tables.documents import EncodingDocument
 
         given = EncodingDocument.checked(document, "The encoding")
+        schema = Schema.from_json(given.schema_)
         return cls(
-            Schema.from_json(given.schema_),
+            schema,
             tuple(given.means),
             tuple(given.scales),
             given.standardise,
             given.label_mean,
             given.label_scale,
             given.bounded,
+            None if given.bins is None else Binning(schema, tuple(map(tuple, given.bins))),
         )
 
 
