@@ -3,6 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -40,7 +41,7 @@ def play(market: Market, nodes: list[Node], cap: int | None, **asked: object) ->
     players = PlayerCells.of(cell for cells, *_ in held for cell in cells)
     holdings = [players.holding("", *each) for each in held]
     cohort = Cohort(holdings, in_process(sites), prepared.validation.features.device)
-    run = Run(settings, cohort, players, prepared.encoding, prepared.validation, market.seed)
+    run = Run(replace(prepared, settings=settings), cohort, players, market.seed)
     return run.estimate("")
 
 

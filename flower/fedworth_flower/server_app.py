@@ -49,9 +49,8 @@ def main(grid: Grid, context: Context) -> None:
         [member.node for member in members], [member.name for member in members]
     )
     cohort = Cohort(holdings, exchange, prepared.validation.features.device, MESSAGE_BYTES)
-    run = Run(
-        prepared.settings, cohort, players, prepared.encoding, prepared.validation, order.seed
-    )
+    prepared = prepared.with_model(prepared.settings.model.chosen(cohort, prepared.validation))
+    run = Run(prepared, cohort, players, order.seed)
     forecast = run.forecast()
     print(f"Trainings: at most {forecast.trainings:,}. Rounds: about {forecast.rounds:,}.")
 
@@ -61,7 +60,7 @@ def main(grid: Grid, context: Context) -> None:
     if order.out:
         order.out.mkdir()
         (order.out / "values.json").write_text(report + "\n", encoding="utf-8")
-        if model := run.deliver(result.values):
+        if model := run.deliver(result.values).model:
             (order.out / "model.safetensors").write_bytes(model.to_bytes())
 
 

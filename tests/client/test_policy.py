@@ -26,7 +26,7 @@ def test_a_policy_reads_back_however_an_editor_saved_it(tmp_path, charset):
 def test_a_new_policy_allows_every_model_that_a_node_can_serve(tmp_path):
     write_policy(tmp_path, Policy())
     allowed = [model_from_json(name) for name in read_policy(tmp_path).models]
-    assert [model.name for model in allowed if model.tasks((4,), 2, 1)] == list(MODELS)
+    assert [model.name for model in allowed if model.tasks((4,), 2, 1)] == list(MODELS)[1:]
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from torch import nn
 from fedworth import InputError, TrainingError
 from fedworth.engine import Settings
 from fedworth.engine.game import TrainingGame
-from fedworth.engine.local import local_cohort
+from fedworth.engine.local_sites import local_cohort
 from fedworth.learning import METRICS, pick_device
 from tests.support.elsewhere import pretend_gpu
 from tests.support.games import every_coalition

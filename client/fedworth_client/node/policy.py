@@ -11,7 +11,7 @@ from pathlib import Path
 
 from fedworth.errors import InputError
 from fedworth.files import decode, write_file
-from fedworth.models import MODELS
+from fedworth.models import served_models
 from fedworth.parameters import choice, flag, number, whole
 
 POLICY = "policy.toml"
@@ -58,7 +58,7 @@ delta_limit = {delta_limit}
 class Policy:
     buyers: tuple[str, ...] | None = None
     """None allows any."""
-    models: tuple[str, ...] = field(default_factory=lambda: tuple(MODELS))
+    models: tuple[str, ...] = field(default_factory=served_models)
     least_budget: Decimal = Decimal(0)
     approval: str = "automatic"
     fewest_rows_per_player: int = 5
@@ -138,7 +138,7 @@ def _buyers(key: str, value: object) -> tuple[str, ...] | None:
 def _models(key: str, value: object) -> tuple[str, ...]:
     if not isinstance(value, list):
         raise InputError(f'`{key}` is a list, like ["logistic", "ridge"].')
-    return tuple(choice(f"model in `{key}`:", name, MODELS) for name in value)
+    return tuple(choice(f"model in `{key}`:", name, served_models()) for name in value)
 
 
 def _amount(key: str, value: object) -> Decimal:

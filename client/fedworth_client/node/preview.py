@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fedworth.engine import Settings
 from fedworth.errors import InputError
 from fedworth.learning.tasks import Task
-from fedworth.models import MODELS
+from fedworth.models import served_models
 from fedworth.tables import Rows
 from fedworth_client.node.policy import Policy
 
@@ -20,7 +20,7 @@ class Family:
 
 
 def preview(rows: Rows, policy: Policy) -> list[Family]:
-    return [_family(name, rows, policy) for name in MODELS]
+    return [_family(name, rows, policy) for name in served_models()]
 
 
 def _family(name: str, rows: Rows, policy: Policy) -> Family:

@@ -66,8 +66,11 @@ class TrainedModel:
         """`[outputs, rows]`"""
         outputs = []
         for part in chunks(len(inputs), _NUMBERS_AT_ONCE // self.encoding.width):
-            features = self.encoding.features(replace(inputs, values=inputs.values[part]))
-            outputs.append(self.model.predict(self.parameters, torch.from_numpy(features).double()))
+            some, binning = replace(inputs, values=inputs.values[part]), self.encoding.binning
+            features = (
+                binning.codes(some) if binning else self.encoding.features(some).astype(float)
+            )
+            outputs.append(self.model.predict(self.parameters, torch.from_numpy(features)))
         return torch.cat(outputs, dim=1).numpy()
 
 

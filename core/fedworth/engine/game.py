@@ -27,7 +27,7 @@ class TrainingGame:
         self.trainer = settings.model.trainer(cohort, validation, seed)
         self.trainings = 0
         self._metric = (METRICS_BY_CLASS if settings.by_class else METRICS)[settings.metric]
-        self._validation, self._device, self._on_batch = validation, cohort.device, on_batch
+        self._validation, self._cohort, self._on_batch = validation, cohort, on_batch
 
     def __call__(self, coalitions: NDArray[np.bool_]) -> NDArray[np.float64]:
         utilities = []
@@ -48,8 +48,13 @@ class TrainingGame:
         """One coalition's model, on the CPU."""
         return self.trainer.parameters(self._on_device(coalition))
 
+    def baseline(self) -> Tensor:
+        """The empty coalition's outputs on the validation set, `[outputs, rows]`."""
+        nobody = self._on_device(np.zeros((1, self._cohort.game_players), bool))
+        return self.trainer.utilities(nobody, lambda outputs: outputs.double())[0]
+
     def _on_device(self, coalitions: NDArray[np.bool_]) -> Tensor:
-        return torch.from_numpy(coalitions).to(self._device)
+        return self._cohort.with_base(torch.from_numpy(coalitions).to(self._cohort.device))
 
     def _score(self, outputs: Tensor) -> Tensor:
         # Some metrics only rank outputs, and would give a model that has diverged a score.

@@ -3,8 +3,8 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,23 +12,19 @@ import torch
 from numpy.typing import NDArray
 
 from fedworth.engine.delivery import TrainedModel
+from fedworth.engine.local_sites import local_game
 from fedworth.engine.merging import Merged, merge
-from fedworth.engine.players import PlayerCells, split_into_players
 from fedworth.engine.preparation import Preparation
 from fedworth.engine.run import Forecast, Progress, Run, payout_intervals
-from fedworth.engine.settings import Settings
+from fedworth.engine.settings import LINEAR_MODELS, Settings
 from fedworth.engine.sources import Owner, Pooled, Source, gather
 from fedworth.engine.start import Start, read_start
 from fedworth.errors import InputError
-from fedworth.learning import Cohort, Data, in_process, pick_device
-from fedworth.learning.sites import weight_under
+from fedworth.learning import Data, pick_device
+from fedworth.model_scores import ModelScores
 from fedworth.parameters import flag, whole
 from fedworth.tables.images import parse_size
 from fedworth.valuation import Estimate, Evidence, Rule, split_budget, to_units
-
-ROWS_PER_SITE = 256
-"""A site computes on all its rows for any coalition that touches it, and costs a call a round.
-So large owners get a site each, and small ones share."""
 
 
 class Estimator(Protocol):
@@ -54,6 +50,13 @@ class Valuation:
     """The groups that were merged. The first of each was trained on, and all share its value."""
     _settings: Mapping[str, Any] = field(default_factory=dict, repr=False)
     _classes: tuple[str, ...] = field(default=(), repr=False)
+    scores: ModelScores | None = None
+    """The delivered model's, beside the baseline's."""
+
+    @property
+    def chosen_model(self) -> dict[str, Any]:
+        """The name and parameters of the model that the game was played with."""
+        return dict(self._settings["model"])
 
     @property
     def values(self) -> NDArray[np.float64]:
@@ -70,6 +73,7 @@ def value(
     label: str | None = None,
     owner: Owner = None,
     validation: Source | None = None,
+    base: Source | None = None,
     ignore: Sequence[str] = (),
     header: bool = True,
     encoding: str | None = None,
@@ -80,6 +84,8 @@ def value(
     start: str | os.PathLike[str] | bytes | TrainedModel | None = None,
     backbone: str | Mapping[str, Any] | None = None,
     metric: str | None = None,
+    positive: str | float | None = None,
+    class_weight: str | None = None,
     max_trainings: int | None = None,
     precision: float | None = None,
     stop: Rule | str | None = None,
@@ -104,17 +110,24 @@ def value(
         owner: The column that names each row's owner, or an owner for each row. Without it the
             players are the files, if there are several, and otherwise the rows, numbered from 1.
         validation: The rows to score on. Without it a seeded, stratified fifth is held out.
+        base: Your own training rows. They are in every coalition and get no value, so an owner
+            is paid for what it adds to them.
         encoding: Of every text file, such as "cp1250". By default each one's is detected.
         image_size: Picture files are scaled and cropped to this side, or height and width.
         regression: The label is a number to predict, not a class.
         method: A name, or a mapping of `name` and parameters.
-        model: The same; `logistic` by default, and `ridge` in regression. Or a scikit-learn
-            estimator or a `torch.nn.Module`: bare, or with parameters as in
+        model: The same. The default, `auto`, tunes `trees` and a linear model and takes the
+            better. Parameters without a name are those of `logistic`, or in regression `ridge`.
+            Or a scikit-learn estimator or a
+            `torch.nn.Module`: bare, or with parameters as in
             `{"module": net, "rounds": 5}` and `{"estimator": est, "standardise": False}`.
         start: Weights from which every coalition's network starts: a safetensors file's path or
             bytes, or an earlier valuation's model.
         backbone: A frozen network whose features of the images the model is trained on:
             `"resnet18"`, or a mapping of `name` and parameters.
+        metric: What a model is scored by; log loss by default, and squared error in regression.
+        positive: The class that F1, recall, AUC and average precision score.
+        class_weight: `"balanced"` makes every class count alike, in training and in log loss.
         precision: Sampling stops once ‖stderr‖ / ‖values‖ is under this, 0.01 by default.
             0 spends all of `max_trainings`.
         budget: Minor units of money to split by the values.
@@ -129,9 +142,15 @@ def value(
         InputError: A file or an argument is wrong.
         TrainingError: A coalition's model could not be trained.
     """
-    asked = {"method": method, "model": model, "backbone": backbone, "metric": metric}
+    asked: dict[str, Any] = {
+        "method": method,
+        "model": model,
+        "backbone": backbone,
+        "metric": metric,
+    }
     limits = {"max_trainings": max_trainings, "precision": precision, "stop": stop}
-    settings = Settings.from_json({**asked, **limits}, regression=regression)
+    asked |= {"positive": positive, "class_weight": class_weight, **limits}
+    settings = Settings.from_json(asked, regression=regression, default_model="auto")
     if resume is not None and settings.model.private:
         raise InputError(
             f"A run of `{settings.model.name}` cannot be resumed, since each draws its own noise. "
@@ -153,18 +172,27 @@ def value(
         regression=regression,
         seed=seed,
         image_size=None if image_size is None else parse_size(image_size),
+        base=base,
     )
-    prepared = Preparation.fit(settings, pooled.validation, weights, place)
     rows, merged = tuple(np.bincount(pooled.owners).tolist()), Merged(pooled.names, pooled)
+    if max(rows) == 1:
+        settings = replace(settings, model=settings.model.among(LINEAR_MODELS))
+    prepared = Preparation.fit(settings, pooled.validation, weights, place, pooled.base)
     if merge_copies and max(rows) > 1:
         merged = merge(pooled, prepared)
         pooled = merged.pooled
         if merged.groups and validation is None:
-            prepared = Preparation.fit(settings, pooled.validation, weights, place)
+            prepared = Preparation.fit(settings, pooled.validation, weights, place, pooled.base)
+    if isinstance(resume, Evidence) and settings.model.name == "auto":
+        # Evidence from before `auto` was the default goes on with the model that it is of.
+        former = Settings.from_json(asked | {"model": None}, regression=regression)
+        if resume.game_id == _game_id(former, pooled, weights, seed, cap):
+            prepared = replace(prepared, settings=former)
+    encoded = Data.joined([*map(prepared.encode, pooled.parts)])
+    prepared, cohort, players = local_game(prepared, encoded, pooled.owners, cap)
     settings = prepared.settings
-    cohort, players = local_cohort(settings, _encoded(prepared, pooled), pooled.owners, cap)
 
-    run = Run(settings, cohort, players, prepared.encoding, prepared.validation, seed, on_progress)
+    run = Run(prepared, cohort, players, seed, on_progress)
     if on_plan:
         on_plan(run.forecast())
     game_id = _game_id(settings, pooled, weights, seed, cap)
@@ -173,7 +201,8 @@ def value(
     result = merged.for_all(played)
 
     payouts = intervals = None
-    warnings = [*pooled.notes, *result.warnings]
+    delivery = run.deliver(played.values)
+    warnings = [*pooled.notes, *result.warnings, *delivery.warnings]
     if budget is not None:
         units = dict(zip(merged.names, map(to_units, result.values), strict=True))
         split = split_budget(budget, units, groups=merged.groups)
@@ -181,7 +210,6 @@ def value(
         intervals = tuple(payout_intervals(result, budget, list(payouts)))
         if split.refund:
             warnings.append("No value is positive, so nobody is paid.")
-    delivered = prepared.for_raw_rows(run.deliver(played.values))
     return Valuation(
         merged.names,
         rows,
@@ -190,45 +218,12 @@ def value(
         intervals,
         tuple(warnings),
         cohort.rounds,
-        delivered,
+        delivery.model,
         merged.groups,
         settings.to_json(),
         pooled.schema.classes,
+        delivery.scores,
     )
-
-
-def local_cohort(
-    settings: Settings, data: Data, owners: NDArray[np.int64], cap: int | None = None
-) -> tuple[Cohort, PlayerCells]:
-    """Sites in this process for `data`, where `owners` numbers each row's owner from 0."""
-    device = data.features.device
-    site, sites, held = settings.model.local_sites(int(owners.max()) + 1), [], []
-    for rows in _sites(owners, cap):
-        index = torch.from_numpy(rows).to(device)
-        part = Data(data.features[index], data.targets[index], data.classes)
-        site_owners = torch.from_numpy(owners[rows]).to(device)
-        cells, counts, places = split_into_players(site_owners, part, settings.by_class)
-        sites.append(site(part, places))
-        held.append((cells, counts, weight_under(cap, int((owners == owners[rows[0]]).sum()))))
-    players = PlayerCells.of(cell for cells, *_ in held for cell in cells)
-    holdings = [players.holding(f"Site {number}", *parts) for number, parts in enumerate(held, 1)]
-    return Cohort(holdings, in_process(sites), device), players
-
-
-def _encoded(prepared: Preparation, pooled: Pooled) -> Data:
-    parts = [prepared.encode(part) for part in pooled.parts]
-    if len(parts) == 1:
-        return parts[0]
-    features, targets = [part.features for part in parts], [part.targets for part in parts]
-    return Data(torch.cat(features), torch.cat(targets), parts[0].classes)
-
-
-def _sites(owners: NDArray[np.int64], cap: int | None) -> Iterator[NDArray[np.int64]]:
-    """Each site's rows. A site has one weight, so an owner that is capped shares none."""
-    large = np.bincount(owners) >= min(ROWS_PER_SITE, (cap or ROWS_PER_SITE) + 1)
-    yield from (np.flatnonzero(owners == owner) for owner in np.flatnonzero(large))
-    if not large.all():
-        yield np.flatnonzero(~large[owners])
 
 
 def _game_id(
@@ -239,7 +234,8 @@ def _game_id(
     pretrained = [start and start.sha256, settings.backbone and settings.backbone.to_json()]
     digest = hashlib.sha256(json.dumps([*described, *pretrained, len(pooled.owners)]).encode())
     digest.update(pooled.owners.tobytes())
-    for rows in (*pooled.parts, pooled.validation):
+    digest.update(b"" if settings.positive is None else f"positive {settings.positive}".encode())
+    for rows in (*pooled.parts, pooled.validation, *filter(None, [pooled.base])):
         digest.update(np.ascontiguousarray(rows.values).data)
         digest.update(np.ascontiguousarray(rows.labels).data)
     return digest.hexdigest()

@@ -13,6 +13,11 @@ from fedworth.learning import Model
 from fedworth.tables import Schema
 from fedworth.valuation import Method, Plan, plan
 
+DEFAULT_SECONDS = 200
+"""Of one core, for all of a valuation's trainings."""
+MIN_TRAININGS = 128
+"""However slow they are. Up to seven owners then still get exact values."""
+
 
 @dataclass(frozen=True)
 class RunPlan:
@@ -39,6 +44,7 @@ def plan_run(
     rows: Sequence[int],
     total_rows: int,
     classes: ArrayLike | None,
+    seconds: float | None = None,
 ) -> RunPlan:
     """Plan a valuation without training anything.
 
@@ -47,6 +53,7 @@ def plan_run(
         rows: How many each player holds.
         total_rows: Those of all participants, including any that were dropped.
         classes: Each player's, for a method by class.
+        seconds: What a training costs, if the default number of them is to follow from that.
 
     Raises:
         InputError: The settings cannot be carried out with these players.
@@ -61,4 +68,10 @@ def plan_run(
         "stop": settings.stop,
         "classes": classes,
     }
-    return RunPlan(model, method, arguments, plan(**arguments))
+    planned = plan(**arguments)
+    if seconds and settings.max_trainings is None and not (settings.stop or method.guarantee):
+        affordable = max(round(DEFAULT_SECONDS / seconds), planned.least_trainings, MIN_TRAININGS)
+        if affordable < planned.trainings:
+            arguments["max_trainings"] = affordable
+            planned = plan(**arguments)
+    return RunPlan(model, method, arguments, planned)

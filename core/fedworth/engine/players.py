@@ -57,9 +57,11 @@ def split_into_players(
 
 
 def encode(encoding: Encoding, rows: Rows, device: torch.device) -> Data:
-    features, targets = encoding.features(rows), encoding.targets(rows)
+    features, targets, binning = encoding.features(rows), encoding.targets(rows), encoding.binning
     return Data(
         torch.from_numpy(features).to(device),
         torch.from_numpy(targets).to(device),
         len(encoding.schema.classes),
+        torch.from_numpy(binning.codes(rows)).to(device) if binning else None,
+        binning,
     )

@@ -5,13 +5,15 @@ from typing import Self
 
 import torch
 
-from fedworth.engine.delivery import TrainedModel
 from fedworth.engine.players import encode
 from fedworth.engine.projection import Projection, check_fittable
-from fedworth.engine.settings import Settings
+from fedworth.engine.settings import LINEAR_MODELS, Settings
 from fedworth.engine.start import Start
-from fedworth.learning import Data
-from fedworth.tables import Encoding, Rows
+from fedworth.learning import Data, Model, Site
+from fedworth.tables import Encoding, Rows, Schema
+from fedworth.tables.binning import Binning
+
+_OF_ONE_CLASS = ("f1", "recall", "average_precision")
 
 
 def check_order(settings: Settings, validation: Rows, start: Start | None) -> Settings:
@@ -39,12 +41,21 @@ class Preparation:
     encoding: Encoding
     """Of the projection's components, where there is one."""
     validation: Data
+    base: Data | None = None
+    """The buyer's own training rows."""
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def fit(
-        cls, settings: Settings, validation: Rows, start: Start | None, device: torch.device
+        cls,
+        settings: Settings,
+        validation: Rows,
+        start: Start | None,
+        device: torch.device,
+        base: Rows | None = None,
     ) -> Self:
         settings, projection = check_order(settings, validation, start), None
+        notes = _notes(settings, validation, base)
         if backbone := settings.backbone:
             features = backbone.features(validation.values, device)
             if start and start.projection:
@@ -53,20 +64,79 @@ class Preparation:
             else:
                 projection = Projection.fit(backbone, validation, features)
             validation = projection.reduce(validation, features)
-        model = settings.model.for_schema(validation.schema)
-        settings = replace(settings, model=model)
+            base = base and projection.apply(base, device)
+        schema = validation.schema
+        model = settings.model.for_schema(schema)
+        settings = replace(settings, model=model.among(LINEAR_MODELS) if schema.image else model)
         if model.private:
             # A release serves every buyer, so its encoding cannot depend on a validation set.
-            encoding = Encoding.from_bounds(validation.schema)
+            encoding = Encoding.from_bounds(schema)
         else:
-            encoding = Encoding.fit(validation.schema, validation, standardise=model.standardise)
-        return cls(settings, projection, encoding, encode(encoding, validation, device))
+            encoding = Encoding.fit(schema, validation, standardise=model.standardise)
+        if bins := settings.model.bins:
+            own = Rows.joined([validation, base]) if base else validation
+            encoding = replace(encoding, binning=Binning.fit(own, bins))
+        scored, trained_on = (
+            encode(encoding, validation, device),
+            base and encode(encoding, base, device),
+        )
+        return cls(
+            settings,
+            projection,
+            encoding,
+            _as_asked(scored, settings, schema),
+            trained_on or None,
+            notes,
+        )
+
+    def with_inputs(
+        self, encoding: Encoding, projection: Projection | None, validation: Rows, base: Rows | None
+    ) -> Self:
+        """The same, with an encoding and a projection that were fitted earlier."""
+        earlier = replace(self, projection=projection, encoding=encoding)
+        scored = _as_asked(earlier.encode(validation), self.settings, encoding.schema)
+        return replace(earlier, validation=scored, base=earlier.encode(base) if base else None)
+
+    def with_model(self, model: Model) -> Self:
+        return replace(self, settings=replace(self.settings, model=model))
+
+    def base_site(self) -> tuple[Site, int] | None:
+        """What a `Cohort` takes as its base."""
+        if self.base is None:
+            return None
+        one_player = torch.zeros_like(self.base.targets, dtype=torch.int64)
+        return self.settings.model.local_sites(1)(self.base, one_player), len(one_player)
 
     def encode(self, rows: Rows) -> Data:
         device = self.validation.features.device
         inputs = self.projection.apply(rows, device) if self.projection else rows
         return encode(self.encoding, inputs, device)
 
-    def for_raw_rows(self, model: TrainedModel | None) -> TrainedModel | None:
-        """A run sees only the components, so the model that it delivers lacks the way to them."""
-        return model and replace(model, projection=self.projection)
+
+def _as_asked(validation: Data, settings: Settings, schema: Schema) -> Data:
+    balanced = settings.model.class_weight is not None
+    return replace(validation, positive=settings.positive_in(schema), balanced=balanced)
+
+
+def _notes(settings: Settings, validation: Rows, base: Rows | None) -> tuple[str, ...]:
+    notes, classes = [], validation.schema.classes
+    if (
+        settings.metric in _OF_ONE_CLASS
+        and len(classes) == 2
+        and settings.positive is None
+        and not settings.by_class
+    ):
+        notes.append(
+            f"The metric `{settings.metric}` scores the class {classes[1]!r}. To score "
+            f"{classes[0]!r}, name it as the positive class (--positive)."
+        )
+    if base:
+        own = {row.tobytes() for row in base.values}
+        # Coarse data has equal rows by chance, but then within the base too.
+        shared = sum(row.tobytes() in own for row in validation.values) / len(validation)
+        if shared > 2 * (1 - len(own) / len(base)) + 0.1:
+            notes.append(
+                f"{shared:.0%} of the validation rows are in the base too. That flatters the "
+                "baseline and lowers every value: keep the two apart."
+            )
+    return tuple(notes)

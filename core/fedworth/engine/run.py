@@ -11,10 +11,11 @@ from fedworth.engine.delivery import TrainedModel
 from fedworth.engine.game import TrainingGame
 from fedworth.engine.planning import plan_run
 from fedworth.engine.players import PlayerCells
+from fedworth.engine.preparation import Preparation
+from fedworth.engine.quality import score_model
 from fedworth.engine.scores import Scores
-from fedworth.engine.settings import Settings
-from fedworth.learning import Cohort, Data
-from fedworth.tables import Encoding
+from fedworth.learning import Cohort
+from fedworth.model_scores import ModelScores
 from fedworth.valuation import Estimate, Evidence, estimate, to_units
 from fedworth.valuation.payouts.caution import split_warnings
 from fedworth.valuation.players import Players
@@ -43,25 +44,34 @@ class Forecast:
     warnings: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class Delivery:
+    """The model and its scores are None if nobody is paid."""
+
+    model: TrainedModel | None
+    scores: ModelScores | None
+    warnings: list[str]
+
+
 class Run:
     def __init__(
         self,
-        settings: Settings,
+        prepared: Preparation,
         cohort: Cohort,
         players: PlayerCells,
-        encoding: Encoding,
-        validation: Data,
         seed: int,
         on_progress: Callable[[Progress], object] | None = None,
         on_scores: Callable[[Scores], object] | None = None,
     ) -> None:
-        """`on_scores` is given each batch as soon as it is trained."""
-        self._settings, self._cohort, self._players = settings, cohort, players
-        self._encoding, self._seed, self._on_progress = encoding, seed, on_progress
-        self._on_scores = on_scores
-        self._validation_rows, rows = len(validation.targets), cohort.rows * cohort.weights
+        """`prepared` has the model that was chosen. `on_scores` is given each trained batch."""
+        self._prepared, self._cohort, self._players = prepared, cohort, players
+        self._seed, self._on_progress, self._on_scores = seed, on_progress, on_scores
+        settings, validation = prepared.settings, prepared.validation
+        rows = (cohort.rows * cohort.weights)[: cohort.game_players].tolist()
+        base = len(prepared.base.targets) if prepared.base else 0
+        seconds = settings.model.seconds(validation, base + int(cohort.rows.sum() - base) / 2)
         self._planned = plan_run(
-            settings, encoding.schema, rows.tolist(), cohort.total_rows, players.classes
+            settings, prepared.encoding.schema, rows, cohort.total_rows, players.classes, seconds
         )
         self.plan, self._method = self._planned.plan, self._planned.method
         self._precision: float | None = None
@@ -70,7 +80,7 @@ class Run:
     def forecast(self) -> Forecast:
         plan, sites = self.plan, len(self._cohort.holdings)
         rounds = self._planned.rounds(sites, self._game.trainer.batch_size) if plan.trainings else 0
-        players, warnings = self._cohort.n_players, self._planned.warnings
+        players, warnings = self._cohort.game_players, self._planned.warnings
         return Forecast(players, plan.exact, plan.trainings, rounds, warnings)
 
     def evidence_of(self, game_id: str, scores: Scores) -> Evidence:
@@ -106,19 +116,32 @@ class Run:
             on_estimate=observe,
             on_evidence=on_evidence,
         )
-        warnings = [*result.warnings, *self._settings.model.caveats]
-        if names := [self._encoding.schema.classes[y] for y in result.unscaled_classes]:
+        prepared = self._prepared
+        warnings = [*result.warnings, *prepared.settings.model.caveats, *prepared.notes]
+        if names := [prepared.encoding.schema.classes[y] for y in result.unscaled_classes]:
             warnings.append(f"Unscaled: {', '.join(names)}.")
-        warnings += split_warnings(result, self._validation_rows)
+        warnings += split_warnings(result, len(prepared.validation.targets))
         return replace(result, warnings=tuple(warnings))
 
-    def deliver(self, values: NDArray[np.float64]) -> TrainedModel | None:
+    def deliver(self, values: NDArray[np.float64]) -> Delivery:
         """The model trained on the owners whose value is positive, if there are any."""
         paid = np.array([to_units(value) > 0 for value in values])
         if not paid.any():
-            return None
-        parameters = self._game.parameters(paid[self._players.owners])
-        return TrainedModel(self._settings.model, self._encoding, parameters)
+            return Delivery(None, None, [])
+        prepared, parameters = self._prepared, self._game.parameters(paid[self._players.owners])
+        model, validation, encoding = (
+            prepared.settings.model,
+            prepared.validation,
+            prepared.encoding,
+        )
+        inputs = validation.codes if model.bins else validation.features.double()
+        assert inputs is not None
+        outputs = model.predict(parameters, inputs.cpu()).to(inputs.device)
+        scored = score_model(
+            prepared.settings.metric, outputs, self._game.baseline(), validation, encoding
+        )
+        encoding = encoding if model.bins else replace(encoding, binning=None)
+        return Delivery(TrainedModel(model, encoding, parameters, prepared.projection), *scored)
 
     def _trained(self, batch: Scores) -> None:
         if self._on_scores:

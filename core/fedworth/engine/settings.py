@@ -2,20 +2,30 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
+
+import numpy as np
 
 from fedworth.engine.constants import with_constants, with_orders
 from fedworth.engine.projection import projected
 from fedworth.errors import InputError
 from fedworth.learning import METRICS_BY_CLASS, Model, model_from_json
+from fedworth.learning.model import NUMBER_METRICS
 from fedworth.learning.networks.backbone import Backbone
 from fedworth.parameters import choice, number, only, whole
 from fedworth.tables import Encoding, Schema
+from fedworth.tables.cells.spelling import fold, listed
 from fedworth.tables.limits import MAX_WIDTH
 from fedworth.valuation import DEFAULT_PRECISION, Method, Rule, method_from_json, parse_rule
 
-_KEYS = ("method", "model", "backbone", "metric", "max_trainings", "precision", "stop", "players")
+_KEYS = (
+    *("method", "model", "backbone", "metric", "positive", "class_weight"),
+    *("max_trainings", "precision", "stop", "players"),
+)
 PLAYERS = ("owners", "rows")
+LINEAR_MODELS = ("logistic", "ridge")
+_FIRST_METRICS = ("log_loss", "accuracy", "balanced_accuracy", "f1", "auc", "squared_error")
 
 
 @dataclass(frozen=True)
@@ -29,40 +39,67 @@ class Settings:
     backbone: Backbone | None = None
     players: str = "owners"
     """With `rows`, each row of a node is a player, and its owner's value is their sum."""
+    positive: str | None = None
+    """The class that metrics such as F1 score."""
 
     @classmethod
-    def from_json(cls, document: object, *, regression: bool = False) -> "Settings":
+    def from_json(
+        cls, document: object, *, regression: bool = False, default_model: str | None = None
+    ) -> "Settings":
         """Check what a user gave, and fill in the defaults. A null counts as not given.
 
-        `regression` chooses the default model and metric.
+        `regression` chooses the default metric. Without a `default_model` it also chooses between
+        `logistic` and `ridge`, the first release's defaults.
         """
         if not isinstance(document, Mapping):
             raise InputError(f"Settings are an object with any of: {', '.join(_KEYS)}.")
         only("a valuation", document, _KEYS)
         given = {key: value for key, value in document.items() if value is not None}
         method = method_from_json(given.get("method", "delta"))
-        model = _model(given.get("model", {}), default="ridge" if regression else "logistic")
+        players = choice("players", given.get("players", "owners"), PLAYERS)
+        linear = "ridge" if regression else "logistic"
+        model = _model(given, method, default_model or linear, linear)
+        if players == "rows" or "backbone" in given:
+            model = model.among(LINEAR_MODELS)
         if model.private:
             _check_private(method, given)
         if method.by_class:
-            whose, metrics = f"the method `{method.name}`", tuple(METRICS_BY_CLASS)
+            whose, fitting = f"the method `{method.name}`", tuple(METRICS_BY_CLASS)
         else:
-            whose, metrics = f"the model `{model.name}`", model.metrics
-        default_metric = (
-            "squared_error" if regression and "squared_error" in metrics else metrics[0]
-        )
+            whose, fitting = f"the model `{model.name}`", _metrics(model, regression)
+        # One for the other kind of label is refused by `check`, which can name the label.
+        metric = given.get("metric", fitting[0])
+        if method.by_class or metric not in (*model.metrics, *NUMBER_METRICS):
+            choice(f"metric for {whose}:", metric, fitting)
         has_own_end = "stop" in given or method.guarantee is not None
         precision = given.get("precision", 0 if has_own_end else DEFAULT_PRECISION)
         return cls(
             with_orders(method, model),
             model,
-            choice(f"metric for {whose}:", given.get("metric", default_metric), metrics),
+            metric,
             whole("max_trainings", given["max_trainings"]) if "max_trainings" in given else None,
             number("precision", precision, zero=True),
             parse_rule(given["stop"]) if "stop" in given else None,
             Backbone.from_json(given["backbone"]) if "backbone" in given else None,
-            choice("players", given.get("players", "owners"), PLAYERS),
+            players,
+            _class_name(given["positive"]) if "positive" in given else None,
         )
+
+    def for_terms(self, schema: Schema) -> tuple[dict[str, Any], dict[str, Any]]:
+        """What every release's nodes read, and what replaces parts of it for later ones.
+
+        A node of the first release knows neither `auto` nor the later metrics. It needs neither, to
+        answer for the linear model that `auto` would try.
+        """
+        wanted, inputs = self.to_json(), self.inputs(schema)
+        known = {key: value for key, value in wanted.items() if key != "positive"}
+        family = self.model.families(inputs.shape, len(inputs.classes))[0]
+        if family is not self.model:
+            kept = {"name", "l2", "class_weight"}
+            known["model"] = {key: v for key, v in family.to_json().items() if key in kept}
+        if self.metric not in _FIRST_METRICS:
+            known["metric"] = _metrics(self.model, not inputs.classes)[0]
+        return known, {key: value for key, value in wanted.items() if value != known.get(key)}
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -74,7 +111,7 @@ class Settings:
             "precision": self.precision,
             "stop": self.stop and str(self.stop),
             "players": self.players,
-        }
+        } | ({} if self.positive is None else {"positive": self.positive})
 
     @property
     def by_class(self) -> bool:
@@ -101,11 +138,31 @@ class Settings:
         if self.model.private:
             Encoding.from_bounds(schema)  # raises unless the schema has them all
         with_constants(self.method, self.model, self.metric, schema, rows=[1])
-        if not schema.classes and self.metric != "squared_error":
+        fitting, label = _metrics(self.model, not schema.classes), f"the label `{schema.label}`"
+        if self.metric not in fitting:
             needs = f"method `{self.method.name}`" if self.by_class else f"metric `{self.metric}`"
-            raise InputError(
-                f"The {needs} needs classes, and the label `{schema.label}` is a number."
+            lack = (
+                f"a number, and {label} has classes"
+                if schema.classes
+                else f"classes, and {label} is a number"
             )
+            remedy = "" if self.by_class else f" Choose one of: {', '.join(fitting)}."
+            raise InputError(f"The {needs} needs {lack}.{remedy}")
+        if not schema.classes and (self.positive is not None or self.model.class_weight):
+            given = "class_weight" if self.positive is None else "positive"
+            raise InputError(f"`{given}` needs classes, and {label} is a number.")
+        self.positive_in(schema)
+
+    def positive_in(self, schema: Schema) -> int | None:
+        """The positive class's place among the schema's, if one was named."""
+        if self.positive is None:
+            return None
+        folded = [fold(name) for name in schema.classes]
+        if fold(self.positive) not in folded:
+            raise InputError(
+                f"The positive class {self.positive!r} is none of {listed(schema.classes)}."
+            )
+        return folded.index(fold(self.positive))
 
 
 def _check_private(method: Method, given: Mapping[str, object]) -> None:
@@ -127,8 +184,31 @@ def _check_private(method: Method, given: Mapping[str, object]) -> None:
         )
 
 
-def _model(spec: object, default: str) -> Model:
-    """Parameters that come without a model are the default one's."""
-    if isinstance(spec, Mapping) and not spec.keys() & {"name", "module", "estimator"}:
-        spec = {"name": default, **spec}
-    return model_from_json(spec)
+def _model(given: Mapping[str, Any], method: Method, default: str, linear: str) -> Model:
+    """Parameters that come without a model are the `linear` one's, as in the first release."""
+    spec = given.get("model", {})
+    spec = {"name": spec} if isinstance(spec, str) else spec
+    if "class_weight" in given:
+        if not isinstance(spec, Mapping):
+            raise InputError("`class_weight` is for the models `auto`, `trees` and `logistic`.")
+        spec = {**spec, "class_weight": given["class_weight"]}
+    if isinstance(spec, Mapping):
+        if not spec.keys() & {"name", "module", "estimator"}:
+            spec = {"name": linear if spec.keys() - {"class_weight"} else default, **spec}
+        # A theorem holds for a model that is fixed before any data is seen.
+        if method.guarantee and spec.get("name") == "auto":
+            spec = {**spec, "name": linear}
+    model = model_from_json(spec)
+    if model.class_weight is not None:
+        choice("class_weight", model.class_weight, ["balanced"])
+    return model
+
+
+def _metrics(model: Model, regression: bool) -> tuple[str, ...]:
+    return NUMBER_METRICS if regression else model.metrics
+
+
+def _class_name(given: object) -> str:
+    if not isinstance(given, str | Real | np.bool_):
+        raise InputError(f"`positive` is the name of a class, not {given!r}.")
+    return str(given)

@@ -47,6 +47,8 @@ class Pooled:
     notes: tuple[str, ...]
     held_out: tuple[str, ...] = ()
     """Each validation row's owner, where those rows were taken from the owners."""
+    base: Rows | None = None
+    """The buyer's own training rows."""
 
 
 def as_table(
@@ -101,6 +103,7 @@ def gather(
     seed: int,
     image_size: Size | None = None,
     encoding: str | None = None,
+    base: Source | None = None,
 ) -> Pooled:
     if not sources:
         raise InputError("There is no data to value. Give at least one file.")
@@ -134,11 +137,15 @@ def gather(
         notes += held_tables[0].notes
     tables, held_tables = ([t for t in some if len(t)] for some in (tables, held_tables))
 
-    schema = _schema(held_tables, tables, label, ignore, regression)
-    rows, held_rows = (
-        [conform(t, schema, ignore=ignore) for t in ts] for ts in (tables, held_tables)
+    own = [] if base is None else [as_table(base, "the base", header, image_size, encoding)]
+    _check_alike([tables[0], *own], image_size)
+    own = [table.labelled_as(label) for table in own]
+
+    schema = _schema(held_tables, [*tables, *own], label, ignore, regression)
+    rows, held_rows, own_rows = (
+        [conform(t, schema, ignore=ignore) for t in ts] for ts in (tables, held_tables, own)
     )
-    notes += [*schema.notes, *(note for part in rows for note in part.notes)]
+    notes += [*schema.notes, *(note for part in (*rows, *own, *own_rows) for note in part.notes)]
     first_seen = {name: number for number, name in enumerate(dict.fromkeys(owners.tolist()))}
     return Pooled(
         schema,
@@ -148,6 +155,7 @@ def gather(
         Rows.joined(held_rows),
         tuple(dict.fromkeys(notes)),
         held_out,
+        *own_rows,
     )
 
 

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from fedworth.errors import InputError, TrainingError
 from fedworth.learning.devices import chunks, working_bytes
-from fedworth.learning.model import CLASS_METRICS, Model, Parameters, Score
+from fedworth.learning.model import CLASS_METRICS, LABEL_METRICS, Model, Parameters, Score
 from fedworth.learning.sites import Arrays, Cohort, Data
 from fedworth.parameters import flag, whole
 
@@ -53,9 +53,7 @@ class UserEstimator(Model):
 
     @property
     def metrics(self) -> tuple[str, ...]:
-        if is_regressor(self.estimator):
-            return ("squared_error",)
-        return CLASS_METRICS if hasattr(self.estimator, "predict_proba") else CLASS_METRICS[1:]
+        return CLASS_METRICS if hasattr(self.estimator, "predict_proba") else LABEL_METRICS
 
     def to_json(self) -> dict[str, Any]:
         try:
@@ -81,11 +79,9 @@ class UserEstimator(Model):
         return EstimatorTrainer(self, cohort, validation, seed)
 
     def predict(self, parameters: Parameters, features: Tensor) -> Tensor:
-        fitted, rows = parameters["estimator"], _flat(features)
-        predicted = torch.from_numpy(fitted.predict(rows))
-        if is_regressor(fitted):
-            return predicted.reshape(1, -1)
-        return Data(features, predicted, max(2, max(fitted.classes_) + 1)).truth(torch.float64).T
+        return torch.from_numpy(
+            _outputs(parameters["estimator"], _flat(features), parameters["classes"])
+        )
 
 
 @dataclass(frozen=True)
@@ -129,7 +125,7 @@ class _Pool:
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", ConvergenceWarning)
                 try:
-                    self._apply(self.fit(members), own)
+                    own[:] = _outputs(self.fit(members), self.validation, self.classes)
                 except Exception as error:
                     raise TrainingError(
                         f"{type(self.estimator).__name__} failed on a coalition of "
@@ -138,16 +134,19 @@ class _Pool:
             unconverged += any(issubclass(w.category, ConvergenceWarning) for w in caught)
         return outputs, unconverged
 
-    def _apply(self, fitted: Any, outputs: Floats) -> None:
-        if not self.classes:
-            outputs[0] = fitted.predict(self.validation).ravel()
-        elif hasattr(fitted, "predict_proba"):
-            outputs[fitted.classes_] = fitted.predict_proba(self.validation).T
-            np.log(outputs.clip(min=MIN_PROBABILITY), out=outputs)
-        elif self.classes == 2 and hasattr(fitted, "decision_function"):
-            outputs[1] = fitted.decision_function(self.validation)
-        else:
-            outputs[fitted.predict(self.validation), np.arange(outputs.shape[1])] = 1
+
+def _outputs(fitted: Any, features: Floats, classes: int) -> Floats:
+    outputs = np.zeros((max(classes, 1), len(features)))
+    if not classes:
+        outputs[0] = fitted.predict(features).ravel()
+    elif hasattr(fitted, "predict_proba"):
+        outputs[fitted.classes_] = fitted.predict_proba(features).T
+        np.log(outputs.clip(min=MIN_PROBABILITY), out=outputs)
+    elif classes == 2 and hasattr(fitted, "decision_function"):
+        outputs[1] = fitted.decision_function(features)
+    else:
+        outputs[fitted.predict(features), np.arange(len(features))] = 1
+    return outputs
 
 
 class EstimatorTrainer:
@@ -169,7 +168,7 @@ class EstimatorTrainer:
         return score(torch.from_numpy(np.concatenate(outputs)).to(members.device))
 
     def parameters(self, members: Tensor) -> Parameters:
-        return {"estimator": self._pool.fit(members.cpu().numpy())}
+        return {"estimator": self._pool.fit(members.cpu().numpy()), "classes": self._pool.classes}
 
     @cached_property
     def _pool(self) -> _Pool:

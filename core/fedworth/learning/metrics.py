@@ -2,6 +2,9 @@
 
 Every metric takes outputs `[coalitions, outputs, rows]` and gives `[coalitions]`. A single
 output with two classes is the second class's margin over the first.
+
+F1, recall, AUC and average precision are those of the data's `positive` class. Without one they are
+the second's of two classes, and of more the mean over those in the validation set.
 """
 
 from collections.abc import Callable
@@ -18,12 +21,27 @@ TIE = 1e-9
 """Outputs this close are equal, and a prediction tied among t classes gives each 1 / t."""
 
 
+def row_losses(outputs: Tensor, data: Data) -> Tensor:
+    """`[coalitions, rows]`: each row's log loss, or in regression its squared error."""
+    if not data.classes:
+        return (outputs[:, 0] - data.targets).square_()
+    if outputs.shape[1] == 1:
+        losses = softplus(outputs[:, 0] * (1 - 2 * data.targets), threshold=40)
+    else:
+        own = outputs.gather(1, data.targets.expand(len(outputs), 1, -1))[:, 0]
+        losses = outputs.logsumexp(1) - own
+    return _weighed(losses, data)
+
+
 def log_loss(outputs: Tensor, data: Data) -> Tensor:
     """Minus the mean log loss."""
-    if outputs.shape[1] == 1:
-        return -softplus(outputs[:, 0] * (1 - 2 * data.targets), threshold=40).mean(1)
-    own = outputs.gather(1, data.targets.expand(len(outputs), 1, -1))[:, 0]
-    return (own - outputs.logsumexp(1)).mean(1)
+    return -row_losses(outputs, data).mean(1)
+
+
+def brier(outputs: Tensor, data: Data) -> Tensor:
+    """Minus the mean squared error of the probabilities: one of two classes, or all of more."""
+    errors = (_per_class(outputs).softmax(1) - _truth(outputs, data)).square_().sum(1)
+    return -_weighed(errors, data).mean(1) / (2 if data.classes == 2 else 1)
 
 
 def accuracy(outputs: Tensor, data: Data) -> Tensor:
@@ -37,19 +55,17 @@ def balanced_accuracy(outputs: Tensor, data: Data) -> Tensor:
 
 
 def f1(outputs: Tensor, data: Data) -> Tensor:
-    """Of two classes, the second's F1. Of more, the mean over those in the validation set."""
-    scores, actual = _f1_scores(outputs, data)
-    return scores[:, 1] if data.classes == 2 else _mean_over_present(scores, actual)
+    return _of_positive(*_f1_scores(outputs, data), data)
+
+
+def recall(outputs: Tensor, data: Data) -> Tensor:
+    right, _, actual = _counts(outputs, data)
+    return _of_positive(right / actual.clamp(min=1), actual, data)
 
 
 def auc(outputs: Tensor, data: Data) -> Tensor:
-    """The area under the ROC curve. Of more than two classes, the mean of each against the rest."""
-    truth = _truth(outputs, data)
-    if data.classes == 2:
-        scores, truth = _per_class(outputs).diff(dim=1), truth[1:]
-    else:
-        scores = outputs.log_softmax(1)
-    scores = scores.contiguous()
+    """The area under the ROC curve, of a class against the rest."""
+    scores, truth = _rankings(outputs, data)
     ordered = scores.sort(2).values
     below = torch.searchsorted(ordered, scores - TIE)
     not_above = torch.searchsorted(ordered, scores + TIE, right=True)
@@ -57,6 +73,27 @@ def auc(outputs: Tensor, data: Data) -> Tensor:
     pairs = positives * (truth.shape[1] - positives)
     wins = ((below + not_above) * truth).sum(2) / 2 - positives.square() / 2
     return _mean_over_present(wins / pairs.clamp(min=1), pairs)
+
+
+def average_precision(outputs: Tensor, data: Data) -> Tensor:
+    """The mean, over a class's rows, of the precision among the rows that score as high."""
+    scores, truth = _rankings(outputs, data)
+    own = scores.where(truth > 0, -torch.inf)
+    found, right = (
+        scores.shape[2] - torch.searchsorted(among.sort(2).values, scores - TIE)
+        for among in (scores, own)
+    )
+    positives = truth.sum(1)
+    return _mean_over_present((right * truth / found).sum(2) / positives.clamp(min=1), positives)
+
+
+def mae(outputs: Tensor, data: Data) -> Tensor:
+    """Minus the mean absolute error on the standardised label."""
+    return -(outputs[:, 0] - data.targets).abs_().mean(1)
+
+
+def r2(outputs: Tensor, data: Data) -> Tensor:
+    return 1 + squared_error(outputs, data) / data.targets.var(correction=0)
 
 
 def squared_error(outputs: Tensor, data: Data) -> Tensor:
@@ -81,7 +118,12 @@ METRICS: dict[str, Metric] = {
     "balanced_accuracy": balanced_accuracy,
     "f1": f1,
     "auc": auc,
+    "recall": recall,
+    "average_precision": average_precision,
+    "brier": brier,
     "squared_error": squared_error,
+    "mae": mae,
+    "r2": r2,
 }
 METRICS_BY_CLASS: dict[str, Metric] = {"accuracy": accuracy_by_class, "f1": f1_by_class}
 
@@ -90,6 +132,31 @@ def _per_class(outputs: Tensor) -> Tensor:
     if outputs.shape[1] > 1:
         return outputs
     return torch.cat([torch.zeros_like(outputs), outputs], dim=1)
+
+
+def _weighed(losses: Tensor, data: Data) -> Tensor:
+    return losses * data.class_weights()[data.targets] if data.balanced else losses
+
+
+def _positive(data: Data) -> slice:
+    if data.positive is not None:
+        return slice(data.positive, data.positive + 1)
+    return slice(1, 2) if data.classes == 2 else slice(None)
+
+
+def _of_positive(scores: Tensor, actual: Tensor, data: Data) -> Tensor:
+    own = scores[:, _positive(data)]
+    return own[:, 0] if own.shape[1] == 1 else _mean_over_present(own, actual)
+
+
+def _rankings(outputs: Tensor, data: Data) -> tuple[Tensor, Tensor]:
+    """Each positive class's scores, `[coalitions, classes, rows]`, and which rows are its own."""
+    if data.classes == 2:
+        margin = _per_class(outputs).diff(dim=1)
+        scores = -margin if data.positive == 0 else margin
+    else:
+        scores = outputs.log_softmax(1)[:, _positive(data)]
+    return scores.contiguous(), _truth(outputs, data)[_positive(data)]
 
 
 def _truth(outputs: Tensor, data: Data) -> Tensor:

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import fields
 from typing import Any, ClassVar, Protocol
 
@@ -22,7 +22,10 @@ there are two, and the prediction in regression.
 Parameters = Mapping[str, Any]
 """One trained model: tensors on the CPU under their names, or a fitted estimator."""
 
-CLASS_METRICS = ("log_loss", "accuracy", "balanced_accuracy", "f1", "auc")
+LABEL_METRICS = ("accuracy", "balanced_accuracy", "f1", "auc", "recall", "average_precision")
+"""These need only a model's choice or order of classes, and no probability."""
+CLASS_METRICS = ("log_loss", *LABEL_METRICS, "brier")
+NUMBER_METRICS = ("squared_error", "mae", "r2")
 
 
 class Trainer(Protocol):
@@ -49,15 +52,28 @@ class Model(ABC):
     name: ClassVar[str]
     private: ClassVar[bool] = False
     """Whether a node sends one differentially private release under it, and nothing else."""
+    rows_per_site: ClassVar[int] = 256
+    """Local owners with so many rows get a site each, and smaller ones share. Most sites compute on
+    all their rows for any coalition that touches them, and each costs a call a round."""
 
     @property
     @abstractmethod
     def metrics(self) -> tuple[str, ...]:
-        """The metrics that suit its outputs. The default is the first that suits the label."""
+        """Those that suit its outputs for a label with classes. The first is the default."""
 
     @property
     def standardise(self) -> bool:
         return True
+
+    @property
+    def bins(self) -> int | None:
+        """The most for a column, if it trains on each cell's bin and not on its number."""
+        return None
+
+    @property
+    def class_weight(self) -> str | None:
+        """`balanced`, if every class is to count for the same in its loss."""
+        return None
 
     @property
     def caveats(self) -> tuple[str, ...]:
@@ -102,6 +118,25 @@ class Model(ABC):
     def convexity(self, total_rows: int) -> float | None:
         """The modulus of a strongly convex log loss, from which a guarantee's constants follow."""
         return None
+
+    def seconds(self, validation: Data, rows: float) -> float | None:
+        """What one training on so many rows costs an ordinary core, by a fixed formula.
+
+        The default number of trainings follows from it. With None, that follows from the players.
+        """
+        return None
+
+    def families(self, shape: tuple[int, ...], classes: int) -> tuple["Model", ...]:
+        """The models that it may train as. A node's policy allows or forbids each by its name."""
+        return (self,)
+
+    def among(self, names: Collection[str]) -> "Model":
+        """This model, where only these of its `families` may be trained."""
+        return self
+
+    def chosen(self, cohort: Cohort, validation: Data) -> "Model":
+        """The model that the game is played with. Finding it may train the full coalition."""
+        return self
 
     def for_schema(self, schema: Schema) -> "Model":
         """This model, ready to train on data of this schema."""

@@ -5,15 +5,16 @@ coordinator learns about rows only through `Site.answer`.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Protocol
 
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot
+from torch.nn.functional import one_hot, pad
 
 from fedworth.learning.faults import Fault, NotFiniteError, SiteError
+from fedworth.tables.binning import Binning
 
 Arrays = dict[str, Tensor]
 Shapes = Mapping[str, tuple[int, ...]]
@@ -34,6 +35,47 @@ class Data:
     """`[rows]`: class indices, or standardised numbers."""
     classes: int
     """0 for regression."""
+    codes: Tensor | None = None
+    """`[rows, columns]`: each cell's bin, where the encoding has a `binning`."""
+    binning: Binning | None = None
+    positive: int | None = None
+    """The class that metrics such as F1 score, if the buyer named one."""
+    balanced: bool = False
+    """Whether every class counts for the same in a loss, however few its rows."""
+
+    @classmethod
+    def joined(cls, parts: Sequence["Data"]) -> "Data":
+        if len(parts) == 1:
+            return parts[0]
+        codes = [part.codes for part in parts if part.codes is not None]
+        return replace(
+            parts[0],
+            features=torch.cat([part.features for part in parts]),
+            targets=torch.cat([part.targets for part in parts]),
+            codes=torch.cat(codes) if codes else None,
+        )
+
+    def take(self, rows: Tensor | slice) -> "Data":
+        codes = None if self.codes is None else self.codes[rows]
+        return replace(self, features=self.features[rows], targets=self.targets[rows], codes=codes)
+
+    def shares(self) -> Tensor:
+        """`[classes]`, with half a row added to each, so that no class is ruled out."""
+        counts = self.truth(torch.float64).sum(0) + 0.5
+        return counts / counts.sum()
+
+    def class_weights(self) -> Tensor:
+        """`[classes]`, or `[1]` in regression: what a row of each counts for."""
+        if self.balanced:
+            return 1 / (self.classes * self.shares())
+        return torch.ones(max(self.classes, 1), dtype=torch.float64, device=self.targets.device)
+
+    def prior(self) -> Tensor:
+        """`[outputs]` of the model that knows only the weighed class shares, or the mean label."""
+        if not self.classes:
+            return self.targets.mean()[None]
+        logits = (self.shares() * self.class_weights()).log()
+        return logits.diff() if self.classes == 2 else logits - logits.mean()
 
     def truth(self, dtype: torch.dtype) -> Tensor:
         """`[rows, outputs]`: one-hot classes, or the number."""
@@ -74,18 +116,27 @@ class Cohort:
         device: torch.device,
         message_bytes: int | None = None,
         total_rows: int | None = None,
+        base: tuple[Site, int] | None = None,
     ) -> None:
         """`message_bytes` is the size to aim for in a request; None where sites are in-process.
 
         `total_rows` is N, by which losses are divided, where it still counts sites that are gone.
+
+        `base` is a site in this process with the buyer's own rows, and their count. They are one
+        more player, the last, which `with_base` puts into every coalition.
         """
+        self.game_players = 1 + max(max(holding.players) for holding in holdings)
+        self.total_rows = total_rows or round(sum(h.weight * sum(h.rows) for h in holdings))
+        self._base = {len(holdings): base[0]} if base else {}
+        if base:
+            holdings = [*holdings, Holding("The base", (self.game_players,), (base[1],))]
+            self.total_rows += base[1]
         self.holdings = tuple(holdings)
         self.device = device
         self.message_bytes = message_bytes
         self.remote = message_bytes is not None
         self.rounds = 0
-        self.total_rows = total_rows or round(sum(h.weight * sum(h.rows) for h in holdings))
-        self.n_players = 1 + max(max(holding.players) for holding in holdings)
+        self.n_players = self.game_players + len(self._base)
         self.players = [torch.tensor(holding.players, device=device) for holding in holdings]
         self.rows = self._by_player([torch.tensor(h.rows, device=device) for h in holdings])
         self.weights = torch.ones(self.n_players, dtype=torch.float64, device=device)
@@ -98,17 +149,31 @@ class Cohort:
     def ask(
         self, task: str, requests: Mapping[int, Arrays], shapes: Mapping[int, Shapes]
     ) -> dict[int, Arrays]:
-        """One round. Replies come in the order of the sites, so sums never depend on timing."""
+        """One round, whose replies are finite numbers of these shapes."""
         if self.remote and not all(map(_finite, requests.values())):
             # Nodes would refuse it, and be dropped for that.
             raise NotFiniteError({}, self._names())
-        self.rounds += 1
-        replies = self._exchange(task, requests)
-        self._check({site: replies[site] for site in requests}, shapes)
+        replies = self.exchange(task, requests)
+        self._check(replies, shapes)
         return {
-            site: {name: array.to(self.device) for name, array in replies[site].items()}
-            for site in sorted(requests)
+            site: {name: array.to(self.device) for name, array in reply.items()}
+            for site, reply in replies.items()
         }
+
+    def exchange(self, task: str, requests: Mapping[int, Arrays]) -> dict[int, Arrays]:
+        """One round, whose replies the caller must check. They come in the order of the sites, so
+        that sums never depend on timing."""
+        replies = {
+            s: own.answer(task, requests[s]) for s, own in self._base.items() if s in requests
+        }
+        if others := {site: requests[site] for site in requests if site not in replies}:
+            self.rounds += 1
+            replies |= self._exchange(task, others)
+        return {site: replies[site] for site in sorted(requests)}
+
+    def with_base(self, coalitions: Tensor) -> Tensor:
+        """From `[..., game_players]` booleans to `[..., n_players]`."""
+        return pad(coalitions, (0, len(self._base)), value=True)
 
     def per_player(self, task: str, shapes: Shapes, **request: Tensor) -> Arrays:
         """Ask once about every player. Each answer is `[players, *shape]`, not yet weighed."""
@@ -151,7 +216,14 @@ class Cohort:
     def blame(self, players: Tensor, fault: Fault) -> SiteError:
         """An error that names every site with rows of these players, given by their numbers."""
         sites = [site for site, own in enumerate(self.players) if torch.isin(own, players).any()]
-        return SiteError(dict.fromkeys(sites, fault), self._names())
+        return self.blame_sites(sites, fault)
+
+    def blame_sites(self, sites: Sequence[int], fault: Fault) -> SiteError:
+        return SiteError(self._faults(sites, fault), self._names())
+
+    def _faults(self, sites: Sequence[int], fault: Fault) -> dict[int, Fault]:
+        """The base is no node, and cannot be dropped."""
+        return {site: fault for site in sites if site not in self._base}
 
     def _names(self) -> list[str]:
         return [holding.name for holding in self.holdings]
@@ -172,10 +244,10 @@ class Cohort:
             return found == expected and (floats or not self.remote)
 
         if sites := [site for site, reply in replies.items() if not fits(reply, shapes[site])]:
-            raise SiteError(dict.fromkeys(sites, _MISSHAPEN), self._names())
+            raise self.blame_sites(sites, _MISSHAPEN)
         # In-process, a number that is not finite is the model's fault and is caught when scoring.
         if self.remote and (sites := [site for site in replies if not _finite(replies[site])]):
-            raise NotFiniteError(dict.fromkeys(sites, _NOT_FINITE), self._names())
+            raise NotFiniteError(self._faults(sites, _NOT_FINITE), self._names())
 
 
 def _finite(arrays: Arrays) -> bool:

@@ -34,6 +34,8 @@ class Task:
     """What the reply is, in words for the node's owner."""
     checks: Mapping[str, Check] = field(default_factory=dict)
     """What the request's arrays must hold. `members` is a mask, and others are finite numbers."""
+    continues: bool = False
+    """Whether the reply depends on the requests since the last one that does not."""
 
     def fits(self, request: Arrays) -> bool:
         """Whether the request holds just this task's arrays. They can name players, but no row."""

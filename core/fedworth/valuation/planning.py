@@ -71,6 +71,8 @@ class Plan:
     guarantee_orders: int | None = None
     """How many orders of training each utility must be the mean of, for the guarantee."""
     rule: Rule = field(default=MaxTrainings(1), repr=False)
+    least_trainings: int = field(default=0, repr=False)
+    """The smallest `max_trainings` that the estimator takes."""
 
 
 def make_plan(
@@ -124,7 +126,9 @@ def make_plan(
             f"With {players.n:,} players, a run holds at most {most:,} trainings, "
             f"not {trainings:,}. Lower `max_trainings`."
         )
-    return Plan(exact, trainings, everything, tuple(warnings), guarantee_trainings, orders, rule)
+    return Plan(
+        exact, trainings, everything, tuple(warnings), guarantee_trainings, orders, rule, least
+    )
 
 
 def _effort(

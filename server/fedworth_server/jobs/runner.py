@@ -2,7 +2,6 @@
 
 import logging
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -135,12 +134,11 @@ class Runner:
         players, holdings = roster.sites(self._names, by_row=by_row, cap=cap)
         exchange = self._rounds.exchange(roster.acceptances, [each.name for each in holdings])
         cohort = Cohort(holdings, exchange, self._device, MESSAGE_BYTES, roster.total_rows(cap))
-        inputs = prepared.encoding, prepared.validation
-        run = Run(prepared.settings, cohort, players, *inputs, seed, report, save)
+        run = Run(prepared, cohort, players, seed, report, save)
         check_trainings(run.plan, self._limits)
         game_id = job.terms_hash.hex()
         result = run.estimate(game_id, run.evidence_of(game_id, known) if known else None)
-        model = prepared.for_raw_rows(run.deliver(result.values))
+        model = run.deliver(result.values).model
         result = sharing.shared(result, sharing.player_numbers(roster.members, roster.groups))
         notes = self._notes(roster)
         return Outcome(
@@ -180,10 +178,7 @@ def _prepare(market: Marketplace, job: Job, device: torch.device) -> Preparation
         return prepared
     # Another machine may round differently, and nodes accept one encoding for a job.
     projection = Projection.from_json(pinned["projection"]) if prepared.projection else None
-    earlier = replace(
-        prepared, projection=projection, encoding=Encoding.from_json(pinned["encoding"])
-    )
-    return replace(earlier, validation=earlier.encode(rows))
+    return prepared.with_inputs(Encoding.from_json(pinned["encoding"]), projection, rows, None)
 
 
 def _summary(job: Job, roster: Roster, result: Estimate, notes: list[str]) -> dict[str, Any]:

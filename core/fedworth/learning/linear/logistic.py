@@ -25,7 +25,7 @@ from fedworth.learning.linear.model import (
 from fedworth.learning.linear.preconditioner import Preconditioner
 from fedworth.learning.model import CLASS_METRICS, Model, Parameters
 from fedworth.learning.sites import Arrays, Cohort, Data
-from fedworth.learning.tasks import COALITIONS, Task
+from fedworth.learning.tasks import COALITIONS, Shape, Task
 from fedworth.parameters import choice, flag, number, whole
 
 DEFAULT_TOLERANCE = 1e-6
@@ -56,10 +56,14 @@ class Logistic(Model):
     tolerance: float | None = None
     """On the largest gradient entry: 1e-6, or less in proportion to a penalty under 0.1."""
     max_rounds: int = 1000
+    prior: bool | None = None
+    """Whether the penalty pulls the intercept to the validation set's class shares, not to 0."""
+    class_weight: str | None = None
 
     def __post_init__(self) -> None:
         choice("average", self.average, AVERAGES)
         flag("standardise", self.standardise)
+        flag("prior", self.prior is not None and self.prior)
         if self.tolerance is not None:
             number("tolerance", self.tolerance, below=1)
         whole("max_rounds", self.max_rounds, most=100_000)
@@ -81,17 +85,26 @@ class Logistic(Model):
 
     def tasks(self, shape: tuple[int, ...], classes: int, players: int) -> dict[str, Task]:
         weights = (COALITIONS, 1 if classes == 2 else classes, math.prod(shape) + 1)
+        by_class: dict[str, Shape] = {"class_weights": (classes,)} if self.class_weight else {}
         return {
             "census": Task({}, {"counts": (players, classes)}, "the rows of each class"),
             "gradient": Task(
-                {"members": (COALITIONS, players), "models": weights},
+                {"members": (COALITIONS, players), "models": weights} | by_class,
                 {"losses": (COALITIONS,), "gradients": weights},
                 "each model's loss and gradient, summed over the rows",
             ),
         }
 
     def convexity(self, total_rows: int) -> float | None:
-        return self.penalty(total_rows) if self.standardise else None
+        return self.penalty(total_rows) if self.standardise and not self.class_weight else None
+
+    def seconds(self, validation: Data, rows: float) -> float | None:
+        # The first release's models keep their default number of trainings.
+        if not self.prior:
+            return None
+        weights = self.size(validation.features.shape[1:], validation.classes)
+        per_round = rows * (2e-10 * weights + 2e-8 * validation.classes) + 1e-7 * weights
+        return 0.5 * self.expected_rounds(1, 1) * per_round
 
     def penalty(self, total_rows: int) -> float:
         return self.l2 or 1 / ((self.C or 1) * total_rows)
@@ -100,7 +113,8 @@ class Logistic(Model):
     def well_conditioned(self) -> bool:
         """Whether single precision and a short memory reach the tolerance."""
         strong = self.l2 is not None and self.l2 >= DEFAULT_L2
-        return strong and self.standardise and (self.tolerance or 1) >= DEFAULT_TOLERANCE
+        plain = self.standardise and not self.prior and not self.class_weight
+        return strong and plain and (self.tolerance or 1) >= DEFAULT_TOLERANCE
 
     @property
     def dtype(self) -> torch.dtype:
@@ -129,9 +143,10 @@ class LogisticSite:
         if choice("task", task, ("census", "gradient")) == "census":
             counts = self.one_hot.new_zeros(int(self.players.max()) + 1, self.classes)
             return {"counts": counts.index_add_(0, self.players, self.one_hot.T)}
-        return self._gradient(request["members"], request["models"].to(self.features.dtype))
+        models, weights = request["models"].to(self.features.dtype), request.get("class_weights")
+        return self._gradient(request["members"], models, weights)
 
-    def _gradient(self, members: Tensor, models: Tensor) -> Arrays:
+    def _gradient(self, members: Tensor, models: Tensor, weights: Tensor | None) -> Arrays:
         """`models` is `[coalitions, outputs, width]`. Losses and gradients are summed on rows."""
         count, outputs, _ = models.shape
         losses, gradients = models.new_zeros(count), torch.zeros_like(models)
@@ -143,6 +158,8 @@ class LogisticSite:
                 inside = members[part]
                 if members.shape[1] > 1:
                     inside = inside.gather(1, players.expand(len(inside), -1))
+                if weights is not None:
+                    inside = inside * weights.to(inside.dtype)[self.targets[rows]]
                 measure = self._binary if outputs == 1 else self._softmax
                 loss, slope = measure(models[part], rows, inside[:, None])
                 losses[part] += vecdot(loss, inside)
@@ -171,6 +188,11 @@ class LogisticTrainer(LinearTrainer):
         # At zero, a sigmoid's second derivative is 1/4, and a softmax's is 1 / classes.
         self.bend = 1 / (4 if self.classes == 2 else self.classes)
         self.shape = (1 if self.classes == 2 else self.classes, self.validation.shape[1])
+        self.centre = self.validation.new_zeros(self.shape)
+        """What the penalty pulls to. The solver's weights are counted from here."""
+        if model.prior:
+            self.centre[:, -1] = validation.prior()
+        self.common = {"class_weights": validation.class_weights()} if model.class_weight else {}
         l2 = model.penalty(cohort.total_rows)
         # Weights are off by up to the gradient over l2, so a weak penalty needs a small gradient.
         tolerance = DEFAULT_TOLERANCE * min(max(l2 / DEFAULT_L2, 1e-4), 1)
@@ -206,6 +228,8 @@ class LogisticTrainer(LinearTrainer):
         except StallError:
             self._attribute_faults()
             raise
+        if self.model.prior:
+            return weights + self.centre
         if self.classes == 2:
             return weights
         return _tie_absent_classes(weights, members.double() @ self.counts == 0)
@@ -216,7 +240,8 @@ class LogisticTrainer(LinearTrainer):
 
         def loss(live: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
             shapes = {"losses": (), "gradients": self.shape}
-            sums = self.cohort.total("gradient", members[live], weights, shapes)
+            models = weights + self.centre if self.model.prior else weights
+            sums = self.cohort.total("gradient", members[live], models, shapes, **self.common)
             factor = scale[live]
             return sums["losses"].mul_(factor), sums["gradients"].mul_(factor[:, None, None])
 
@@ -244,10 +269,11 @@ class LogisticTrainer(LinearTrainer):
 
     def _attribute_faults(self) -> None:
         if self.cohort.remote:
-            self._examined = True
+            self._examined, strengths, self.strengths = True, self.strengths, 1.0
             attribute_faults(
                 self.cohort, self.solver, self._problems, self.shape[0], self.model.well_conditioned
             )
+            self.strengths = strengths
 
     def _preconditioner(self, l2: float) -> Preconditioner:
         if not self.model.well_conditioned:

@@ -29,6 +29,8 @@ class LinearTrainer(ABC):
 
     def __init__(self, cohort: Cohort, validation: Data, average: str) -> None:
         self.cohort, self.average = cohort, average
+        self.strengths: Tensor | float = 1.0
+        """What the penalty is multiplied by. A `[coalitions]` tries several in one batch."""
         self.validation = with_intercept(validation.features, torch.float64)
 
     @abstractmethod
@@ -49,4 +51,4 @@ class LinearTrainer(ABC):
         """N, by which each coalition's summed loss is divided, from its count of rows."""
         if self.average == "coalition":
             return rows.clamp(min=1)
-        return torch.full_like(rows, self.cohort.total_rows)
+        return torch.full_like(rows, self.cohort.total_rows) * self.strengths

@@ -17,7 +17,7 @@ from fedworth.learning.linear.model import (
     linear_outputs,
     with_intercept,
 )
-from fedworth.learning.model import Model, Parameters
+from fedworth.learning.model import LABEL_METRICS, Model, Parameters
 from fedworth.learning.sites import Arrays, Cohort, Data
 from fedworth.learning.tasks import Shape, Task
 from fedworth.parameters import choice, flag, number
@@ -32,13 +32,7 @@ class Ridge(Model):
     """Minimises (half the squared error, summed over the coalition's rows) / N + l2 / 2 · ‖W‖²."""
 
     name: ClassVar[str] = "ridge"
-    metrics: ClassVar[tuple[str, ...]] = (
-        "squared_error",
-        "accuracy",
-        "balanced_accuracy",
-        "f1",
-        "auc",
-    )
+    metrics: ClassVar[tuple[str, ...]] = ("squared_error", *LABEL_METRICS)
 
     l2: float = DEFAULT_L2
     average: str = "all"

@@ -103,7 +103,7 @@ class PrivateRidgeOnSchema(PrivateRidge):
     def preview(self, data: Data, players: Tensor) -> Site:
         """For local files only: new noise at every call, which no budget counts."""
         held = (players == player for player in range(int(players.max()) + 1))
-        parts = (Data(data.features[rows], data.targets[rows], data.classes) for rows in held)
+        parts = (data.take(rows) for rows in held)
         releases = [self.mechanism.release(part) for part in parts]
         return ReleasedSite(self.mechanism, releases, data.features.device)
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fedworth.engine import Preparation, Progress, Run, Settings
 from fedworth.engine.game import TrainingGame
-from fedworth.engine.local import local_cohort
+from fedworth.engine.local_sites import local_cohort
 from fedworth.engine.sources import Pooled
 from fedworth.engine.start import Start
 from fedworth.errors import InputError
@@ -42,9 +42,8 @@ class Trial:
         """By the method, metric and effort of `settings`. It never sees the test rows."""
         settings = replace(settings, model=self.model)
         cohort, players = local_cohort(settings, self.data, self.owners)
-        return Run(
-            settings, cohort, players, self.encoding, self.validation, self.seed, on_progress
-        )
+        prepared = Preparation(settings, None, self.encoding, self.validation)
+        return Run(prepared, cohort, players, self.seed, on_progress)
 
     def retraining(self, metric: str) -> TrainingGame:
         """The game of whole owners, scored on the test rows."""
@@ -101,7 +100,8 @@ class Material:
     def suits(self, model: Model) -> bool:
         """Whether another model would have the rows encoded in the same way."""
         by_bounds = self.encoding.bounded or model.private
-        return model.standardise == self.encoding.standardise and not by_bounds
+        binned = model.bins in (None, self.model.bins)
+        return model.standardise == self.encoding.standardise and binned and not by_bounds
 
     def trial(self, seed: int) -> Trial:
         if self.test is None:
@@ -120,8 +120,5 @@ def _halves(data: Data, rng: np.random.Generator) -> tuple[Data, Data]:
         )
     keys = [rng.random(len(data.targets)), *([data.targets.cpu().numpy()] if data.classes else [])]
     order = torch.from_numpy(np.lexsort(keys)).to(data.targets.device)
-    first, second = (
-        Data(data.features[rows], data.targets[rows], data.classes)
-        for rows in (order[::2], order[1::2])
-    )
+    first, second = (data.take(rows) for rows in (order[::2], order[1::2]))
     return first, second

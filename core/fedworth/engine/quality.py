@@ -1,0 +1,63 @@
+"""The delivered model's scores, and whether it was worth buying."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from fedworth.learning import METRICS, Data
+from fedworth.learning.metrics import TIE
+from fedworth.model_scores import ERRORS, TITLES, ModelScores
+from fedworth.tables import Encoding
+
+_OF_CLASSES = ("accuracy", "balanced_accuracy", "auc")
+_OF_NUMBERS = ("r2", "mae")
+
+
+def score_model(
+    metric: str, outputs: Tensor, baseline: Tensor, validation: Data, encoding: Encoding
+) -> tuple[ModelScores, list[str]]:
+    """With any warning. `outputs` and `baseline` are `[outputs, rows]` on the validation set."""
+    names = list(dict.fromkeys([metric, *(_OF_CLASSES if validation.classes else _OF_NUMBERS)]))
+    units = {"mae": encoding.label_scale, "squared_error": encoding.label_scale**2}
+
+    def utilities(of: Tensor) -> list[float]:
+        return [float(METRICS[name](of[None], validation)) * units.get(name, 1) for name in names]
+
+    ours, theirs = utilities(outputs), utilities(baseline)
+    shown = (_by_name(names, each) for each in (ours, theirs))
+    scores = ModelScores(metric, len(validation.targets), *shown, gain=ours[0] - theirs[0])
+    title = TITLES.get(metric, metric)
+    if scores.gain <= TIE * units.get(metric, 1):
+        return scores, [f"The delivered model is no better than its baseline, in {title}."]
+    # The baseline of some models is an untrained one, which even a constant answer beats.
+    if ours[0] <= utilities(_constant(metric, outputs, validation))[0] + TIE * units.get(metric, 1):
+        return scores, [f"The delivered model is no better than a constant answer, in {title}."]
+    if validation.classes and len(chosen := _choices(outputs).unique()) == 1:
+        name = encoding.schema.classes[int(chosen)]
+        return scores, [
+            f"The delivered model answers {name!r} for every validation row. Use its "
+            "probabilities, or weigh the classes alike (--class-weight balanced)."
+        ]
+    return scores, []
+
+
+def _by_name(names: Sequence[str], utilities: Sequence[float]) -> dict[str, float | None]:
+    return {
+        name: (abs(utility) if name in ERRORS else round(utility, 12) + 0.0)
+        if math.isfinite(utility)
+        else None
+        for name, utility in zip(names, utilities, strict=True)
+    }
+
+
+def _constant(metric: str, outputs: Tensor, validation: Data) -> Tensor:
+    """The outputs of knowing only the class shares, or the mean label."""
+    one_hot = validation.classes and metric == "squared_error"
+    constant = validation.shares() if one_hot else validation.prior()
+    return constant[:, None].expand(-1, outputs.shape[1])
+
+
+def _choices(outputs: Tensor) -> Tensor:
+    return torch.as_tensor(outputs[0] > 0).long() if len(outputs) == 1 else outputs.argmax(0)

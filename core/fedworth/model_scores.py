@@ -1,0 +1,53 @@
+"""How good a delivered model is, beside the model that the buyer had without the contributors."""
+
+from dataclasses import dataclass
+
+TITLES = {
+    "log_loss": "log loss",
+    "balanced_accuracy": "balanced accuracy",
+    "f1": "F1",
+    "auc": "AUC",
+    "average_precision": "average precision",
+    "brier": "Brier score",
+    "squared_error": "squared error",
+    "mae": "MAE",
+    "r2": "R²",
+}
+ERRORS = ("log_loss", "brier", "squared_error", "mae")
+"""Less is better. A utility is minus one of these, and on the standardised label."""
+
+
+@dataclass(frozen=True)
+class ModelScores:
+    """Scores by metric, the order's first, in their usual sign and in the label's unit.
+
+    A score is None where the validation set leaves it undefined, as AUC is with one class.
+    """
+
+    metric: str
+    rows: int
+    """Of the validation set."""
+    model: dict[str, float | None]
+    baseline: dict[str, float | None]
+    """Of the empty coalition's model, which has the buyer's own rows if there are any."""
+    gain: float
+    """How much better the model is in `metric`."""
+
+    @property
+    def note(self) -> str:
+        return (
+            f"Scored on the {self.rows:,} validation rows, by which the model and its contributors "
+            "were also chosen. Expect somewhat less on new rows."
+        )
+
+    def table(self) -> list[tuple[str, str, str]]:
+        """Each metric's title, with the model's score and the baseline's, as text."""
+        names = sorted(self.model, key=lambda name: (name != self.metric, name))
+        return [
+            (
+                TITLES.get(name, name) + " (less is better)" * (name in ERRORS),
+                *("–" if score is None else f"{score:#.4g}" for score in scores),
+            )
+            for name in names
+            for scores in [(self.model[name], self.baseline[name])]
+        ]
