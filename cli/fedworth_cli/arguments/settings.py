@@ -12,7 +12,7 @@ from typer import Argument, Option
 from fedworth.errors import InputError
 from fedworth_cli.arguments.options import parse_image_size, parse_options
 
-_AS_GIVEN = ("metric", "players", "max_trainings", "precision", "stop")
+_AS_GIVEN = ("metric", "positive", "class_weight", "players", "max_trainings", "precision", "stop")
 
 Method = Annotated[
     str, Option(help="Such as delta, shapley or classwise. An unknown name lists them all.")
@@ -23,13 +23,17 @@ MethodOptions = Annotated[
 Model = Annotated[
     str | None,
     Option(
-        help="logistic, ridge, private_ridge, mlp or cnn. By default logistic; ridge for a "
-        "numeric label."
+        help="auto, trees, logistic, ridge, private_ridge, mlp or cnn. By default a pool's own, "
+        "or else auto: the better of trees and a linear model, each tuned."
     ),
 ]
 ModelOptions = Annotated[
     list[str] | None,
-    Option(metavar="KEY=VALUE", help="Such as C=10 or strategy=replay. Repeatable."),
+    Option(
+        metavar="KEY=VALUE",
+        help="Such as trees=200 or depth=4 for trees, or C=10. Repeatable. Without --model they "
+        "are for logistic, or ridge for a numeric label.",
+    ),
 ]
 Start = Annotated[
     Path | None, Option(metavar="FILE", help="Weights in safetensors for mlp or cnn to start from.")
@@ -41,7 +45,24 @@ BackboneOptions = Annotated[
     list[str] | None, Option(metavar="KEY=VALUE", help="Such as components=16. Repeatable.")
 ]
 Metric = Annotated[
-    str | None, Option(help="log_loss, accuracy, balanced_accuracy, f1, auc or squared_error.")
+    str | None,
+    Option(
+        help="log_loss, accuracy, balanced_accuracy, f1, recall, auc, average_precision or brier. "
+        "For a numeric label: squared_error, mae or r2."
+    ),
+]
+Positive = Annotated[
+    str | None,
+    Option(metavar="CLASS", help="The class that f1, recall, auc and average_precision score."),
+]
+ClassWeight = Annotated[
+    str | None, Option(metavar="balanced", help="Make every class count alike, however rare.")
+]
+Base = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE", help="Your own training rows. Owners are paid for what they add to them."
+    ),
 ]
 MaxTrainings = Annotated[int | None, Option(help="The most coalitions to train.")]
 Precision = Annotated[
@@ -72,7 +93,10 @@ Owner = Annotated[str | None, Option(metavar="COL", help="Names each row's owner
 Ignore = Annotated[list[str] | None, Option(metavar="COL", help="Repeatable.")]
 NoHeader = Annotated[bool, Option("--no-header", help="Name the columns 1, 2, …")]
 Regression = Annotated[bool, Option("--regression", help="The label is a number.")]
-L2 = Annotated[float | None, Option(help="The model's penalty; 0.1 by default.")]
+L2 = Annotated[
+    float | None,
+    Option(help="The model's penalty. Without --model it chooses logistic, or ridge for a number."),
+]
 
 
 def valuation(given: Mapping[str, Any]) -> dict[str, Any]:

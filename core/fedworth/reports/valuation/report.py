@@ -6,6 +6,7 @@ from typing import Any
 
 from fedworth.engine import Valuation
 from fedworth.errors import InputError
+from fedworth.model_scores import described
 from fedworth.reports.valuation.findings import Findings, Money
 from fedworth.spreadsheet import write_csv
 from fedworth.valuation import Estimate, Split, owners_of
@@ -79,11 +80,6 @@ def report(valuation: Valuation) -> Report:
 
 def describe_model(settings: Mapping[str, Any]) -> dict[str, str]:
     """The report's lines for what `Settings.to_json` says of the model and its score."""
-
-    def described(spec: Mapping[str, Any]) -> str:
-        parameters = ", ".join(f"{key} {each}" for key, each in spec.items() if key != "name")
-        return f"{spec['name']} ({parameters})" if parameters else str(spec["name"])
-
     parts = {key.title(): settings.get(key) for key in ("model", "backbone", "metric")}
     return {
         name: part if isinstance(part, str) else described(part)
