@@ -1,6 +1,5 @@
 """Audit a database in place: its log, and every table that must follow from the log."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
@@ -26,9 +25,10 @@ from fedworth_marketplace.db.records import (
     SignedCheckpoint,
     ValuationFile,
 )
-from fedworth_marketplace.ledger.entries import Event, Measured, Rotated
+from fedworth_marketplace.ledger.entries import Event, Measured, Rotated, Terms
 from fedworth_marketplace.ledger.log import as_bytes
-from fedworth_marketplace.valuations.orders import FileKind
+from fedworth_marketplace.valuations.orders import FileKind, sha256
+from fedworth_marketplace.valuations.retention import UPLOADED
 
 
 def verify_live(engine: Engine, key: str, since: Path | None = None) -> Report:
@@ -92,6 +92,8 @@ class _Tables:
             raise WrongEntryError(index, "The database's postings are not the money that it moves.")
         if self._rotations.take(index) != ([(index,)] if isinstance(event, Rotated) else []):
             raise WrongEntryError(index, "The database's list of key rotations disagrees with it.")
+        if isinstance(event, Terms):
+            self._compare_uploads(index, event)
         for (level, position), digest in subtrees.items():
             if level not in self._levels:
                 hashes = select(LogHash.position, as_bytes(LogHash.digest)).where(
@@ -123,6 +125,22 @@ class _Tables:
         for table in filter(surplus.get, surplus):
             raise VerificationError(f"The database holds {table} that belong to no entry.")
 
+    def _compare_uploads(self, index: int, terms: Terms) -> None:
+        """An upload is deleted in time, but until then it is the one that the terms name."""
+        logged = {
+            FileKind.VALIDATION: terms.validation_sha256,
+            FileKind.START: terms.start_sha256,
+            FileKind.BASE: terms.base_sha256,
+        }
+        stored = select(ValuationFile.kind, as_bytes(ValuationFile.content)).where(
+            ValuationFile.valuation_id == terms.valuation, UPLOADED
+        )
+        for kind, content in self._session.execute(stored):
+            if sha256(content) != logged[FileKind(kind)]:
+                raise WrongEntryError(
+                    index, f"The database holds another {kind} file than it names."
+                )
+
     def _ordered(self, *columns: Any) -> Iterator[Sequence[Any]]:
         return self.stream(select(*columns).order_by(columns[0]))
 
@@ -135,7 +153,7 @@ def _read_evidence(session: Session, measured: Measured) -> bytes:
             ValuationFile.name == measured.sha256,
         )
     )
-    if content is None or hashlib.sha256(content).hexdigest() != measured.sha256:
+    if content is None or sha256(content) != measured.sha256:
         raise VerificationError("The database does not hold evidence with the logged hash.")
     return content
 

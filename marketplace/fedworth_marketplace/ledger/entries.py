@@ -170,6 +170,9 @@ class Terms(_Event):
     for `absence_seconds`, before `drop_rule` puts its contributor out of the game, whole and
     unpaid. The validation set is deleted `validation_days` after the end. No contributor counts
     for more rows than `weight_cap`.
+
+    `settings` are what a node of any release can read, and `overrides` replace those that only
+    later ones know. They, and the hash of the buyer's base, are left out where there are none.
     """
 
     kind: Literal["terms"] = "terms"
@@ -183,10 +186,12 @@ class Terms(_Event):
     payout_rule: str
     fewest_contributors: Positive
     settings: dict[str, Any]
+    overrides: dict[str, Any] = Field(default_factory=dict, exclude_if=lambda given: not given)
     seed: Count | None
     schema_sha256: Sha256
     validation_sha256: Sha256
     start_sha256: Sha256 | None = None
+    base_sha256: Sha256 | None = Field(default=None, exclude_if=lambda given: given is None)
     licence: str | None = None
     approval_seconds: Count
     absence_seconds: Positive
@@ -195,6 +200,11 @@ class Terms(_Event):
     merge_copies: bool = False
     weight_cap: Positive | None = None
     software: str
+
+    @property
+    def ordered(self) -> dict[str, Any]:
+        """The settings that the buyer ordered."""
+        return self.settings | self.overrides
 
     def transfer(self) -> Transfer:
         return Transfer(self.buyer, escrow_of(self.valuation), self.budget)

@@ -57,6 +57,8 @@ class Job:
     validation_name: str
     validation: bytes
     start: bytes | None
+    base_name: str | None
+    base: bytes | None
     nodes: tuple[PoolNode, ...]
     lease: int
     crashes: int
@@ -222,16 +224,19 @@ def _start(session: Session, valuation: ValuationRecord, lease: Lease) -> Job:
     terms_entry = log.entry_at(session, valuation.terms_entry)
     validation = session.get_one(ValuationFile, (valuation.id, FileKind.VALIDATION))
     start = session.get(ValuationFile, (valuation.id, FileKind.START))
+    base = session.get(ValuationFile, (valuation.id, FileKind.BASE))
     return Job(
         id=valuation.id,
         terms=terms,
         terms_entry=terms_entry,
         terms_hash=hash_terms(terms_entry),
         schema=session.get_one(Pool, valuation.pool_id).schema,
-        settings=terms.settings,
+        settings=terms.ordered,
         validation_name=validation.name,
         validation=validation.content,
         start=start.content if start else None,
+        base_name=base.name if base else None,
+        base=base.content if base else None,
         nodes=tuple(
             PoolNode(node.contributor_id, node.contributor.name, node.public_key, node.created_at)
             for node in contributors.nodes_of(session, valuation.pool_id)

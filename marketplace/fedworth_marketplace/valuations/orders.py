@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
@@ -43,6 +43,7 @@ _OPEN = ValuationRecord.state.in_((State.QUEUED, State.RUNNING))
 class FileKind(StrEnum):
     VALIDATION = "validation"
     START = "start"
+    BASE = "base"
     EVIDENCE = "evidence"
     MODEL = "model"
 
@@ -52,6 +53,7 @@ class Order:
     """`settings` are normalised, and they and the files are known to suit the pool.
 
     `check_size` raises InputError if they cannot be carried out with so many contributors.
+    `overrides` are as in the terms. `base` holds the buyer's own training rows.
     """
 
     pool: str
@@ -62,10 +64,17 @@ class Order:
     seed: int | None = None
     start: bytes | None = None
     check_size: Callable[[int], object] | None = None
+    overrides: dict[str, Any] = field(default_factory=dict)
+    base: bytes | None = None
+    base_name: str | None = None
 
     @property
     def start_sha256(self) -> str | None:
         return None if self.start is None else sha256(self.start)
+
+    @property
+    def base_sha256(self) -> str | None:
+        return None if self.base is None else sha256(self.base)
 
 
 def place(
@@ -85,6 +94,9 @@ def place(
         "start": order.start_sha256,
         "seed": order.seed,
     }
+    # Only where given, so that a key that was used before an upgrade still finds its order.
+    later = {"overrides": order.overrides, "base": order.base_sha256}
+    request |= {key: value for key, value in later.items() if value}
 
     def queue() -> str:
         if most_open is not None:
@@ -194,10 +206,12 @@ def _queue(books: Books, buyer_id: str, pool: Pool, order: Order) -> str:
         payout_rule=PAYOUT_RULES[pools.PAYOUT_RULE].id,
         fewest_contributors=pool.fewest_contributors,
         settings=order.settings,
+        overrides=order.overrides,
         seed=order.seed,
         schema_sha256=sha256(canonical_json(pool.schema)),
         validation_sha256=sha256(order.validation),
         start_sha256=order.start_sha256,
+        base_sha256=order.base_sha256,
         licence=pool.licence,
         approval_seconds=pool.approval_seconds,
         absence_seconds=pool.absence_seconds,
@@ -219,6 +233,8 @@ def _queue(books: Books, buyer_id: str, pool: Pool, order: Order) -> str:
     keep(books, terms.valuation, FileKind.VALIDATION, order.validation, order.validation_name)
     if order.start is not None:
         keep(books, terms.valuation, FileKind.START, order.start)
+    if order.base is not None:
+        keep(books, terms.valuation, FileKind.BASE, order.base, order.base_name)
     return terms.valuation
 
 

@@ -1,4 +1,4 @@
-"""A buyer's validation set and start are deleted in time. The log keeps their hashes."""
+"""A buyer's validation set, start and base are deleted in time. The log keeps their hashes."""
 
 from datetime import datetime, timedelta
 
@@ -9,7 +9,7 @@ from fedworth_marketplace.db.records import Pool, ValuationFile, ValuationRecord
 from fedworth_marketplace.market import Marketplace
 from fedworth_marketplace.valuations.orders import FileKind
 
-UPLOADED = ValuationFile.kind.in_((FileKind.VALIDATION, FileKind.START))
+UPLOADED = ValuationFile.kind.in_((FileKind.VALIDATION, FileKind.START, FileKind.BASE))
 
 
 def kept_until(ended_at: datetime | None, days: int) -> datetime | None:

@@ -35,7 +35,7 @@ class ValuationRecord(Record):
 
 
 class ValuationFile(Record):
-    """A validation set, a start, evidence or a model. The log holds only its hash."""
+    """A validation set, a start, a base, evidence or a model. The log holds only its hash."""
 
     __tablename__ = "valuation_files"
 
