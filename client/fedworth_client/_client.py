@@ -73,6 +73,7 @@ class Client(ValuationCalls):
         validation_days: int | None = None,
         merge_copies: bool | None = None,
         weight_cap: int | None = None,
+        default_model: str | None = None,
     ) -> Pool:
         """Operator. Open a pool. Its schema and rules never change.
 
@@ -90,6 +91,8 @@ class Client(ValuationCalls):
             validation_days: How long uploads are kept after their valuation, 30 by default.
             merge_copies: Unless False, contributors who hold the same rows share one payout.
             weight_cap: The most rows that a contributor counts for.
+            default_model: For orders that name no model: `auto` by default, or `logistic`, which
+                stands for `ridge` where the label is a number.
 
         Raises:
             ApiError: 409 if the name is taken.
@@ -108,6 +111,7 @@ class Client(ValuationCalls):
             validation_days=validation_days,
             merge_copies=merge_copies,
             weight_cap=weight_cap,
+            default_model=default_model,
         )
         return self._server.ask(Pool, "POST", "/pools", json=request)
 

@@ -84,6 +84,13 @@ def create_pool(
         bool, Option(help="Contributors with the same rows share one payout.")
     ] = True,
     weight_cap: settings.WeightCap = None,
+    default_model: Annotated[
+        str | None,
+        Option(
+            help="For orders that name no model: auto by default, or logistic, which stands for "
+            "ridge where the label is a number."
+        ),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Create a pool, from --schema or from --sample and --label. The sample is not uploaded.
@@ -117,6 +124,7 @@ def create_pool(
         validation_days=validation_days,
         merge_copies=merge_copies,
         weight_cap=weight_cap,
+        default_model=default_model,
     )
     output.note(f"Created the pool {pool.name}. Next, invite its contributors.")
     output.answer(pool.id, pool, as_json)

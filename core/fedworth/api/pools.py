@@ -25,6 +25,8 @@ class Pool:
     weight_cap: int | None
     contributors: int
     online: int
+    default_model: str | None = None
+    """For orders that name none. Null means `logistic`, or `ridge` for a numeric label."""
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,8 @@ class Rules:
     """Contributors who hold the same rows, or nearly, are one player and share its payout."""
     weight_cap: int | None = None
     """The most rows that a contributor counts for. A larger one's rows are weighed down."""
+    default_model: str = "auto"
+    """For orders that name none. `logistic` stands for `ridge` where the label is a number."""
 
 
 def create(books: Books, name: str, schema: dict[str, Any], rules: Rules) -> Pool:
@@ -72,13 +74,18 @@ def create(books: Books, name: str, schema: dict[str, Any], rules: Rules) -> Poo
         raise InputError(
             "A pool's weight_cap is a count of rows, at least 1. For none, leave it out."
         )
+    linear = "logistic" if schema.get("classes") else "ridge"
+    default_model = linear if rules.default_model == "logistic" else rules.default_model
+    if default_model not in ("auto", linear):
+        raise InputError(f"A pool's default_model is auto or {linear}, not {default_model!r}.")
     if "/" in name or name in (".", ".."):
         raise InputError("A pool's name is part of its URL, so it is no path: leave out `/`.")
     # Terms commit to the schema's canonical form, so one that has none could never be bought from.
     canonical_json(schema)
     if _find(books.session, name):
         raise ConflictError(f"There is already a pool named {name!r}. Choose another name.")
-    cleaned = replace(rules, methods=list(dict.fromkeys(rules.methods)), licence=licence or None)
+    methods = list(dict.fromkeys(rules.methods))
+    cleaned = replace(rules, methods=methods, licence=licence or None, default_model=default_model)
     pool = Pool(id=new_id("pool"), name=name, schema=schema, **asdict(cleaned))
     books.session.add(pool)
     books.session.flush()

@@ -41,6 +41,11 @@ class PoolRequest(Body):
     validation_days: int = pools.Rules.validation_days
     merge_copies: bool = pools.Rules.merge_copies
     weight_cap: int | None = pools.Rules.weight_cap
+    default_model: str = Field(
+        default=pools.Rules.default_model,
+        description="For orders that name no model: `auto`, or `logistic`, which stands for "
+        "`ridge` where the label is a number.",
+    )
 
     model_config = examples(
         {

@@ -67,6 +67,8 @@ class Pool(Record):
     validation_days: Mapped[int] = mapped_column(default=30)
     merge_copies: Mapped[bool] = mapped_column(default=True)
     weight_cap: Mapped[int | None]
+    default_model: Mapped[str | None]
+    """Null in a pool of the first release: `logistic`, or `ridge` for a numeric label."""
     created_at: Mapped[datetime] = mapped_column(default=now)
 
 

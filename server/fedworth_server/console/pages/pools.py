@@ -35,6 +35,10 @@ class Supply:
     counted: int
     rows: int
 
+    @property
+    def default_model(self) -> str:
+        return self.pool.default_model or ("logistic" if self.schema.classes else "ridge")
+
 
 def supply_of(session: Session, pool: Pool, online: Collection[str]) -> Supply:
     nodes = contributors.nodes_of(session, pool.id)
@@ -74,6 +78,7 @@ def create_pool(
     weight_cap: Text = "",
     merge_copies: Text = "",
     buyers_choose_seed: Text = "",
+    default_model: Text = pools.Rules.default_model,
 ) -> Response:
     schema = Schema.from_json(fields.json_object(definition, "The schema")).to_json()
     rules = pools.Rules(
@@ -88,6 +93,7 @@ def create_pool(
         validation_days=fields.whole(validation_days, "The days that uploads are kept"),
         merge_copies=bool(merge_copies),
         weight_cap=fields.whole(weight_cap, "The most rows") if weight_cap.strip() else None,
+        default_model=default_model,
     )
     with context.write() as books:
         pool = pools.create(books, name, schema, rules)
