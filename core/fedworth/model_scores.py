@@ -1,8 +1,6 @@
 """How good a delivered model is, beside the model that the buyer had without the contributors."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 TITLES = {
     "log_loss": "log loss",
@@ -46,16 +44,13 @@ class ModelScores:
         """Each metric's title, with the model's score and the baseline's, as text."""
         names = sorted(self.model, key=lambda name: (name != self.metric, name))
         return [
-            (
-                TITLES.get(name, name) + " (less is better)" * (name in ERRORS),
-                *("–" if score is None else f"{score:#.4g}" for score in scores),
-            )
-            for name in names
-            for scores in [(self.model[name], self.baseline[name])]
+            (_title(name), _text(self.model[name]), _text(self.baseline[name])) for name in names
         ]
 
 
-def described(spec: Mapping[str, Any]) -> str:
-    """A model's name and parameters, as in `trees (trees 80, depth 4)`."""
-    parameters = ", ".join(f"{key} {each}" for key, each in spec.items() if key != "name")
-    return f"{spec['name']} ({parameters})" if parameters else str(spec["name"])
+def _title(metric: str) -> str:
+    return TITLES.get(metric, metric) + " (less is better)" * (metric in ERRORS)
+
+
+def _text(score: float | None) -> str:
+    return "–" if score is None else f"{score:#.4g}"

@@ -26,16 +26,16 @@ def score_model(
         return [float(METRICS[name](of[None], validation)) * units.get(name, 1) for name in names]
 
     ours, theirs = utilities(outputs), utilities(baseline)
-    shown = (_by_name(names, each) for each in (ours, theirs))
-    scores = ModelScores(metric, len(validation.targets), *shown, gain=ours[0] - theirs[0])
+    shown = _by_name(names, ours), _by_name(names, theirs)
+    scores = ModelScores(metric, len(validation.targets), *shown, ours[0] - theirs[0])
     title = TITLES.get(metric, metric)
     if scores.gain <= TIE * units.get(metric, 1):
         return scores, [f"The delivered model is no better than its baseline, in {title}."]
     # The baseline of some models is an untrained one, which even a constant answer beats.
     if ours[0] <= utilities(_constant(metric, outputs, validation))[0] + TIE * units.get(metric, 1):
         return scores, [f"The delivered model is no better than a constant answer, in {title}."]
-    if validation.classes and len(chosen := _choices(outputs).unique()) == 1:
-        name = encoding.schema.classes[int(chosen)]
+    if validation.classes and len(chosen := {*_choices(outputs).tolist()}) == 1:
+        name = encoding.schema.classes[chosen.pop()]
         return scores, [
             f"The delivered model answers {name!r} for every validation row. Use its "
             "probabilities, or weigh the classes alike (--class-weight balanced)."

@@ -140,12 +140,13 @@ def gather(
     own = [] if base is None else [as_table(base, "the base", header, image_size, encoding)]
     _check_alike([tables[0], *own], image_size)
     own = [table.labelled_as(label) for table in own]
+    notes += [note for table in own for note in table.notes]
 
     schema = _schema(held_tables, [*tables, *own], label, ignore, regression)
     rows, held_rows, own_rows = (
         [conform(t, schema, ignore=ignore) for t in ts] for ts in (tables, held_tables, own)
     )
-    notes += [*schema.notes, *(note for part in (*rows, *own, *own_rows) for note in part.notes)]
+    notes += [*schema.notes, *(note for part in rows + own_rows for note in part.notes)]
     first_seen = {name: number for number, name in enumerate(dict.fromkeys(owners.tolist()))}
     return Pooled(
         schema,

@@ -70,7 +70,8 @@ class Auto(Model):
         }
 
     def site(self, data: Data, players: Tensor) -> Site:
-        shape, sites = data.features.shape[1:], {}
+        shape = data.features.shape[1:]
+        sites: dict[str, Site] = {}
         for family in self.families(shape, data.classes):
             tasks = family.tasks(shape, data.classes, 1)
             sites |= dict.fromkeys(tasks, family.site(data, players))

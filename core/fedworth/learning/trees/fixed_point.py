@@ -3,7 +3,7 @@
 Sums of whole numbers are the same in any order, and a table lookup is the same on any device. So a
 coalition's trees depend neither on how its rows are spread over nodes, nor on their hardware.
 
-The compiled kernels are cached with these constants in them. After changing one, delete the cache.
+Nodes and coordinators of all releases must agree on these constants, so none ever changes.
 """
 
 import numpy as np

@@ -8,7 +8,8 @@ import torch
 from numpy.typing import NDArray
 
 from fedworth.learning.sites import Arrays
-from fedworth.learning.trees import split_kernels
+from fedworth.learning.trees.merge_kernels import merge
+from fedworth.learning.trees.split_kernels import search
 from fedworth.learning.trees.splits import ASK, NEITHER, WIDTH, Bools, Ints, Level, Splits, offsets
 from fedworth.learning.trees.threads import across_coalitions
 from fedworth.tables.binning import Binning
@@ -67,33 +68,35 @@ class Frontier:
         self._nodes = np.empty((0, 4))
 
     def descend(
-        self, before: Level, splits: Splits, after: Level, replies: Replies, choosing=None
+        self,
+        before: Level,
+        splits: Splits,
+        after: Level,
+        replies: Replies,
+        growing: tuple[Floats, Bools, Ints] | None = None,
     ) -> Splits | None:
         """Take in a level's replies. None if they contradict themselves or the earlier ones.
 
-        With each coalition's `settings`, and whether this is its `last` level, gives the splits.
+        With `growing`, which `split_kernels.search` describes, gives the level's splits.
         """
+        starts = self._columns[0]
         sizes = (self._nodes[:, 1] - self._nodes[:, 0] + 1) * (splits[:, ASK] != NEITHER)
-        of_roots = after.roots * np.diff(after.nodes) * (self._columns[0][-1] + 1)
+        of_roots = after.roots * (after.nodes[1:] - after.nodes[:-1]) * (starts[-1] + 1)
         room = 2 * offsets(sizes.astype(np.int64))[before.nodes] + offsets(of_roots)
         self._buffers.reverse()
         if room[-1] > len(self._buffers[0][0]):
             self._buffers[0] = _buffers(room[-1] * 5 // 4)
         parents = (*self._buffers[1], self._nodes), before.nodes, splits
         self._nodes = np.empty((after.nodes[-1], 4))
-        children = (*self._buffers[0], self._nodes), after.nodes, after.asked, after.roots, room
-        chosen = np.empty((len(self._nodes) if choosing else 0, WIDTH), np.int32)
-        settings, last, salts = choosing or (self._bounds, after.roots, after.nodes)
+        store = *self._buffers[0], self._nodes
+        children = store, after.nodes, after.asked, after.roots, room
+        chosen = np.empty((len(self._nodes), WIDTH), np.int32)
 
         def kernel(first: int, end: int) -> bool:
-            arrays = (
-                self._columns,
-                tuple(replies),
-                parents,
-                children,
-                (settings, last, chosen, salts),
-            )
-            return bool(split_kernels.descend(first, end, *arrays, self._bounds))
+            sound = merge(first, end, starts, (*replies,), parents, children, self._bounds)
+            if sound and growing:
+                search(first, end, store, after.nodes, self._columns, growing, chosen)
+            return sound
 
         return chosen if all(across_coalitions(kernel, 4 * room)) else None
 

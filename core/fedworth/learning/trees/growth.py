@@ -27,7 +27,7 @@ class RestartError(Exception):
 
 
 @dataclass(frozen=True)
-class Ground:
+class Setup:
     """What all of a valuation's batches share."""
 
     cohort: Cohort
@@ -43,7 +43,7 @@ class Ground:
 class Growth:
     def __init__(
         self,
-        ground: Ground,
+        setup: Setup,
         members: Tensor,
         trees: Ints,
         depths: Ints,
@@ -52,8 +52,8 @@ class Growth:
         by_site: bool,
     ) -> None:
         """`by_site` also holds each site's replies against its own, to tell whose are false."""
-        self._ground, self._depths, self._settings = ground, depths, settings
-        self._cohort = cohort = ground.cohort
+        self._setup, self._depths, self._settings = setup, depths, settings
+        self._cohort = cohort = setup.cohort
         self._members = {
             site: (np.array(present.any(1).tolist()), present[present.any(1)])
             for site, players in enumerate(cohort.players)
@@ -62,7 +62,7 @@ class Growth:
         self.trees = trees * np.array(members.any(1).tolist())
         """How many each coalition is to grow. It may be lowered meanwhile."""
         self.grown = np.zeros_like(trees)
-        binning = ground.validation.binning
+        binning = setup.validation.binning
         assert binning is not None
         self._bins = sum(binning.sizes)
         bounds = {site: self._bounds(site) for site in self._members}
@@ -77,13 +77,13 @@ class Growth:
             SiteError: Certain sites' replies are false.
             RestartError: Begin again, and `by_site` if no site is named.
         """
-        ground, count = self._ground, len(self.trees)
+        setup, count = self._setup, len(self.trees)
         before, splits = Level.empty(count), np.empty((0, WIDTH), np.int32)
         going_on, levels = self.trees > 0, np.zeros(count, np.int64)
-        everyone = torch.ones(count, 1, dtype=torch.bool, device=ground.start.device)
-        ground.scored.begin(everyone, self._weights(1, 1), ground.start, going_on)
+        everyone = torch.ones(count, 1, dtype=torch.bool, device=setup.start.device)
+        setup.scored.begin(everyone, self._weights(1, 1), setup.start, going_on)
         step = torch.tensor([secrets.randbits(62), 0])
-        while (level := before.after(splits, going_on, len(ground.start))).nodes[-1]:
+        while (level := before.after(splits, going_on, len(setup.start))).nodes[-1]:
             replies = self._ask(step, before, splits, going_on, level)
             for site in self._own.keys() & replies.keys():
                 alone = Replies.of([replies[site]], level.asked[-1])
@@ -91,16 +91,15 @@ class Growth:
                     raise self._cohort.blame_sites([site], _FALSE)
             levels = np.where(level.roots, 1, levels + 1)
             together = Replies.of(list(replies.values()), level.asked[-1])
-            choosing = self._settings, levels >= self._depths, self.grown * 16 + levels
-            if (
-                chosen := self._frontier.descend(before, splits, level, together, choosing)
-            ) is None:
+            growing = self._settings, levels >= self._depths, self.grown * 16 + levels
+            chosen = self._frontier.descend(before, splits, level, together, growing)
+            if chosen is None:
                 raise RestartError
             whole = (np.diff(level.nodes) > 0) & (level.pairs(chosen) == 0)
             self.grown += whole
             before, splits, step = level, chosen, step + torch.tensor([0, 1])
             going_on = self.grown < self.trees
-            ground.scored.grow(splits, going_on)
+            setup.scored.grow(splits, going_on)
             yield level, splits, whole
 
     def _ask(
@@ -118,7 +117,7 @@ class Growth:
                 requests[site] = {
                     "members": members,
                     "weights": weights,
-                    "start": self._ground.start,
+                    "start": self._setup.start,
                 }
             else:
                 requests[site] = {
@@ -140,7 +139,7 @@ class Growth:
         return {site: (reply, asked[site]) for site, reply in replies.items()}
 
     def _weights(self, players: int, weight: float) -> Tensor:
-        by_class = (self._ground.class_weights * weight * UNIT).round().long().clamp(min=1)
+        by_class = (self._setup.class_weights * weight * UNIT).round().long().clamp(min=1)
         return by_class.repeat(players, 1)
 
     def _bounds(self, site: int) -> Floats:
@@ -148,10 +147,10 @@ class Growth:
         (inside, members), holding = self._members[site], self._cohort.holdings[site]
         rows = np.zeros(len(inside))
         rows[inside] = members.cpu().numpy() @ holding.rows
-        classes = self._ground.validation.classes
+        classes = self._setup.validation.classes
         hessian = hessian_unit(classes) / (4 if classes else 1)
         return np.outer(rows, np.array([UNIT, hessian]) * holding.weight + 2)
 
     def outputs(self, coalitions: slice) -> Tensor:
         """On the validation set, from the trees so far: `[coalitions, outputs, rows]`."""
-        return self._ground.scored.scores(coalitions).double() / 2**SCORE_BITS
+        return self._setup.scored.scores(coalitions).double() / (1 << SCORE_BITS)

@@ -64,13 +64,13 @@ def _gradients(
     if classes == 0:
         for at in range(count):
             row = rows[at]
-            residual = np.int64(scores[0, row]) - targets[row] + (1 << (_TO_NUMBER - 1))
+            residual = scores[0, row] - targets[row] + (1 << (_TO_NUMBER - 1))
             entries[at] = _entry(row, residual >> _TO_NUMBER, 1 << NUMBER_BITS, weights[row])
     elif classes == 2:
         for at in range(count):
             row = rows[at]
             step = min(max((scores[0, row] + _HALF_STEP) >> STEP_BITS, -REACH), REACH)
-            p = np.int64(sigmoid[_index(step + REACH)])
+            p = sigmoid[_index(step + REACH)]
             hessian = p * (UNIT - p) >> UNIT_BITS
             entries[at] = _entry(row, p - UNIT * targets[row], hessian, weights[row])
     else:

@@ -1,8 +1,8 @@
-"""Compiled loops of the coordinator: adding up the sites' histograms, level by level.
+"""Compiled loops of the coordinator: the best split of each node, from its histogram.
 
-A histogram is a range of a store's `bins` and `sums`, which hold only the bins in use, in order.
-Sums are whole numbers in doubles, where they are exact. A node is the start and end of its
-histogram, then its gradient and its hessian.
+A split's score is G² / (H + l2) added over its two sides, where G and H are sums of gradients and
+hessians. A number is split at an edge, with its missing cells on either side. Text is split by
+ranking its levels (Fisher, 1958).
 """
 
 from typing import Any
@@ -11,138 +11,176 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from fedworth.learning.trees.split_search import COLUMN_SHARE, choose
-from fedworth.learning.trees.splits import ASK, LEFT, NEITHER
+from fedworth.learning.trees.fixed_point import MAX_LEAF, SCORE_BITS
+from fedworth.learning.trees.splits import ASK, COLUMN, LEAVES, LEFT, MASK, NEITHER, RIGHT
 
 Array = NDArray[Any]
-Store = tuple[Array, Array, Array]
-"""`bins`, `sums` and `nodes`."""
+Sums = tuple[float, float]
+Found = tuple[float, int, float, float]
+"""A score, the last place on the left or else −1, and the left side's gradient and hessian."""
 
+RATE, L2, MIN_HESSIAN, LEVEL_HESSIAN, COLUMN_SHARE = range(5)
+"""A coalition's settings. Text has many splits to choose from, so `LEVEL_HESSIAN` holds it back:
+it is added to `L2`, and levels with less are not told apart."""
 _index = np.uint64
+_whole: Any = np.int64
 
 
 @njit(nogil=True, cache=True)
-def _add(replies: tuple[Array, Array, Array, Array], asked: int, dense: Array) -> float:
-    """Add every shard's part of one histogram to `dense`. Returns the sum of their hessians."""
-    starts, ends, bins, sums = replies
-    total = 0
-    for shard in range(len(starts)):
-        for at in range(_index(starts[shard, asked]), _index(ends[shard, asked])):
-            number, hessian = _index(bins[at]), sums[at] & 0xFFFFFFFF
-            dense[number, 0] += sums[at] >> 32
-            dense[number, 1] += hessian
-            total += hessian
-    return total
+def _scan(
+    sums: Array, first: int, end: int, total: Sums, l2: float, least: float, best: float
+) -> Found:
+    """The best cut of these bins that beats `best`. All other rows go right."""
+    g = h = left_g = left_h = 0.0
+    cut = -1
+    for at in range(_index(first), _index(end - 1)):
+        g += sums[at, 0]
+        h += sums[at, 1]
+        right_g, right_h = total[0] - g, total[1] - h
+        # Compared as a fraction, since a division for every bin would take most of the time.
+        above = g * g * (right_h + l2) + right_g * right_g * (h + l2)
+        below = (h + l2) * (right_h + l2)
+        if above > best * below and h >= least and right_h >= least:
+            best, cut, left_g, left_h = above / below, _whole(at), g, h
+    return best, cut, left_g, left_h
 
 
 @njit(nogil=True, cache=True)
-def _close(store: Store, node: int, start: int, end: int, starts: Array, most: Array) -> bool:
-    """Enter a node. If there is a `most` for its gradients and hessian, tell whether it is sound:
-    within those, and with every column adding up to the same."""
-    bins, sums, nodes = store
-    at, sound = _index(start), True
-    for column in range(len(starts) - 1 if len(most) else 1):
-        gradient = hessian = 0.0
-        while at < end and bins[at] < starts[column + 1]:
-            gradient += sums[at, 0]
-            hessian += sums[at, 1]
-            sound &= not len(most) or (abs(sums[at, 0]) <= most[0] and sums[at, 1] > 0)
-            at += _index(1)
-        sound &= column == 0 or (gradient == nodes[node, 2] and hessian == nodes[node, 3])
-        nodes[node, 0], nodes[node, 1] = start, end
-        nodes[node, 2], nodes[node, 3] = gradient, hessian
-    return sound and (not len(most) or hessian <= most[1])
+def _rank(sums: Array, first: int, end: int, total: Sums, fewest: float, ranked: Array) -> int:
+    """Write the levels' sums, keys and places in the order of their residuals, and count them.
 
-
-@njit(nogil=True, cache=True)
-def _divide(
-    parents: Store, parent: int, dense: Array, store: Store, small: int, large: int
-) -> tuple[int, int, float]:
-    """Write the child in `dense` from `small` on, and the rest of its parent from `large` on.
-
-    Returns where both end, and the child's hessians in the parent's bins.
+    Levels with less hessian than `fewest` are ranked together, with −1 for their place.
     """
-    old_bins, old_sums, old_nodes = parents
-    bins, sums, _ = store
-    found = 0.0
-    for at in range(_index(old_nodes[parent, 0]), _index(old_nodes[parent, 1])):
-        number = _index(old_bins[at])
-        gradient, hessian = dense[number, 0], dense[number, 1]
-        dense[number, 0] = dense[number, 1] = 0
-        found += hessian
-        one, other = _index(small), _index(large)
-        bins[one], sums[one, 0], sums[one, 1] = number, gradient, hessian
-        small += hessian != 0
-        gradient, hessian = old_sums[at, 0] - gradient, old_sums[at, 1] - hessian
-        bins[other], sums[other, 0], sums[other, 1] = number, gradient, hessian
-        large += (hessian != 0) | (gradient != 0)
-    return small, large, found
+    mean, count = total[0] / total[1], 0
+    rare_g, rare_h = total
+    for at in range(first, end + 1):
+        g, h = (sums[at, 0], sums[at, 1]) if at < end else (rare_g, rare_h)
+        if h >= fewest or at == end:
+            key, rank = (g - mean * h) / (h + fewest), count
+            while rank > 0 and ranked[rank - 1, 2] > key:
+                for part in range(4):
+                    ranked[rank, part] = ranked[rank - 1, part]
+                rank -= 1
+            ranked[rank, 0], ranked[rank, 1] = g, h
+            ranked[rank, 2], ranked[rank, 3] = key, at if at < end else -1
+            rare_g, rare_h, count = rare_g - g, rare_h - h, count + 1
+    return count
 
 
 @njit(nogil=True, cache=True)
-def descend(
+def _choose(
+    bins: Array,
+    sums: Array,
+    node: Array,
+    columns: tuple[Array, Array],
+    settings: Array,
+    last: bool,
+    split: Array,
+    ranked: Array,
+    salt: int,
+    every_column: bool,
+) -> bool:
+    """Write the node's split, and tell if it has one. On the `last` level, it ends in leaves."""
+    starts, is_text = columns
+    at, end, total = _whole(node[0]), _whole(node[1]), (node[2], node[3])
+    l2, least, fewest = settings[L2], settings[MIN_HESSIAN], settings[LEVEL_HESSIAN]
+    # A gain within rounding is none.
+    best = (total[0] ** 2 / (total[1] + l2) * (1 + 1e-9), -1, total[0], total[1])
+    chosen, chosen_first, chosen_end, missing_left = 0, 0, 0, False
+    for column in range(len(is_text) if total[1] >= 2 * least else 0):
+        first, score = at, best[0]
+        while at < end and bins[_index(at)] < starts[column + 1]:
+            at += 1
+        if at - first < 2 or not (every_column or _is_drawn(salt, column, settings[COLUMN_SHARE])):
+            continue
+        if is_text[column]:
+            count = _rank(sums, first, at, total, fewest, ranked)
+            found = _scan(ranked, 0, count, total, l2 + fewest, least, score)
+            best = found if found[1] >= 0 else best
+        else:
+            has_missing = bins[first] == starts[column]
+            found = _scan(sums, first, at, total, l2, least, score)
+            if found[1] >= 0:
+                # Where no cell was missing, one that is goes with the most rows.
+                best, missing_left = found, has_missing or 2 * found[3] >= total[1]
+            if has_missing:
+                found = _scan(sums, first + 1, at, total, l2, least, best[0])
+                if found[1] >= 0:
+                    best, missing_left = found, False
+        if best[0] > score:
+            chosen, chosen_first, chosen_end = column, first, at
+
+    _, cut, left_g, left_h = best
+    right_g, right_h = total[0] - left_g, total[1] - left_h
+    split[LEAVES] = _leaf(left_g, left_h, settings)
+    split[LEAVES + 1] = _leaf(right_g, right_h, settings)
+    split[COLUMN], split[ASK] = chosen, NEITHER
+    _send_right_from(split, 256)
+    if cut < 0:
+        return False
+    if not last and max(left_h, right_h) >= 2 * least:
+        split[ASK] = LEFT if left_h <= right_h else RIGHT
+    if is_text[chosen]:
+        count = _rank(sums, chosen_first, chosen_end, total, fewest, ranked)
+        # Levels that the node has no row of go where the rare ones do.
+        rest_right = False
+        for rank in range(cut + 1, count):
+            rest_right |= ranked[rank, 3] < 0
+        _send_right_from(split, 0 if rest_right else 256)
+        for rank in range(count):
+            if (rank > cut) != rest_right:
+                code = bins[_whole(ranked[rank, 3])] - starts[chosen]
+                split[MASK + (code >> 5)] ^= 1 << (code & 31)
+    else:
+        # Bins that the node has no row in are shared out between the two sides.
+        below, above = bins[cut] - starts[chosen], bins[cut + 1] - starts[chosen]
+        _send_right_from(split, (below + above) // 2 + 1 if below else 1)
+        split[MASK] |= 0 if missing_left else 1
+    return True
+
+
+@njit(nogil=True, cache=True)
+def _is_drawn(salt: int, column: int, share: float) -> bool:
+    """By a hash of the node's place, so that all coalitions draw alike, on any machine."""
+    mixed = (salt * 5003 + column) & 0x7FFFFFFF
+    for _ in range(3):
+        mixed = ((mixed >> 15) ^ mixed) * 0x2C1B3C6D & 0x7FFFFFFF
+    return mixed < share * 2**31
+
+
+@njit(nogil=True, cache=True)
+def _leaf(gradient: float, hessian: float, settings: Array) -> float:
+    step = -settings[RATE] * 2**SCORE_BITS * gradient / (hessian + settings[L2])
+    return min(max(float(np.rint(step)), -MAX_LEAF), MAX_LEAF)
+
+
+@njit(nogil=True, cache=True)
+def _send_right_from(split: Array, lowest: int) -> None:
+    for word in range(8):
+        split[MASK + word] = -1 << min(max(lowest - 32 * word, 0), 32)
+
+
+@njit(nogil=True, cache=True)
+def search(
     first: int,
     end: int,
+    store: tuple[Array, Array, Array],
+    offsets: Array,
     columns: tuple[Array, Array],
-    replies: tuple[Array, Array, Array, Array],
-    before: tuple[Store, Array, Array],
-    after: tuple[Store, Array, Array, Array, Array],
-    choosing: tuple[Array, Array, Array, Array],
-    bounds: Array,
-) -> bool:
-    """Make and split the open nodes of the coalitions from `first` to `end`.
+    growing: tuple[Array, Array, Array],
+    splits: Array,
+) -> None:
+    """Split the open nodes of the coalitions `first` to `end`.
 
-    Returns whether the replies were sound, as far as they were checked.
+    `growing` holds each one's settings, whether this is its last level, and the level's number.
     """
-    parents, parent_offsets, parent_splits = before
-    store, node_offsets, asked_offsets, roots, room = after
-    settings, last, splits, salts = choosing
     bins, sums, nodes = store
-    starts = columns[0]
-    dense, ranked = np.zeros((starts[-1], 2)), np.empty((257, 4))
+    ranked = np.empty((257, 4))
     for coalition in range(first, end):
-        node, asked, at = node_offsets[coalition], asked_offsets[coalition], room[coalition]
-        parent = parent_offsets[coalition]
-        while node < node_offsets[coalition + 1]:
-            added, start, made = _add(replies, asked, dense), at, 1
-            if roots[coalition]:
-                for number in range(len(dense)):
-                    bins[at], sums[at, 0], sums[at, 1] = number, dense[number, 0], dense[number, 1]
-                    at += (dense[number, 1] != 0) | (dense[number, 0] != 0)
-                    dense[number, 0] = dense[number, 1] = 0
-                sound = _close(store, node, start, at, starts, bounds[coalition])
-            else:
-                while parent_splits[parent, ASK] == NEITHER:
-                    parent += 1
-                size = int(parents[2][parent, 1] - parents[2][parent, 0]) + 1
-                small, large, found = _divide(parents, parent, dense, store, at, at + size)
-                side = 0 if parent_splits[parent, ASK] == LEFT else 1
-                sound = found == added
-                sound &= _close(store, node + side, at, small, starts, bounds[coalition])
-                sound &= _close(store, node + 1 - side, at + size, large, starts, bounds[coalition])
-                at, parent, made = large, parent + 1, 2
-            if not sound:
-                return False
-            for each in range(node, node + made if len(splits) else 0):
-                own, salt = (
-                    settings[coalition],
-                    salts[coalition] * 4099 + each - node_offsets[coalition],
-                )
-                # A node that the drawn columns cannot split may use the others.
-                for attempt in range(2 if own[COLUMN_SHARE] < 1 else 1):
-                    split, is_last = splits[each], last[coalition]
-                    if choose(
-                        bins,
-                        sums,
-                        nodes[each],
-                        columns,
-                        own,
-                        is_last,
-                        split,
-                        ranked,
-                        salt,
-                        attempt == 1,
-                    ):
-                        break
-            node, asked = node + made, asked + 1
-    return True
+        own, last, level = growing[0][coalition], growing[1][coalition], growing[2][coalition]
+        for at in range(offsets[coalition], offsets[coalition + 1]):
+            salt, node, split = level * 4099 + at - offsets[coalition], nodes[at], splits[at]
+            # A node that the drawn columns cannot split may use the others.
+            for attempt in range(2 if own[COLUMN_SHARE] < 1 else 1):
+                if _choose(bins, sums, node, columns, own, last, split, ranked, salt, attempt == 1):
+                    break

@@ -44,7 +44,7 @@ class TorchShard(Shard):
         roots = self._tensor(after.nodes[:-1, None, None] + np.arange(outputs)[:, None])
         begins = self._tensor(after.roots[:, None, None]).bool()
 
-        counts, pieces = np.zeros(after.asked[-1], np.int32), Histograms(np.empty(0), [], [])
+        made = Histograms(np.zeros(after.asked[-1], np.int32), [], [])
         each = 8 * max(outputs * self._cells.numel(), np.diff(after.asked).max() * self.starts[-1])
         for part in chunks(len(roots), working_bytes(self._device) // each):
             self._apply(part, table, children)
@@ -56,10 +56,10 @@ class TorchShard(Shard):
                 asked = slice(after.asked[part.start], after.asked[part.stop])
                 dense = self._histograms(part, places, asked)
                 used = dense.nonzero(as_tuple=True)
-                counts[asked] = dense.count_nonzero(1).cpu().numpy()
-                pieces.bins.append(used[1].int().cpu().numpy())
-                pieces.sums.append(dense[used].cpu().numpy())
-        return pieces._replace(counts=counts)
+                made.counts[asked] = dense.count_nonzero(1).cpu().numpy()
+                made.bins.append(used[1].int().cpu().numpy())
+                made.sums.append(dense[used].cpu().numpy())
+        return made
 
     def scores(self, coalitions: slice) -> Tensor:
         return self._scores[coalitions]

@@ -15,7 +15,7 @@ from fedworth.learning.faults import Fault
 from fedworth.learning.model import Parameters, Score
 from fedworth.learning.sites import Cohort, Data
 from fedworth.learning.trees.fixed_point import SCORE_BITS, hessian_unit
-from fedworth.learning.trees.growth import Ground, Growth, RestartError
+from fedworth.learning.trees.growth import Growth, RestartError, Setup
 from fedworth.learning.trees.site import STATE_BYTES, TreeSite
 from fedworth.learning.trees.splits import ASK, COLUMN, LEAVES, MASK, NEITHER, Bools, Splits
 
@@ -38,7 +38,7 @@ class TreeTrainer:
         weights = validation.class_weights()
         start = (validation.prior() * 2**SCORE_BITS).round().long()
         scored = TreeSite(validation, torch.zeros_like(validation.targets).long(), summed=False)
-        self._ground = Ground(cohort, validation, scored, start, weights / weights.max())
+        self._setup = Setup(cohort, validation, scored, start, weights / weights.max())
         self._model, self._by_site = model, False
         self._unit = hessian_unit(validation.classes) / float(weights.max())
         self._whole: Parameters | None = None
@@ -49,7 +49,7 @@ class TreeTrainer:
         whole = members.all(1).nonzero()[:1, 0].tolist()
         growth, forests = self.grow(members, [self._model] * len(members), whole)
         self._whole = forests[0] if whole else self._whole
-        each = 8 * len(self._ground.start) * len(self._ground.validation.targets)
+        each = 8 * len(self._setup.start) * len(self._setup.validation.targets)
         parts = chunks(len(members), working_bytes(members.device) // each)
         return torch.cat([score(growth.outputs(part)) for part in parts])
 
@@ -69,7 +69,7 @@ class TreeTrainer:
         trees, depths = np.array([(model.trees, model.depth) for model in models]).T
         settings, restarts = np.array([*map(self._settings, models)]), Counter[int]()
         while True:
-            growth = Growth(self._ground, members, trees, depths, settings, by_site=self._by_site)
+            growth = Growth(self._setup, members, trees, depths, settings, by_site=self._by_site)
             levels: list[list[tuple[bool, Splits]]] = [[] for _ in kept]
             try:
                 for level, splits, whole in growth:
@@ -85,11 +85,11 @@ class TreeTrainer:
                 self._by_site |= not error.sites
                 restarts.update(error.sites)
                 if sites := [site for site in restarts if restarts[site] >= MAX_RESTARTS]:
-                    raise self._ground.cohort.blame_sites(sites, _FORGETFUL) from None
+                    raise self._setup.cohort.blame_sites(sites, _FORGETFUL) from None
 
     def _settings(self, model: "Trees") -> list[float]:
-        """In the order of `split_search`."""
-        unit = self._unit * (1 if self._ground.validation.classes else ROWS_PER_HESSIAN)
+        """In the order of `split_kernels`."""
+        unit = self._unit * (1 if self._setup.validation.classes else ROWS_PER_HESSIAN)
         limits = MIN_HESSIAN * unit, LEVEL_HESSIAN * unit
         return [model.learning_rate, model.l2 * self._unit, *limits, model.column_share]
 
@@ -100,8 +100,8 @@ class TreeTrainer:
         children = np.full(len(splits), -1, np.int32)
         children[splits[:, ASK] != NEITHER] = np.flatnonzero(~is_root)[::2]
         arrays = {
-            "start": self._ground.start.cpu().numpy() / 2**SCORE_BITS,
-            "roots": np.flatnonzero(is_root).astype(np.int32).reshape(-1, len(self._ground.start)),
+            "start": self._setup.start.cpu().numpy() / 2**SCORE_BITS,
+            "roots": np.flatnonzero(is_root).astype(np.int32).reshape(-1, len(self._setup.start)),
             "columns": splits[:, COLUMN],
             "right": splits[:, MASK:].astype("<i4").view(np.uint8),
             "children": children,
@@ -110,12 +110,12 @@ class TreeTrainer:
         return {name: torch.from_numpy(np.ascontiguousarray(each)) for name, each in arrays.items()}
 
     def _batch_size(self) -> int:
-        cohort, validation = self._ground.cohort, self._ground.validation
+        cohort, validation = self._setup.cohort, self._setup.validation
         assert validation.binning is not None
         rows = max(sum(holding.rows) for holding in cohort.holdings) + len(validation.targets)
         # The deeper a node, the fewer bins it uses.
         bins = sum(validation.binning.sizes) * math.sqrt(2 ** (self._model.depth + 1))
-        each = len(self._ground.start) * (STATE_BYTES * rows + 40 * int(bins))
+        each = len(self._setup.start) * (STATE_BYTES * rows + 40 * int(bins))
         # Between machines, a round costs more than a cache that is outgrown.
         room = 2**29 if cohort.remote else max(batch_bytes(cohort.device), 2**26)
         return max(1, room // each, torch.get_num_threads())
