@@ -10,10 +10,10 @@ import torch
 from numpy.typing import NDArray
 
 from fedworth.engine.projection import Projection
-from fedworth.engine.sources import Source, as_table
 from fedworth.errors import InputError
 from fedworth.learning import Arrays, Model, Parameters, chunks, model_from_json, pick_device
 from fedworth.tables import Encoding, Rows, conform
+from fedworth.tables.sources import Source, as_table
 
 FORMAT = "fedworth-model/1"
 METADATA_KEY = "fedworth"

@@ -17,13 +17,14 @@ from fedworth.engine.merging import Merged, merge
 from fedworth.engine.preparation import Preparation
 from fedworth.engine.run import Forecast, Progress, Run, payout_intervals
 from fedworth.engine.settings import LINEAR_MODELS, Settings
-from fedworth.engine.sources import Owner, Pooled, Source, gather
+from fedworth.engine.sources import Owner, Pooled, gather
 from fedworth.engine.start import Start, read_start
 from fedworth.errors import InputError
 from fedworth.learning import Data, pick_device
 from fedworth.model_scores import ModelScores
 from fedworth.parameters import flag, whole
 from fedworth.tables.images import parse_size
+from fedworth.tables.sources import Source
 from fedworth.valuation import Estimate, Evidence, Rule, split_budget, to_units
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -18,15 +18,12 @@ from fedworth.tables import (
     Table,
     conform,
     infer_schema,
-    read_table,
     table_from,
 )
 from fedworth.tables.cells.spelling import fold, listed
 from fedworth.tables.images import Size, check_scaled, label_of
 from fedworth.tables.rows import check_kind
-
-Source: TypeAlias = Any
-"""A file's or a folder's path, a pandas DataFrame, or a mapping of columns or of arrays."""
+from fedworth.tables.sources import Source, as_table
 
 Owner: TypeAlias = str | ArrayLike | None
 """The name of a column, or an owner for each row of all the sources in turn."""
@@ -49,46 +46,6 @@ class Pooled:
     """Each validation row's owner, where those rows were taken from the owners."""
     base: Rows | None = None
     """The buyer's own training rows."""
-
-
-def as_table(
-    source: Source,
-    name: str,
-    header: bool = True,
-    image_size: Size | None = None,
-    encoding: str | None = None,
-) -> Table:
-    if isinstance(source, str | os.PathLike):
-        return read_table(Path(source), header=header, image_size=image_size, encoding=encoding)
-    return table_from(_spread(source, name) if isinstance(source, Mapping) else source, name=name)
-
-
-def _spread(arrays: Mapping[Any, Any], name: str) -> Mapping[Any, Any]:
-    """A matrix `x` gives the columns x1, x2, …, as in an .npz file. A DataFrame gives its own."""
-    axes = {key: _axes(values) for key, values in arrays.items()}
-    if max(axes.values(), default=0) != 2:
-        return arrays
-    columns: list[tuple[Any, Any]] = []
-    for key, values in arrays.items():
-        if hasattr(values, "columns") and hasattr(values, "items"):
-            columns += values.items()
-            continue
-        array = np.asarray(values, dtype=None if hasattr(values, "dtype") else object)
-        if array.ndim != axes[key]:
-            raise InputError(f"{name}: {key!r} must be a dense array, with rows of one length.")
-        if array.ndim < 2 or array.shape[1] == 1:
-            columns.append((key, array[:, 0] if array.ndim == 2 else values))
-        else:
-            columns += ((f"{key}{number}", each) for number, each in enumerate(array.T, 1))
-    if twice := [str(key) for key, count in Counter(k for k, _ in columns).items() if count > 1]:
-        raise InputError(f"{name} has several columns named {listed(twice)}. Rename one.")
-    return dict(columns)
-
-
-def _axes(values: Any) -> int:
-    if isinstance(values, list | tuple):
-        return 1 + (_axes(values[0]) if values else 0)
-    return int(getattr(values, "ndim", 0))
 
 
 def gather(

@@ -9,7 +9,7 @@ import torch
 
 from fedworth.engine import Progress, TrainedModel, read_start
 from fedworth.engine.local import Estimator
-from fedworth.engine.sources import Pooled, Source, as_table, gather
+from fedworth.engine.sources import Pooled, gather
 from fedworth.errors import InputError
 from fedworth.learning import pick_device
 from fedworth.parameters import number, whole
@@ -19,6 +19,7 @@ from fedworth.reports.evaluation.series import Series
 from fedworth.reports.evaluation.trial import Material
 from fedworth.tables import Rows, Table, conform
 from fedworth.tables.images import parse_size
+from fedworth.tables.sources import Source, as_table
 from fedworth.valuation import Rule
 
 MethodSpec = str | Mapping[str, Any]
