@@ -1,6 +1,8 @@
 """How good a delivered model is, beside the model that the buyer had without the contributors."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 TITLES = {
     "log_loss": "log loss",
@@ -46,6 +48,12 @@ class ModelScores:
         return [
             (_title(name), _text(self.model[name]), _text(self.baseline[name])) for name in names
         ]
+
+
+def described(spec: Mapping[str, Any]) -> str:
+    """A model's name and parameters, as in `trees (trees 80, depth 4)`."""
+    parameters = ", ".join(f"{key} {each}" for key, each in spec.items() if key != "name")
+    return f"{spec['name']} ({parameters})" if parameters else str(spec["name"])
 
 
 def _title(metric: str) -> str:
