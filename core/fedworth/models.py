@@ -10,6 +10,8 @@ MODELS = {
     "cnn": "fedworth.learning.networks.models:Cnn",
 }
 """A new model is a file with a subclass of `fedworth.learning.Model`, and a line here."""
+AUTO_MODELS = ("logistic", "ridge", "trees")
+"""Those that `auto` may choose."""
 
 
 def served_models() -> tuple[str, ...]:

@@ -86,9 +86,9 @@ class Stall:
             key = key or uuid.uuid4().hex
             return buyers.deposit(books, self.operator.id, "Acme", amount, idempotency_key=key)
 
-    def order(self, budget=10_000, key=None, method="shapley", seed=None, pool="pool"):
+    def order(self, budget=10_000, key=None, method="shapley", seed=None, pool="pool", **later):
         settings = {"method": method_from_json(method).to_json()}
-        order = orders.Order(pool, budget, settings, "validation.csv", VALIDATION, seed)
+        order = orders.Order(pool, budget, settings, "validation.csv", VALIDATION, seed, **later)
         with self.market.write() as books:
             key = key or uuid.uuid4().hex
             return orders.place(books, self.buyer.id, order, idempotency_key=key).id

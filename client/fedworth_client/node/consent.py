@@ -10,6 +10,7 @@ import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -21,10 +22,11 @@ from fedworth.engine import WHOLE, Projection, Settings, encode
 from fedworth.errors import FedworthError
 from fedworth.federation.participant import MAX_JOBS, RefusalError
 from fedworth.federation.wire import PENDING
-from fedworth.learning import PrivateRidge, Site
+from fedworth.learning import Model, PrivateRidge, Site
 from fedworth.learning.sketch import probe, sketch
 from fedworth.proofs import decode_entry, hash_terms, sign_participation
-from fedworth.tables import Encoding, Rows
+from fedworth.tables import Encoding, Rows, Schema
+from fedworth.tables.binning import Binning
 from fedworth.valuation.players import MAX_PLAYERS
 from fedworth_client._connection import ApiError, UnreachableError
 from fedworth_client._memory import ForkError
@@ -65,6 +67,22 @@ def accept(
             raise
 
 
+def allowed_models(settings: Settings, schema: Schema, policy: Policy) -> list[str]:
+    """Those that the order may train as, and the policy allows. Raises `RefusalError` if none."""
+    families = _families(settings, schema)
+    listed = [family for family in families if family.name in policy.models]
+    if not listed:
+        names = " or ".join(f"`{family.name}`" for family in families)
+        raise RefusalError(
+            f"The node's policy does not allow the model {names}. "
+            f"It allows: {', '.join(policy.models) or 'none'}."
+        )
+    most = policy.most_rounds
+    if short := [each.name for each in listed if each.expected_rounds(sites=1, batches=1) <= most]:
+        return short
+    raise out_of_rounds(most)
+
+
 def commit(key: ec.EllipticCurvePrivateKey, terms_hash: bytes, rows: Rows) -> bytes:
     """A salted hash of the rows. The owner can derive the salt again from its key, and open it."""
     secret = key.private_numbers().private_value.to_bytes(32)
@@ -78,8 +96,14 @@ def _consider(
     check_open(folder, job)
     with _own_fault("read its policy"):
         policy = read_policy(folder.path)
-    settings = _allowed_settings(folder, policy, job.terms)
+    terms = job.terms
+    if job.acceptance and "models" not in job.acceptance:
+        # The node was upgraded during the job, and goes on with what it agreed to.
+        terms, offer = replace(terms, overrides={}), offer | {"bins": None}
+    settings = _allowed_settings(folder, policy, terms)
+    models = allowed_models(settings, folder.schema, policy)
     encoding, projection = _checked_inputs(folder, settings, offer)
+    settings = replace(settings, model=settings.model.among(models))
     if policy.approval == "manual" and job.decision is None and job.acceptance is None:
         if not job.waiting:
             log.warning("A job waits for you. To look at it: fedworth node jobs %s", job.valuation)
@@ -93,6 +117,7 @@ def _consider(
     with _own_fault("read its file"):
         rows = folder.held.get(job.valuation) or folder.read_rows()
     players, acceptance = _players(rows, settings, policy)
+    acceptance["models"] = models
     served = rows
     # Zeroing lets one row change others, which the guarantee of a release does not allow for.
     if not settings.model.private:
@@ -173,19 +198,17 @@ def _allowed_settings(folder: NodeFolder, policy: Policy, terms: Terms) -> Setti
             f"The node's policy asks for a budget of at least {policy.least_budget:f} "
             f"{folder.currency}."
         )
-    if terms.settings.get("players") == "rows" and not policy.row_level:
+    if terms.ordered.get("players") == "rows" and not policy.row_level:
         raise RefusalError("The node's policy does not allow its rows to be valued one by one.")
     with _reading_the_offer():
-        settings = Settings.from_json(terms.settings)
+        settings = Settings.from_json(terms.ordered)
         settings.check(folder.schema)
-    if settings.model.name not in policy.models:
-        raise RefusalError(
-            f"The node's policy does not allow the model `{settings.model.name}`. "
-            f"It allows: {', '.join(policy.models) or 'none'}."
-        )
-    if settings.model.expected_rounds(sites=1, batches=1) > policy.most_rounds:
-        raise out_of_rounds(policy.most_rounds)
     return settings
+
+
+def _families(settings: Settings, schema: Schema) -> tuple[Model, ...]:
+    inputs = settings.inputs(schema)
+    return settings.model.families(inputs.shape, len(inputs.classes))
 
 
 def _checked_inputs(
@@ -193,7 +216,7 @@ def _checked_inputs(
 ) -> tuple[Encoding, Projection | None]:
     """The way from rows to inputs, if a validation set could have given it under these terms."""
     with _reading_the_offer():
-        encoding = Encoding.from_json(offer["encoding"])
+        encoding = Encoding.from_json({**offer["encoding"], "bins": offer.get("bins")})
         projection = Projection.from_json(offer["projection"]) if settings.backbone else None
     if encoding.schema != settings.inputs(folder.schema):
         raise RefusalError("The node offers its data to another pool or schema.")
@@ -209,7 +232,25 @@ def _checked_inputs(
         or not (encoding.standardise or unchanged)
     ):
         raise RefusalError("The offer's encoding is not that of the model in the terms.")
+    _check_binning(
+        encoding.binning, max(each.bins or 0 for each in _families(settings, folder.schema))
+    )
     return encoding, projection
+
+
+def _check_binning(binning: Binning | None, most: int) -> None:
+    """`most` is 0 for a model that takes no bins."""
+    if binning is None:
+        if most:
+            raise RefusalError("The offer lacks the bins that the model in the terms needs.")
+    elif not most:
+        raise RefusalError("The offer has bins, and the model in the terms takes none.")
+    elif any(
+        len(cuts) >= most
+        for cuts, text in zip(binning.cuts, binning.is_text, strict=True)
+        if not text
+    ):
+        raise RefusalError(f"The offer has more bins in a column than the terms allow: {most}.")
 
 
 def _check_logged(folder: NodeFolder, terms: bytes, index: int) -> bool:
@@ -235,7 +276,7 @@ def _reading_the_offer() -> Iterator[None]:
         yield
     except FedworthError as error:
         raise RefusalError(f"The node cannot read the terms. {error}") from error
-    except (KeyError, AttributeError, UnicodeError) as error:
+    except (KeyError, TypeError, AttributeError, UnicodeError) as error:
         raise RefusalError("The node cannot read the terms. The offer is not whole.") from error
 
 

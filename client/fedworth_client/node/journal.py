@@ -55,8 +55,8 @@ State = Literal["pending", "lapsed", "approved", "declined", "refused", "agreed"
 class Job:
     """Times are seconds since 1970.
 
-    `inputs` is a hash of the offer's encoding and projection, and `served` one of the rows as they
-    are served. `turn` counts acceptances: only the site of the latest may answer.
+    `inputs` is a hash of the offer's encoding, bins and projection, and `served` one of the rows as
+    they are served. `turn` counts acceptances: only the site of the latest may answer.
     """
 
     valuation: str

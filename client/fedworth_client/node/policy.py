@@ -26,6 +26,8 @@ _TEMPLATE = """\
 buyers = {buyers}
 
 # Only "private_ridge" has a privacy guarantee. To send nothing else, leave only that one.
+# Under "trees" the node sends sums over as few as one row, from which a coordinator can rebuild
+# your rows, each number to within its bin. An order of "auto" uses only models that you list here.
 models = {models}
 
 # Of a whole job, in the marketplace's currency, like 250.00.
@@ -35,13 +37,14 @@ least_budget = {least_budget}
 approval = {approval}
 
 # The node sends no sum over fewer rows. In a class-wise job, each of your classes needs so many.
+# This gives no protection under "trees", whose deep nodes hold few rows.
 fewest_rows_per_player = {fewest_rows_per_player}
 
 # A text level that fewer rows hold is zeroed. 2 hides a level of one row; rules for health data
 # often ask for 5 or more.
 fewest_rows_per_level = {fewest_rows_per_level}
 
-# The most requests that the node answers in one job.
+# The most requests that the node answers in one job. Trees take one for each level of each tree.
 most_rounds = {most_rounds}
 
 # Whether a job may value each row by itself. That shows your rows to the coordinator, and
@@ -63,7 +66,7 @@ class Policy:
     approval: str = "automatic"
     fewest_rows_per_player: int = 5
     fewest_rows_per_level: int = 2
-    most_rounds: int = 10_000
+    most_rounds: int = 50_000
     row_level: bool = False
     epsilon_limit: float = 3.0
     delta_limit: float = 1e-5

@@ -1,6 +1,6 @@
 """A job's terms, as far as a node reads them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Annotated, Any
 
@@ -24,6 +24,12 @@ class Terms:
     approval_seconds: Annotated[StrictInt, Field(ge=0, lt=2**32)]
     settings: dict[str, Any]
     licence: str | None = None
+    overrides: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def ordered(self) -> dict[str, Any]:
+        """The real order. `settings` alone are what a node of the first release takes it for."""
+        return self.settings | self.overrides
 
     @property
     def amount(self) -> Decimal:

@@ -37,6 +37,7 @@ class _OpenValuation:
     """Of copies, without the dropped."""
     nonces: list[bytes] = field(default_factory=list)
     seed: int | None = None
+    chosen: bool = False
     recomputed: list[checks.Recomputed] | None = None
     payouts: dict[int, entries.Payout] = field(default_factory=dict)
     split: Split | None = None
@@ -121,6 +122,10 @@ class Replay:
                 valuation.groups.append(event.contributors)
             case entries.RosterClosed():
                 self._close_roster(valuation, event)
+            case entries.Chosen():
+                due = valuation.seed is not None and not valuation.chosen
+                checks.check_choice(event, valuation.terms, due=due)
+                valuation.chosen = True
             case entries.Dropped():
                 self._drop(valuation, event)
             case entries.Measured():
@@ -174,6 +179,7 @@ class Replay:
     def _measure(self, valuation: _OpenValuation, measured: entries.Measured) -> None:
         if valuation.seed is None or valuation.recomputed is not None:
             raise VerificationError("Evidence comes once, after the roster.")
+        checks.check_model_known(valuation.terms, chosen=valuation.chosen)
         _require(not valuation.too_few, "The drops left fewer contributors than the terms require.")
         for player in valuation.players:
             _require(not self._has_left(valuation, player), f"A node of {player} has left.")

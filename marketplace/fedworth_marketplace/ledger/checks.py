@@ -1,4 +1,4 @@
-"""What must hold of a roster and of evidence.
+"""What must hold of a roster, a chosen model and evidence.
 
 The audit checks this afterwards. The marketplace checks it before it writes, because an entry that
 fails the audit could never be taken out again.
@@ -11,6 +11,7 @@ from typing import Any
 
 from fedworth import proofs
 from fedworth.errors import InputError, VerificationError
+from fedworth.models import AUTO_MODELS
 from fedworth.valuation import (
     Evidence,
     Owner,
@@ -21,7 +22,7 @@ from fedworth.valuation import (
 )
 from fedworth.valuation.payouts.split import UNITS_PER_VALUE, stderr_units
 from fedworth.valuation.sharing import Groups, player_numbers, shared
-from fedworth_marketplace.ledger.entries import Agreed, Copies, Payout, Terms
+from fedworth_marketplace.ledger.entries import Agreed, Chosen, Copies, Payout, Terms
 
 ABSOLUTE_TOLERANCE = 1e-9
 RELATIVE_TOLERANCE = 1e-6
@@ -69,12 +70,27 @@ def seed_of(terms: Terms, terms_hash: bytes, nonces: Iterable[bytes]) -> int:
     return proofs.derive_seed(terms_hash, nonces) if terms.seed is None else terms.seed
 
 
+def check_choice(chosen: Chosen, terms: Terms, *, due: bool) -> None:
+    """A choice is `due` from the close of the roster until one is made."""
+    if not terms.is_auto:
+        raise VerificationError("The terms name their model, so none is chosen.")
+    if not due:
+        raise VerificationError("A model is chosen once, after the roster.")
+    if chosen.model.get("name") not in AUTO_MODELS:
+        raise VerificationError(f"`auto` chooses one of: {', '.join(AUTO_MODELS)}.")
+
+
+def check_model_known(terms: Terms, *, chosen: bool) -> None:
+    if terms.is_auto and not chosen:
+        raise VerificationError("Under `auto`, the chosen model is logged before the evidence.")
+
+
 def check_evidence(
     content: bytes, terms: Terms, seed: int, contributors: Sequence[str], groups: Groups
 ) -> list[Recomputed]:
     """Each contributor's value, if the evidence is of the agreed method, seed and roster."""
     evidence = Evidence.from_bytes(content)
-    method, agreed = evidence.method.to_json(), terms.settings.get("method")
+    method, agreed = evidence.method.to_json(), terms.ordered.get("method")
     try:
         fulfils = evidence.method.fulfils(method_from_json(agreed))
     except InputError:

@@ -206,6 +206,12 @@ class Terms(_Event):
         """The settings that the buyer ordered."""
         return self.settings | self.overrides
 
+    @property
+    def is_auto(self) -> bool:
+        """Whether the model is chosen once the roster is known."""
+        model = self.ordered.get("model")
+        return isinstance(model, dict) and model.get("name") == "auto"
+
     def transfer(self) -> Transfer:
         return Transfer(self.buyer, escrow_of(self.valuation), self.budget)
 
@@ -247,6 +253,15 @@ class RosterClosed(_Event):
     valuation: ValuationId
     contributors: Positive
     seed: Count
+
+
+class Chosen(_Event):
+    """The model that `auto` chose, with its parameters. The game is played with it, whoever is
+    dropped later."""
+
+    kind: Literal["chosen"] = "chosen"
+    valuation: ValuationId
+    model: dict[str, Any]
 
 
 class Dropped(_Event):
@@ -312,7 +327,18 @@ class Refunded(_Event):
         return Transfer(escrow_of(self.valuation), self.buyer, self.amount)
 
 
-Step = Agreed | Refused | Copies | RosterClosed | Dropped | Measured | Payout | Settled | Refunded
+Step = (
+    Agreed
+    | Refused
+    | Copies
+    | RosterClosed
+    | Chosen
+    | Dropped
+    | Measured
+    | Payout
+    | Settled
+    | Refunded
+)
 """What may follow a valuation's terms."""
 Mark = Paid | Returned
 Reversible = Deposit | Withdrawal | Mark

@@ -1,4 +1,4 @@
-"""A valuation as the coordinator runs it: claim, roster, batches, then settle or fail.
+"""A valuation as the coordinator runs it: claim, roster, model, batches, then settle or fail.
 
 Each function is one transaction. An escrow resolves once, because `settle`, `fail` and `cancel`
 read the job's state under the same lock under which they end it. `lease` is the number of the
@@ -8,7 +8,7 @@ caller's claim.
 import json
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any
 
@@ -43,10 +43,18 @@ class PoolNode:
 
 
 @dataclass(frozen=True)
+class Choice:
+    """The model that `auto` chose, and what the buyer should know of how."""
+
+    model: dict[str, Any]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
 class Job:
     """`terms_entry` is the log entry itself, which nodes read and hash. `nodes` are those that
     were in the pool at this claim, in the order of joining. `started_at` is of the first claim,
-    and `roster` is what an earlier one logged."""
+    and `roster` and `choice` are what an earlier one logged."""
 
     id: str
     terms: entries.Terms
@@ -64,6 +72,7 @@ class Job:
     crashes: int
     started_at: datetime
     roster: rosters.LoggedRoster | None
+    choice: Choice | None
 
 
 @dataclass(frozen=True)
@@ -101,6 +110,17 @@ def pin_inputs(
         _, held = leases.held(books.session, job_id, lease)
         pinned = held.inputs = held.inputs or inputs
         return pinned
+
+
+def record_choice(market: Marketplace, job_id: str, choice: Choice, *, lease: int) -> None:
+    """Log the model. Raises VerificationError, and writes nothing, if that would fail an audit."""
+    with market.write() as books:
+        valuation, _ = leases.held(books.session, job_id, lease)
+        chosen = entries.Chosen(valuation=job_id, model=choice.model)
+        due = valuation.seed is not None and not valuation.summary
+        checks.check_choice(chosen, orders.terms_of(books.session, valuation), due=due)
+        books.record(chosen)
+        valuation.summary = asdict(choice)
 
 
 def has_ended(market: Marketplace, job_id: str) -> bool:
@@ -157,6 +177,7 @@ def settle(market: Marketplace, job_id: str, outcome: Outcome, *, lease: int) ->
         groups = rosters.copies_of(session, valuation)
     if valuation.seed is None:
         raise ConflictError(f"{job_id} cannot be settled before its roster is recorded.")
+    checks.check_model_known(terms, chosen=bool(valuation.summary))
     split, payouts = _checked_payouts(terms, valuation.seed, rows, groups, outcome)
     # An unbounded interval becomes null: infinity is not JSON, and PostgreSQL would refuse it.
     summary = json.loads(json.dumps(dict(outcome.summary)), parse_constant=lambda _: None)
@@ -245,6 +266,7 @@ def _start(session: Session, valuation: ValuationRecord, lease: Lease) -> Job:
         crashes=lease.crashes,
         started_at=started_at,
         roster=rosters.roster_of(session, valuation),
+        choice=Choice(**valuation.summary) if valuation.summary else None,
     )
 
 

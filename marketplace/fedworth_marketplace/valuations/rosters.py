@@ -35,6 +35,8 @@ class Player:
     participations: Sequence[Participation]
     cells: Sequence[Sequence[tuple[int, int]]] = ()
     """For each node, its classes with their counts of rows. These are not logged."""
+    models: Sequence[str] = ()
+    """Those of the order's that all its nodes serve. Nor are these logged."""
 
 
 @dataclass(frozen=True)
@@ -140,6 +142,7 @@ def roster_of(session: Session, valuation: ValuationRecord) -> LoggedRoster | No
             participant.row_count,
             [Participation.from_json(node) for node in held["participations"]],
             [[(y, rows) for y, rows in node] for node in held["cells"]],
+            held.get("models", ()),
         )
         for participant in participants
         if (held := participant.nodes)
@@ -249,6 +252,7 @@ def _seat(
                 nodes={
                     "participations": agreed.nodes,
                     "cells": player.cells,
+                    "models": player.models,
                     "copies": led.get(player.contributor),
                 },
             )

@@ -37,6 +37,10 @@ class Offer:
         self._most_rows = MAX_PLAYERS if prepared.settings.by_row else MAX_ROWS
         self._sketched = job.terms.merge_copies and not prepared.settings.model.private
         self._side = sketch_side(prepared.validation.features[0].numel())
+        inputs = prepared.encoding.schema
+        families = prepared.settings.model.families(inputs.shape, len(inputs.classes))
+        self.models = [family.name for family in families]
+        """Those that the order may train as."""
         self.node_ids: dict[str, int] = {}
         """By public key, of all that were asked."""
 
@@ -74,9 +78,15 @@ class Offer:
         if not 0 < len(set(classes)) == len(classes) == len(rows):
             raise InputError("It must count the rows of each of its players once.")
         sketch = self._sketch(document.get("sketch"), sum(rows)) if self._sketched else None
-        return Acceptance(
-            contributor, participation, tuple(zip(classes, rows, strict=True)), sketch
-        )
+        cells = tuple(zip(classes, rows, strict=True))
+        return Acceptance(contributor, participation, cells, self._served(document), sketch)
+
+    def _served(self, document: dict[str, Any]) -> frozenset[str]:
+        """A node of the first release names none, and serves the one that it can read."""
+        given = document.get("models", [self._job.terms.settings["model"]["name"]])
+        if not (isinstance(given, list) and given and all(each in self.models for each in given)):
+            raise InputError(f"It must name one or more of the models: {', '.join(self.models)}.")
+        return frozenset(given)
 
     def _sketch(self, given: object, rows: int) -> Sketch:
         side = self._side
@@ -91,8 +101,11 @@ class Offer:
 
 
 def inputs_of(prepared: Preparation) -> dict[str, Any]:
+    """The bins go beside the encoding, where a node of the first release passes them over."""
     projection = prepared.projection and prepared.projection.to_json()
-    return {"encoding": prepared.encoding.to_json(), "projection": projection}
+    encoding = prepared.encoding.to_json()
+    bins = {"bins": encoding.pop("bins")} if "bins" in encoding else {}
+    return {"encoding": encoding, "projection": projection} | bins
 
 
 def collect_roster(context: JobContext, offer: Offer) -> tuple[Roster, dict[str, str]]:
@@ -142,4 +155,11 @@ def collect_roster(context: JobContext, offer: Offer) -> tuple[Roster, dict[str,
     for node in job.nodes:
         if node.contributor not in agreed:
             refusals.setdefault(node.contributor, "The node has left the pool.")
-    return Roster(dict(agreed)), refusals
+    # Unless all have a model in common, the one that most serve decides. A tie goes to the first.
+    model = max(offer.models, key=lambda name: len(Roster(agreed).serving(name)))
+    serving = {owner: agreed[owner] for owner in Roster(agreed).serving(model)}
+    reason = (
+        f"No model is served by all, so the job goes on with `{model}`, which most serve. "
+        "A node of this contributor does not."
+    )
+    return Roster(serving), refusals | {owner: reason for owner in agreed if owner not in serving}

@@ -25,6 +25,8 @@ class Acceptance:
     contributor: str
     participation: Participation
     cells: tuple[tuple[int, int], ...]
+    models: frozenset[str]
+    """Those of the order's that it serves."""
     sketch: Sketch | None = field(default=None, compare=False, repr=False)
     """Where copies are looked for. It is never stored."""
 
@@ -49,7 +51,7 @@ class Roster:
     def from_log(cls, logged: rosters.LoggedRoster) -> Self:
         agreed = {
             player.contributor: [
-                Acceptance(player.contributor, signed, tuple(cells))
+                Acceptance(player.contributor, signed, tuple(cells), frozenset(player.models))
                 for signed, cells in zip(player.participations, player.cells, strict=True)
             ]
             for player in logged.players
@@ -63,6 +65,7 @@ class Roster:
                 self.rows(owner),
                 [s.participation for s in acceptances],
                 [s.cells for s in acceptances],
+                sorted(self.models(owner)),
             )
             for owner, acceptances in self.agreed.items()
         ]
@@ -106,6 +109,13 @@ class Roster:
 
     def rows(self, owner: str) -> int:
         return sum(rows for acceptance in self.agreed[owner] for _, rows in acceptance.cells)
+
+    def models(self, owner: str) -> frozenset[str]:
+        return frozenset.intersection(*(each.models for each in self.agreed[owner]))
+
+    def serving(self, model: str) -> list[str]:
+        """The members all of whose nodes serve this model."""
+        return [owner for owner in self.members if model in self.models(owner)]
 
     def total_rows(self, cap: int | None) -> int:
         """N. A drop leaves it as it is, so that the others' coalitions keep their models."""

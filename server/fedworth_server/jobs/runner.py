@@ -1,12 +1,14 @@
-"""One job from wherever it stands to its settlement: roster, game, and a new game after drops."""
+"""One job from wherever it stands to its settlement: roster, model, game, and again after drops."""
 
 import logging
 from contextlib import suppress
+from dataclasses import asdict
 from typing import Any
 
 import torch
 
 from fedworth.engine import (
+    PlayerCells,
     Preparation,
     Progress,
     Projection,
@@ -19,14 +21,14 @@ from fedworth.engine.copies import UNCHECKED, copies_warnings
 from fedworth.engine.scores import Scores
 from fedworth.federation.hub import Hub
 from fedworth.federation.wire import MESSAGE_BYTES
-from fedworth.learning import Cohort
+from fedworth.learning import Cohort, model_from_json
 from fedworth.learning.faults import SiteError
-from fedworth.tables import Encoding, Schema, conform, read_table
+from fedworth.tables import Encoding, Rows, Schema, conform, read_table
 from fedworth.valuation import Estimate, Split, owners_of, sharing
 from fedworth_marketplace.ledger import checks
 from fedworth_marketplace.market import Marketplace
 from fedworth_marketplace.valuations import jobs, rosters
-from fedworth_marketplace.valuations.jobs import Job, Outcome
+from fedworth_marketplace.valuations.jobs import Choice, Job, Outcome
 from fedworth_marketplace.valuations.rosters import Drop, NodeLeftError
 from fedworth_server.config.limits import Limits
 from fedworth_server.jobs.context import JobContext
@@ -51,6 +53,7 @@ class Runner:
         self._prepared, self._limits = _prepare(context.market, context.job, device), limits
         self._rounds = Rounds(context, hub, self._prepared)
         self._names = {node.contributor: node.contributor_name for node in context.job.nodes}
+        self._choice, self._tuning_rounds = context.job.choice, 0
 
     def settle(self) -> Split:
         roster, seed = self._roster()
@@ -110,12 +113,15 @@ class Runner:
         """Value the roster's owners, training only what no saved batch holds."""
         self._context.work()
         market, job, prepared = self._market, self._job, self._prepared
-        by_row, cap = prepared.settings.by_row, job.terms.weight_cap
+        by_row = prepared.settings.by_row
         kept = roster.kept(by_row=by_row)
         who = f"The contributors hold {sum(map(roster.rows, roster.owners)):,} rows"
         if not by_row:
             who = f"{len(roster.owners):,} contributors take part"
         check_players(prepared.settings, int(kept.sum()), self._limits, who)
+        if job.terms.is_auto:
+            self._choice = self._choice or self._choose(roster)
+            prepared = prepared.with_model(model_from_json(self._choice.model))
         saved = [Scores.from_bytes(each, len(kept)) for each in jobs.saved_batches(market, job.id)]
         known = Scores.joined(saved).among(kept) if saved else None
         reused = len(known.coalitions) if known else 0
@@ -131,28 +137,57 @@ class Runner:
             )
             self._context.work()
 
-        players, holdings = roster.sites(self._names, by_row=by_row, cap=cap)
-        exchange = self._rounds.exchange(roster.acceptances, [each.name for each in holdings])
-        cohort = Cohort(holdings, exchange, self._device, MESSAGE_BYTES, roster.total_rows(cap))
+        cohort, players = self._cohort(roster, prepared)
         run = Run(prepared, cohort, players, seed, report, save)
         check_trainings(run.plan, self._limits)
         game_id = job.terms_hash.hex()
         result = run.estimate(game_id, run.evidence_of(game_id, known) if known else None)
-        model = run.deliver(result.values).model
+        delivery = run.deliver(result.values)
         result = sharing.shared(result, sharing.player_numbers(roster.members, roster.groups))
-        notes = self._notes(roster)
+        summary = _summary(job, roster, result, [*delivery.warnings, *self._notes(roster)]) | {
+            "rounds": self._tuning_rounds + cohort.rounds,
+            "model": prepared.settings.model.to_json(),
+            "scores": delivery.scores and asdict(delivery.scores),
+        }
         return Outcome(
             result.evidence.to_bytes(),
             result.values.tolist(),
             result.stderr.tolist(),
-            model.to_bytes() if model else None,
-            _summary(job, roster, result, notes) | {"rounds": cohort.rounds},
+            delivery.model.to_bytes() if delivery.model else None,
+            summary,
         )
+
+    def _choose(self, roster: Roster) -> Choice:
+        """Tune the models that all members serve, and log the best."""
+        allowed, warnings = [], []
+        for name in self._rounds.offer.models:
+            if lacking := len(roster.members) - len(roster.serving(name)):
+                warnings.append(
+                    f"`auto` did not try `{name}`, since the nodes of {lacking} of "
+                    f"{len(roster.members)} contributors do not serve it. To go on without them, "
+                    f"order `{name}` by name."
+                )
+            else:
+                allowed.append(name)
+        prepared = self._prepared.with_model(self._prepared.settings.model.among(allowed))
+        cohort, _ = self._cohort(roster, prepared)
+        model = prepared.settings.model.chosen(cohort, prepared.validation)
+        choice, self._tuning_rounds = Choice(model.to_json(), warnings), cohort.rounds
+        jobs.record_choice(self._market, self._job.id, choice, lease=self._job.lease)
+        return choice
+
+    def _cohort(self, roster: Roster, prepared: Preparation) -> tuple[Cohort, PlayerCells]:
+        cap = self._job.terms.weight_cap
+        players, holdings = roster.sites(self._names, by_row=prepared.settings.by_row, cap=cap)
+        exchange = self._rounds.exchange(roster.acceptances, [each.name for each in holdings])
+        rows, base = roster.total_rows(cap), prepared.base_site()
+        return Cohort(holdings, exchange, self._device, MESSAGE_BYTES, rows, base), players
 
     def _notes(self, roster: Roster) -> list[str]:
         """What the buyer should know about who played."""
         terms, names = self._job.terms, self._names
         notes = copies_warnings([names.get(each, each) for each in g] for g in roster.groups)
+        notes += self._choice.warnings if self._choice else []
         if terms.merge_copies and self._prepared.settings.model.private:
             notes.append(UNCHECKED)
         cap = terms.weight_cap
@@ -168,17 +203,22 @@ class Runner:
 
 def _prepare(market: Marketplace, job: Job, device: torch.device) -> Preparation:
     schema = Schema.from_json(job.schema)
-    table = read_table(job.validation, name=job.validation_name, image_size=schema.image_size)
+
+    def read(content: bytes, name: str | None) -> Rows:
+        return conform(read_table(content, name=name, image_size=schema.image_size), schema)
+
     start = None if job.start is None else read_start(job.start)
-    rows = conform(table, schema)
-    prepared = Preparation.fit(Settings.from_json(job.settings), rows, start, device)
+    rows = read(job.validation, job.validation_name)
+    base = None if job.base is None else read(job.base, job.base_name)
+    prepared = Preparation.fit(Settings.from_json(job.settings), rows, start, device, base)
     inputs = inputs_of(prepared)
     pinned = jobs.pin_inputs(market, job.id, inputs, lease=job.lease)
     if pinned == inputs:
         return prepared
     # Another machine may round differently, and nodes accept one encoding for a job.
     projection = Projection.from_json(pinned["projection"]) if prepared.projection else None
-    return prepared.with_inputs(Encoding.from_json(pinned["encoding"]), projection, rows, None)
+    encoding = Encoding.from_json(pinned["encoding"] | {"bins": pinned.get("bins")})
+    return prepared.with_inputs(encoding, projection, rows, base)
 
 
 def _summary(job: Job, roster: Roster, result: Estimate, notes: list[str]) -> dict[str, Any]:

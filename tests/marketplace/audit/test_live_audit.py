@@ -14,7 +14,7 @@ def traded(stall):
     stall.order()
     stall.play([0.3, 0.1, -0.2])
     rotate(stall.market)
-    stall.order(500)
+    stall.order(500, base=b"x,y\n4,b\n")
     return stall
 
 
@@ -29,6 +29,7 @@ def test_it_gives_the_verdict_of_an_export(traded, tmp_path):
     assert offline.balances[traded.buyer.id] == 89_500
 
 
+SWAP = "UPDATE valuation_files SET content = 'x'"
 TAMPERING = [
     ("accounts", "UPDATE accounts SET balance = balance + 1 WHERE id = 'fees'", "fees 2.51 USD"),
     ("accounts", "INSERT INTO accounts VALUES ('buyer_00', 7)", "buyer_00 0.07 USD"),
@@ -43,7 +44,9 @@ TAMPERING = [
     ("checkpoints", "UPDATE checkpoints SET size = 2 WHERE size = 1", "checkpoint of 2 entries"),
     ("checkpoints", "DELETE FROM checkpoints WHERE size > 5", "nobody signed it"),
     ("charter", "UPDATE charter SET decimals = 0", "misstates"),
-    ("valuation_files", "UPDATE valuation_files SET content = 'x'", "evidence with the logged"),
+    ("valuation_files", f"{SWAP} WHERE kind = 'evidence'", "evidence with the logged"),
+    ("valuation_files", f"{SWAP} WHERE kind = 'validation'", "Entry 5 .*another validation file"),
+    ("valuation_files", f"{SWAP} WHERE kind = 'base'", "another base file"),
 ]
 # Other tables refer to the rows of these two, so they cannot be emptied.
 MENDING = {

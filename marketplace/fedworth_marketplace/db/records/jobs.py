@@ -29,6 +29,7 @@ class ValuationRecord(Record):
     refund: Mapped[int] = mapped_column(default=0)
     reason: Mapped[str | None]
     summary: Mapped[dict[str, Any] | None]
+    """Until settlement, it holds only what `auto` chose."""
     created_at: Mapped[datetime] = mapped_column(default=now)
     started_at: Mapped[datetime | None]
     ended_at: Mapped[datetime | None]
@@ -59,8 +60,8 @@ class Participant(Record):
     place: Mapped[int | None]
     """Orders all who agreed."""
     nodes: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
-    """What its nodes signed and counted, which they must show again after a restart. The first
-    of a group of copies also keeps the group here."""
+    """What its nodes signed and counted, which they must show again after a restart, and the
+    models that they serve. The first of a group of copies also keeps the group here."""
     row_count: Mapped[int] = mapped_column(default=0)
     refusal: Mapped[str | None]
     payout_entry: Mapped[int | None] = mapped_column(ForeignKey("log_entries.position"))
@@ -81,7 +82,7 @@ class Lease(Record):
     crashes: Mapped[int]
     """How often a coordinator died at work on the job since a batch was last saved."""
     inputs: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
-    """The encoding and projection that the nodes were first offered."""
+    """The encoding, binning and projection that the nodes were first offered."""
 
 
 class SavedBatch(Record):
