@@ -1,14 +1,12 @@
 """`trees`, `auto` and a base, with real nodes."""
 
 import json
-from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import fedworth
-from fedworth_client.node.consent import accept
 from fedworth_client.node.policy import Policy, write_policy
 from fedworth_marketplace.ledger import log
 from tests.support.live import live_marketplace
