@@ -13,7 +13,7 @@ from fedworth.errors import InputError
 from fedworth_client._connection import ApiError, UnreachableError, is_transient
 from fedworth_client._money import MoneyCalls
 from fedworth_client._requests import given, path_of, whole
-from fedworth_client._uploads import Source, read_file, validation_file
+from fedworth_client._uploads import Source, read_file, rows_file
 from fedworth_client.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -50,6 +50,7 @@ class ValuationCalls(MoneyCalls):
         budget: int,
         settings: Mapping[str, Any] | None = None,
         start: str | os.PathLike[str] | None = None,
+        base: Source | None = None,
         seed: int | None = None,
         idempotency_key: str | None = None,
     ) -> Valuation:
@@ -60,21 +61,34 @@ class ValuationCalls(MoneyCalls):
             validation: The labelled rows or images to score on: a file, a folder of pictures per
                 class, a DataFrame, or a mapping of arrays.
             budget: What the operator and the contributors are paid together.
-            settings: Any of `method`, `model`, `backbone`, `metric`, `players`, `max_trainings`,
-                `precision` and `stop`.
+            settings: Any of `method`, `model`, `backbone`, `metric`, `positive`, `class_weight`,
+                `players`, `max_trainings`, `precision` and `stop`. The default model is the pool's.
             start: A safetensors file of weights, from which every coalition's network starts.
+            base: Your own training rows, given like `validation`. They are in every coalition and
+                reach no node, so a contributor is paid for what it adds to them.
             seed: Only where the pool lets buyers choose it.
             idempotency_key: See `Client`.
 
         Raises:
             ApiError: 402 if your balance is too low, 409 if the pool has too few contributors, and
                 413 if the order is past one of the server's limits.
+            InputError: The server is of a release that knows no `base`. The order is cancelled.
         """
-        files = {"validation": validation_file(validation)}
+        files = {"validation": rows_file(validation, "the validation set")}
+        if base is not None:
+            files["base"] = rows_file(base, "the base")
         if start is not None:
             files["start"] = read_file(Path(start))
         form = given(pool=pool, budget=whole(budget), settings=_as_json(settings), seed=seed)
-        return self._move_money(Valuation, "/valuations", idempotency_key, data=form, files=files)
+        placed = self._move_money(Valuation, "/valuations", idempotency_key, data=form, files=files)
+        # A server of the first release ignores a part that it does not know.
+        if base is not None and placed.base_sha256 is None:
+            self.cancel(placed.id)
+            raise InputError(
+                "This server takes no base, so the order was cancelled and refunded. Leave the "
+                "base out, or ask the operator to upgrade."
+            )
+        return placed
 
     def valuations(self) -> list[Valuation]:
         """Buyer or operator. Valuations, newest first. A buyer sees its own."""

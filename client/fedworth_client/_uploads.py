@@ -12,22 +12,19 @@ from fedworth.errors import InputError
 Source: TypeAlias = Any
 """A file's or a folder's path, a pandas DataFrame, or a mapping of columns or of arrays."""
 
-_IN_MEMORY = "the validation set"
 
-
-def validation_file(source: Source) -> tuple[str, bytes]:
+def rows_file(source: Source, what: str) -> tuple[str, bytes]:
+    """`what` names rows that come from no file."""
     if isinstance(source, str | os.PathLike):
         path = Path(source)
         return _zipped(path) if path.is_dir() else read_file(path)
     # Going by a DataFrame's attributes spares the import of pandas.
     if hasattr(source, "columns") and hasattr(source, "to_csv"):
-        return _IN_MEMORY, source.to_csv(index=False, lineterminator="\r\n").encode(
-            errors="replace"
-        )
+        return what, source.to_csv(index=False, lineterminator="\r\n").encode(errors="replace")
     if isinstance(source, Mapping):
-        return _IN_MEMORY, _npz(source)
+        return what, _npz(source)
     raise InputError(
-        "A validation set is a path, a pandas DataFrame, or a mapping of arrays such as "
+        f"{what.capitalize()} is a path, a pandas DataFrame, or a mapping of arrays such as "
         f'{{"x": rows, "y": labels}}, not {type(source).__name__}.'
     )
 

@@ -67,6 +67,8 @@ def quote(
     backbone: settings.Backbone = None,
     backbone_option: settings.BackboneOptions = None,
     metric: settings.Metric = None,
+    positive: settings.Positive = None,
+    class_weight: settings.ClassWeight = None,
     players: settings.Players = None,
     max_trainings: settings.MaxTrainings = None,
     precision: settings.Precision = None,
@@ -83,6 +85,8 @@ def quote(
     amount = None if budget is None else currency.parse(budget)
     found = client.quote(pool, budget=amount, settings=chosen)
     output.answer(describe_quote(found, currency), found, as_json)
+    for remark in found.notes:
+        output.note(remark)
     for warning in found.warnings:
         output.note(f"Warning: {warning}")
 
@@ -96,6 +100,7 @@ def order(
         Path, Option(help="Your labelled rows or images, on which models are scored.")
     ],
     budget: Annotated[str, Option(metavar="AMOUNT", help="What you pay, like 1000.00.")],
+    base: settings.Base = None,
     encoding: TextEncoding = None,
     method: settings.Method = "delta",
     method_option: settings.MethodOptions = None,
@@ -106,6 +111,8 @@ def order(
     backbone: settings.Backbone = None,
     backbone_option: settings.BackboneOptions = None,
     metric: settings.Metric = None,
+    positive: settings.Positive = None,
+    class_weight: settings.ClassWeight = None,
     max_trainings: settings.MaxTrainings = None,
     precision: settings.Precision = None,
     stop: settings.Stop = None,
@@ -117,11 +124,12 @@ def order(
     idempotency_key: IdempotencyKey = None,
     as_json: Json = False,
 ) -> None:
-    """Order a valuation, follow it, and print who was paid what.
+    """Order a valuation, follow it, and print who was paid what and how good the model is.
 
     \b
     fedworth buy order heart --validation mine.csv --budget 1000.00 --out model.safetensors
     fedworth buy order heart --validation mine.csv --budget 1000.00 --method shapley --no-wait
+    fedworth buy order heart --validation held.csv --base mine.csv --budget 1000.00
     """
     chosen = settings.valuation(context.params)
     files = {"--out": out, "--report": report, "--csv": csv}
@@ -130,7 +138,7 @@ def order(
             f"{early[0]} needs the finished valuation. Give it to `buy result` instead."
         )
     results.check_writable(files)
-    with _in_utf8(validation, encoding) as upload:
+    with _in_utf8(validation, encoding) as upload, _in_utf8(base, encoding) as own:
         client, currency = remote.connect()
         placed = client.submit(
             pool,
@@ -138,6 +146,7 @@ def order(
             budget=currency.parse(budget),
             settings=chosen,
             start=start,
+            base=own,
             seed=seed,
             idempotency_key=idempotency_key,
         )
@@ -160,7 +169,7 @@ def result(
     csv: results.CsvFile = None,
     as_json: Json = False,
 ) -> None:
-    """Wait for a valuation, and print who was paid what.
+    """Wait for a valuation, and print who was paid what and how good the model is.
 
     \b
     fedworth buy result VALUATION --out model.safetensors --report report.html --csv values.csv
@@ -224,14 +233,14 @@ def follow(client: "Client", currency: Currency, valuation: str) -> "Result":
 
 
 @contextmanager
-def _in_utf8(path: Path, encoding: str | None) -> Iterator[Path]:
+def _in_utf8(path: Path | None, encoding: str | None) -> Iterator[Path | None]:
     """The file to upload. The API takes no encoding, so a text file goes as a copy in UTF-8."""
     content = None
-    if encoding:
+    if path and encoding:
         from fedworth.tables.reading import transcode
 
         content = transcode(path, encoding)
-    if content is None:
+    if path is None or content is None:
         yield path
         return
     with TemporaryDirectory() as folder:

@@ -2,7 +2,9 @@
 
 from typing import TYPE_CHECKING
 
+from fedworth.model_scores import described
 from fedworth_cli.printing import output
+from fedworth_cli.printing.scores import say_scores
 from fedworth_marketplace.money.currency import Currency
 
 if TYPE_CHECKING:
@@ -23,6 +25,7 @@ def describe_quote(quote: "Quote", currency: Currency) -> str:
         )
     return (
         f"Contributors: {quote.contributors:,}, with {quote.online:,} online.\n"
+        f"Model: {described(quote.settings['model'])}\n"
         f"{effort} {quote.trainings:,} trainings in about {quote.rounds:,} rounds.\n{money}"
     )
 
@@ -53,6 +56,8 @@ def say_result(settled: "Result", currency: Currency) -> None:
             cells = {"contributor": label, payout: money(amount)}
             rows.append([cells.get(heading, "") for heading in columns])
     output.say_table(list(columns), rows)
+    if settled.chosen_model:
+        say_scores(settled.scores, settled.chosen_model)
     if sampled and summary["trainings"]:
         output.note(f"The values are estimates from {summary['trainings']:,} trainings.")
     # A guarantee that does not hold is among the warnings.

@@ -4,7 +4,12 @@ from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from fedworth.errors import InputError
+from fedworth.model_scores import ModelScores
+
+_SCORES: TypeAdapter[ModelScores | None] = TypeAdapter(ModelScores | None)
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,8 @@ class Quote:
     fee: int | None
     pot: int | None
     warnings: list[str]
+    notes: list[str] = field(default_factory=list)
+    """What `rounds` assumes of the model."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +70,7 @@ class Valuation:
     ended_at: datetime | None
     validation_sha256: str
     validation_kept_until: datetime | None
+    base_sha256: str | None = None
 
 
 @dataclass(frozen=True)
@@ -88,6 +96,16 @@ class Result:
     licence: str | None
     values: list[Share]
     summary: dict[str, Any]
+
+    @property
+    def scores(self) -> ModelScores | None:
+        """The delivered model's, beside its baseline's. None if an earlier release settled it."""
+        return _SCORES.validate_python(self.summary.get("scores"))
+
+    @property
+    def chosen_model(self) -> dict[str, Any] | None:
+        """The name and parameters of the model played with. None if `scores` is."""
+        return self.summary.get("model")
 
     def to_frame(self) -> Any:
         """A pandas DataFrame of `values` and their 95% intervals. Money stays in minor units.

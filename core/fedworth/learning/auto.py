@@ -15,6 +15,7 @@ from fedworth.learning.sites import Arrays, Cohort, Data, Site
 from fedworth.learning.tasks import Task
 from fedworth.learning.trees.model import Trees
 from fedworth.learning.tuning import DOUBT, Candidate, cheapest_of_the_best, tune_linear, tune_trees
+from fedworth.tables import Schema
 
 SIZES = ((4, 200), (8, 100))
 """The depths that are tried, each with the most trees."""
@@ -31,6 +32,7 @@ class Auto(Model):
     name: ClassVar[str] = "auto"
     metrics: ClassVar[tuple[str, ...]] = CLASS_METRICS
     rows_per_site: ClassVar[int] = Trees.rows_per_site
+    plans_by_cost: ClassVar[bool] = True
 
     class_weight: str | None = None
     allowed: frozenset[str] | None = field(default=None, init=False, repr=False)
@@ -57,6 +59,15 @@ class Auto(Model):
     def check(self, shape: tuple[int, ...], classes: int) -> None:
         for family in self.families(shape, classes):
             family.check(shape, classes)
+
+    def size(self, shape: tuple[int, ...], classes: int) -> int:
+        """That of the largest model that it may choose."""
+        tried = SIZES if self.bins and len(shape) == 1 else ()
+        boosted = [replace(TREES, depth=depth, trees=trees) for depth, trees in tried]
+        return max(each.size(shape, classes) for each in (LINEAR, *boosted))
+
+    def expected_batch(self, schema: Schema) -> int | None:
+        return TREES.expected_batch(schema) if self.bins else None
 
     def expected_rounds(self, sites: int, batches: int) -> int:
         """With trees of a middling size, and one more batch for trying them."""

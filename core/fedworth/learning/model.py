@@ -111,6 +111,10 @@ class Model(ABC):
         """About how many rounds so many batches of coalitions take."""
         return 1
 
+    def expected_batch(self, schema: Schema) -> int | None:
+        """About how many coalitions nodes train at once. With None, as many as fit a message."""
+        return None
+
     def tasks(self, shape: tuple[int, ...], classes: int, players: int) -> dict[str, Task]:
         """All that a node with so many players may be asked, by name."""
         raise InputError(f"A node does not serve the model `{self.name}`.")
@@ -125,6 +129,11 @@ class Model(ABC):
         The default number of trainings follows from it. With None, that follows from the players.
         """
         return None
+
+    @property
+    def plans_by_cost(self) -> bool:
+        """Whether the model that is played with may state its `seconds`."""
+        return False
 
     def families(self, shape: tuple[int, ...], classes: int) -> tuple["Model", ...]:
         """The models that it may train as. A node's policy allows or forbids each by its name."""

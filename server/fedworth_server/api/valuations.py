@@ -64,11 +64,15 @@ async def create_valuation(
         int | None, Form(description="Only where the pool lets buyers choose it.")
     ] = None,
     start: Annotated[UploadFile | None, File(description="Weights, in safetensors.")] = None,
+    base: Annotated[
+        UploadFile | None, File(description="Your own training rows, for every coalition.")
+    ] = None,
 ) -> Valuation:
     """A buyer puts a budget in escrow, and queues a valuation on its validation set."""
     if not re.fullmatch(r"[0-9]{1,40}", budget):
         raise InputError(f"budget: {NOT_AN_AMOUNT}.")
-    chosen, files = _parse_settings(settings), {"validation": validation, "start": start}
+    chosen = _parse_settings(settings)
+    files = {"validation": validation, "start": start, "base": base}
 
     def place() -> Valuation:
         order = server.orders.read(pool, int(budget), chosen, seed, files)

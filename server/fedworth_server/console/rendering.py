@@ -1,4 +1,4 @@
-"""The templates, and how they write amounts, times and names of methods."""
+"""The templates, and how they write amounts, times and names of methods and metrics."""
 
 import secrets
 from datetime import datetime
@@ -7,12 +7,17 @@ from decimal import Decimal
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fedworth import __version__
+from fedworth.model_scores import TITLES, described
 from fedworth.valuation import METHODS
 from fedworth_marketplace.money.currency import Currency
 
 
 def method_title(name: str) -> str:
     return METHODS[name].title if name in METHODS else name
+
+
+def metric_title(name: str) -> str:
+    return TITLES.get(name, name)
 
 
 def environment(currency: Currency, root: str) -> Environment:
@@ -37,6 +42,8 @@ def environment(currency: Currency, root: str) -> Environment:
         "percent": lambda share, places=1: f"{share:.{places}%}",
         "fee": lambda basis_points: f"{Decimal(basis_points) / 100}%",
         "method": method_title,
+        "metric": metric_title,
+        "model": described,
         "short": _short,
         "when": _when,
     }

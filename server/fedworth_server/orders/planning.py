@@ -1,14 +1,18 @@
 """Plans for a pool whose roster is not yet known, and the server's limits on any plan."""
 
+import math
 from bisect import bisect_left
 from contextlib import suppress
+from dataclasses import replace
 
 from fedworth.engine import Settings
 from fedworth.engine.planning import RunPlan, plan_run
+from fedworth.engine.settings import LINEAR_MODELS
 from fedworth.errors import InputError
 from fedworth.tables import Schema
 from fedworth.valuation import Plan
 from fedworth.valuation.players import MAX_PLAYERS
+from fedworth_marketplace.db.records import Pool
 from fedworth_marketplace.errors import TooLargeError
 from fedworth_server.config.limits import Limits
 
@@ -18,10 +22,21 @@ def count_weights(settings: Settings, schema: Schema) -> int:
     return settings.model.size(inputs.shape, len(inputs.classes))
 
 
-def read_settings(document: object, schema: Schema, limits: Limits) -> Settings:
+def narrowed(settings: Settings, schema: Schema, limits: Limits) -> Settings:
+    """For an order, and again for its job: `auto` tries no trees that are past the limit."""
+    if not schema.image and count_weights(settings, schema) <= limits.max_weights:
+        return settings
+    return replace(settings, model=settings.model.among(LINEAR_MODELS))
+
+
+def read_settings(document: object, pool: Pool, limits: Limits) -> Settings:
     """Raises InputError unless the settings suit the pool's schema and the server's limits."""
-    settings = Settings.from_json(document, regression=not schema.classes)
+    schema = Schema.from_json(pool.schema)
+    settings = Settings.from_json(
+        document, regression=not schema.classes, default_model=pool.default_model
+    )
     settings.check(schema)
+    settings = narrowed(settings, schema, limits)
     if (weights := count_weights(settings, schema)) > limits.max_weights:
         raise TooLargeError(
             f"On this pool the model `{settings.model.name}` has {weights:,} weights, and this "
@@ -117,10 +132,19 @@ def plan_quote(
     return planned, notes
 
 
-def _plan(settings: Settings, schema: Schema, players: int) -> RunPlan:
+def plan_if_slow(settings: Settings, schema: Schema, planned: RunPlan) -> Plan:
+    """The least that the plan is cut to, if its trainings turn out to be costly."""
+    if not settings.model.plans_by_cost:
+        return planned.plan
+    return _plan(settings, schema, planned.arguments["n_players"], seconds=math.inf).plan
+
+
+def _plan(
+    settings: Settings, schema: Schema, players: int, seconds: float | None = None
+) -> RunPlan:
     """For equal players, who by class take the classes in turn."""
     classes = [at % len(schema.classes) for at in range(players)] if settings.by_class else None
-    return plan_run(settings, settings.inputs(schema), [1] * players, players, classes)
+    return plan_run(settings, settings.inputs(schema), [1] * players, players, classes, seconds)
 
 
 def _most_players(settings: Settings, limits: Limits) -> int:

@@ -4,13 +4,15 @@ from collections.abc import Collection
 
 from fedworth.api.valuations import Quote
 from fedworth.federation.wire import MESSAGE_BYTES
+from fedworth.learning import Model
+from fedworth.learning.trees.model import EXPECTED_ROWS
 from fedworth.tables import Schema
-from fedworth.valuation import split_budget
+from fedworth.valuation import Plan, split_budget
 from fedworth_marketplace.db.records import Pool
 from fedworth_marketplace.market import Marketplace
 from fedworth_marketplace.parties import contributors, pools
 from fedworth_server.config.limits import Limits
-from fedworth_server.orders.planning import count_weights, plan_quote, read_settings
+from fedworth_server.orders.planning import count_weights, plan_if_slow, plan_quote, read_settings
 
 _BYTES_PER_WEIGHT = 4
 
@@ -28,14 +30,16 @@ def quote(
         nodes = contributors.nodes_of(session, found.id)
     joined, away = map(len, contributors.joined_and_away(nodes, online))
     schema = Schema.from_json(found.schema)
-    checked = read_settings(settings, schema, limits)
+    checked = read_settings(settings, found, limits)
     pools.check_method(found, checked.method.name)
     if budget is not None:
         pools.check_budget(found, budget, market.currency)
 
     owners = max(joined, found.fewest_contributors)
-    planned, notes = plan_quote(checked, schema, limits, owners)
-    at_once = max(1, MESSAGE_BYTES // (_BYTES_PER_WEIGHT * count_weights(checked, schema)))
+    planned, assumptions = plan_quote(checked, schema, limits, owners)
+    least, inputs = plan_if_slow(checked, schema, planned), checked.inputs(schema)
+    in_a_message = max(1, MESSAGE_BYTES // (_BYTES_PER_WEIGHT * count_weights(checked, schema)))
+    at_once = checked.model.expected_batch(inputs) or in_a_message
     fee = pot = None
     if budget is not None:
         fee = split_budget(budget, {"anyone": 1}, found.fee_basis_points).fee
@@ -45,7 +49,7 @@ def quote(
         contributors=joined,
         online=joined - away,
         settings=checked.to_json(),
-        exact=planned.plan.exact,
+        exact=least.exact,
         trainings=planned.plan.trainings,
         rounds=planned.rounds(max(len(nodes), owners), at_once),
         least_budget=found.least_budget,
@@ -53,8 +57,40 @@ def quote(
         budget=budget,
         fee=fee,
         pot=pot,
-        warnings=[*_membership_notes(found, joined, away), *notes, *planned.warnings],
+        warnings=[
+            *_membership_notes(found, joined, away),
+            *assumptions,
+            *_cost_notes(planned.plan, least),
+            *planned.warnings,
+        ],
+        notes=_model_notes(checked.model, inputs),
     )
+
+
+def _cost_notes(most: Plan, least: Plan) -> list[str]:
+    if least.trainings >= most.trainings:
+        return []
+    exact = f" Only all {most.trainings:,} give exact values." * most.exact
+    return [
+        "The default number of trainings follows from their cost, which is known only once the "
+        f"job starts. With many rows it falls to as few as {least.trainings:,}.{exact} To fix the "
+        "number, give `max_trainings`."
+    ]
+
+
+def _model_notes(model: Model, inputs: Schema) -> list[str]:
+    notes = []
+    if len(model.families(inputs.shape, len(inputs.classes))) > 1:
+        notes.append(
+            "The model is chosen once the job starts, and the rounds are for trees of a middling "
+            "size. The largest take about twice as many, and a linear model far fewer."
+        )
+    if model.bins:
+        notes.append(
+            "Trees take a round for each level of each tree, for a batch of coalitions. Nodes "
+            f"with over {EXPECTED_ROWS:,} rows may need more batches than this quote counts."
+        )
+    return notes
 
 
 def _membership_notes(pool: Pool, joined: int, away: int) -> list[str]:

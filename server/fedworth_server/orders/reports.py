@@ -41,11 +41,12 @@ def report_of(market: Marketplace, caller: Principal, valuation_id: str) -> Repo
         terms.currency,
         terms.decimals,
     )
-    facts = describe_model(terms.settings) | {
+    facts = describe_model(terms.ordered) | {
         "Valuation": found.id,
         "Settled": f"{found.ended_at:%Y-%m-%d %H:%M} UTC",
         "Model's licence": terms.licence,
         "Validation set's SHA-256": terms.validation_sha256,
+        "Base's SHA-256": terms.base_sha256,
         "Took no part": ", ".join(
             participant.contributor.name for participant in refusals if participant.place is None
         ),

@@ -17,7 +17,7 @@ def valuation_of(session: Session, valuation: ValuationRecord) -> Valuation:
         state=valuation.state,
         budget=terms.budget,
         licence=terms.licence,
-        settings=terms.settings,
+        settings=terms.ordered,
         seed=valuation.seed,
         trainings=valuation.trainings,
         planned_trainings=valuation.planned_trainings,
@@ -37,6 +37,7 @@ def valuation_of(session: Session, valuation: ValuationRecord) -> Valuation:
         ended_at=valuation.ended_at,
         validation_sha256=terms.validation_sha256,
         validation_kept_until=retention.kept_until(valuation.ended_at, terms.validation_days),
+        base_sha256=terms.base_sha256,
     )
 
 
@@ -54,6 +55,6 @@ def result_of(session: Session, valuation: ValuationRecord) -> Result:
         )
         for participant, payout in payouts
     ]
-    method = terms.settings["method"]["name"]
+    method = terms.ordered["method"]["name"]
     summary = valuation.summary or {}
     return Result(valuation.id, method, terms.budget, valuation.fee, terms.licence, shares, summary)

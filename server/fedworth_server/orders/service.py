@@ -9,7 +9,7 @@ from starlette.datastructures import UploadFile
 from fedworth.api.valuations import Quote, Valuation
 from fedworth.engine import check_order, read_start
 from fedworth.errors import InputError
-from fedworth.tables import MAX_BYTES, Schema, conform, read_table
+from fedworth.tables import MAX_BYTES, Rows, Schema, conform, read_table
 from fedworth_marketplace.db.records import Principal
 from fedworth_marketplace.errors import TooLargeError
 from fedworth_marketplace.market import Marketplace
@@ -47,25 +47,31 @@ class OrderService:
         """Turn a buyer's form into an order that suits its pool. This can take seconds.
 
         Args:
-            files: The uploads, by their field in the form: `validation`, and optionally `start`.
+            files: The uploads, by their field in the form: `validation`, and optionally `start`
+                and `base`.
 
         Raises:
             InputError: The settings or a file do not suit the pool. The settings are checked first.
         """
         with self.market.read() as session:
-            schema = Schema.from_json(pools.get(session, pool).schema)
-        checked = read_settings(settings, schema, self.limits)
+            found = pools.get(session, pool)
+        schema = Schema.from_json(found.schema)
+        checked = read_settings(settings, found, self.limits)
 
         if (validation := files.get("validation")) is None:
             raise InputError("Choose a validation set: the rows on which the models are scored.")
-        name, content = _read_file(validation, "the validation set")
-        rows = conform(read_table(content, name=name, image_size=schema.image_size), schema)
-        weights, opened = None, None
+        name, content, rows = _read_rows(validation, "the validation set", schema)
+        base_name = base = weights = opened = None
+        if own := files.get("base"):
+            base_name, base, _ = _read_rows(own, "the base", schema)
         if start := files.get("start"):
             start_name, weights = _read_file(start, "The file of weights")
             opened = read_start(weights, start_name)
         fits = partial(plan_order, check_order(checked, rows, opened), schema, self.limits)
-        return orders.Order(pool, budget, checked.to_json(), name, content, seed, weights, fits)
+        known, overrides = checked.for_terms(schema)
+        return orders.Order(
+            pool, budget, known, name, content, seed, weights, fits, overrides, base, base_name
+        )
 
     def place(self, buyer: Principal, order: orders.Order, idempotency_key: str) -> Valuation:
         """Put the budget in escrow and queue the job. A repeat with the same key does neither.
@@ -88,6 +94,12 @@ class OrderService:
         self.wake()
         with self.market.read() as session:
             return valuation_of(session, cancelled)
+
+
+def _read_rows(upload: UploadFile, default_name: str, schema: Schema) -> tuple[str, bytes, Rows]:
+    name, content = _read_file(upload, default_name)
+    table = read_table(content, name=name, image_size=schema.image_size)
+    return name, content, conform(table, schema)
 
 
 def _read_file(upload: UploadFile, default_name: str) -> tuple[str, bytes]:

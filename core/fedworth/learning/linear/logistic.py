@@ -98,9 +98,13 @@ class Logistic(Model):
     def convexity(self, total_rows: int) -> float | None:
         return self.penalty(total_rows) if self.standardise and not self.class_weight else None
 
+    @property
+    def plans_by_cost(self) -> bool:
+        return bool(self.prior)
+
     def seconds(self, validation: Data, rows: float) -> float | None:
         # The first release's models keep their default number of trainings.
-        if not self.prior:
+        if not self.plans_by_cost:
             return None
         weights = self.size(validation.features.shape[1:], validation.classes)
         per_round = rows * (2e-10 * weights + 2e-8 * validation.classes) + 1e-7 * weights

@@ -15,13 +15,16 @@ from fedworth.learning.tasks import COALITIONS, Task, is_mask, is_natural
 from fedworth.learning.trees.fixed_point import SCORE_BITS, UNIT
 from fedworth.learning.trees.site import TreeSite
 from fedworth.learning.trees.splits import WIDTH
-from fedworth.learning.trees.trainer import TreeTrainer
+from fedworth.learning.trees.trainer import REMOTE_BATCH_BYTES, TreeTrainer, growing_bytes
 from fedworth.parameters import number, whole
+from fedworth.tables import Schema
 from fedworth.tables.binning import MAX_BINS
 
 MAX_TREES = 5000
 """Their leaves then add up to a score of 32 bits."""
 MAX_DEPTH = 12
+EXPECTED_ROWS = 10_000
+"""Of the largest node, for a quote."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Trees(Model):
     name: ClassVar[str] = "trees"
     metrics: ClassVar[tuple[str, ...]] = CLASS_METRICS
     rows_per_site: ClassVar[int] = 2**62
+    plans_by_cost: ClassVar[bool] = True
 
     trees: int = 100
     """With more than two classes, so many for each."""
@@ -69,6 +73,11 @@ class Trees(Model):
 
     def expected_rounds(self, sites: int, batches: int) -> int:
         return batches * self.trees * self.depth
+
+    def expected_batch(self, schema: Schema) -> int:
+        bins = sum(min(len(each.levels) or self.bins, MAX_BINS) for each in schema.columns)
+        each = _outputs(len(schema.classes)) * growing_bytes(self.depth, bins, EXPECTED_ROWS)
+        return max(1, REMOTE_BATCH_BYTES // each)
 
     def seconds(self, validation: Data, rows: float) -> float:
         assert validation.binning is not None

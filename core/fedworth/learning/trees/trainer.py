@@ -27,6 +27,8 @@ MIN_HESSIAN, LEVEL_HESSIAN = 1.0, 3.0
 ROWS_PER_HESSIAN = 4
 """With a numeric label a row has 1, so both are multiplied by this."""
 MAX_RESTARTS = 10
+REMOTE_BATCH_BYTES = 2**29
+"""Between machines, a round costs more than a cache that is outgrown."""
 _FORGETFUL = Fault("failed", f"It lost its place in one batch of trees {MAX_RESTARTS} times.")
 
 Watch = Callable[[Growth, Bools], None]
@@ -113,9 +115,13 @@ class TreeTrainer:
         cohort, validation = self._setup.cohort, self._setup.validation
         assert validation.binning is not None
         rows = max(sum(holding.rows) for holding in cohort.holdings) + len(validation.targets)
-        # The deeper a node, the fewer bins it uses.
-        bins = sum(validation.binning.sizes) * math.sqrt(2 ** (self._model.depth + 1))
-        each = len(self._setup.start) * (STATE_BYTES * rows + 40 * int(bins))
-        # Between machines, a round costs more than a cache that is outgrown.
-        room = 2**29 if cohort.remote else max(batch_bytes(cohort.device), 2**26)
+        bins = sum(validation.binning.sizes)
+        each = len(self._setup.start) * growing_bytes(self._model.depth, bins, rows)
+        room = REMOTE_BATCH_BYTES if cohort.remote else max(batch_bytes(cohort.device), 2**26)
         return max(1, room // each, torch.get_num_threads())
+
+
+def growing_bytes(depth: int, bins: int, rows: int) -> int:
+    """What one tree takes while it grows, with so many bins in all columns together."""
+    # The deeper a node, the fewer bins it uses.
+    return STATE_BYTES * rows + 40 * int(bins * math.sqrt(2 ** (depth + 1)))

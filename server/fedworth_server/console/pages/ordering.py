@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from starlette.datastructures import UploadFile
 
 from fedworth.errors import InputError
+from fedworth.learning.model import CLASS_METRICS, NUMBER_METRICS
 from fedworth.models import MODELS
 from fedworth_marketplace.money import accounts
 from fedworth_marketplace.parties import pools
@@ -18,7 +19,7 @@ from fedworth_server.console import fields
 from fedworth_server.console.dependencies import Buyer, PageContext
 from fedworth_server.console.drafts import KEPT_MINUTES, Draft, Drafts
 from fedworth_server.console.pages.pools import supply_of
-from fedworth_server.console.rendering import method_title
+from fedworth_server.console.rendering import method_title, metric_title
 
 router = APIRouter()
 
@@ -30,13 +31,17 @@ class OrderForm(BaseModel):
     budget: str = ""
     method: str = ""
     model: str = ""
+    metric: str = ""
+    positive: str = ""
+    class_weight: str = ""
     max_trainings: str = ""
     precision: str = ""
     seed: str = ""
     more: str = ""
 
     def settings(self) -> dict[str, object]:
-        chosen: dict[str, object] = {"method": self.method or None, "model": self.model or None}
+        names = ("method", "model", "metric", "positive", "class_weight")
+        chosen: dict[str, object] = {name: getattr(self, name) or None for name in names}
         if self.max_trainings.strip():
             chosen["max_trainings"] = fields.whole(self.max_trainings, "The most trainings")
         if self.precision.strip():
@@ -50,9 +55,19 @@ def show_order_form(context: Buyer, pool: str) -> Response:
     with context.read() as session:
         supply = supply_of(session, pools.get(session, pool), online)
         balance = accounts.balance(session, context.caller.id)
-    methods = [(name, method_title(name)) for name in supply.pool.methods]
-    models = [("", "The pool's default"), *((name, name) for name in MODELS)]
-    return context.page("order", supply=supply, balance=balance, methods=methods, models=models)
+    classes = supply.schema.classes
+    metrics = CLASS_METRICS if classes else NUMBER_METRICS
+    options = {
+        "method": [(name, method_title(name)) for name in supply.pool.methods],
+        "model": [
+            ("", f"The pool's default: {supply.default_model}"),
+            *((name, name) for name in MODELS),
+        ],
+        "metric": [("", "The default"), *((name, metric_title(name)) for name in metrics)],
+        "positive": [("", "None named"), *((name, name) for name in classes)],
+        "class_weight": [("", "Every row counts alike"), ("balanced", "Every class counts alike")],
+    }
+    return context.page("order", supply=supply, balance=balance, options=options)
 
 
 @router.post("/quotes")
