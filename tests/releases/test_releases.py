@@ -41,6 +41,10 @@ def test_a_home_serves_its_results_and_extends_its_log(stored):
         for valuation, payouts in expected["payouts"].items():
             assert {each.name: each.payout for each in buyer.result(valuation).values} == payouts
         assert [each.state for each in operator.batches()[0].payments] == ["paid", "returned"]
+        (pool,) = buyer.pools()
+        assert pool.default_model is None
+        assert buyer.quote(pool.id).settings["model"]["name"] == "logistic"
+        assert buyer.result(valuation).scores is None
         operator.deposit("buyer", 1)
         market = server.home.market
         report = audit.verify_live(market.engine, market.verifier_key, folder / "export/checkpoint")
