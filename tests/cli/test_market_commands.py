@@ -13,7 +13,7 @@ from fedworth_cli.main import main
 from fedworth_client import Client, join
 from fedworth_marketplace.money.currency import Currency
 from fedworth_marketplace.valuations import jobs
-from tests.support.market import MODEL, SCHEMA, node_key, outcome_of, play, players_of
+from tests.support.market import MODEL, SCHEMA, begin, node_key, outcome_of, play
 from tests.support.market_server import serving, stock
 
 
@@ -151,10 +151,7 @@ def test_from_earnings_to_a_paid_batch(fedworth, served, tmp_path, unit, finer):
 def test_a_sampled_result_shows_its_intervals_and_guarantee(served, capsys):
     with Client(served.address, stock(served, names=("Ada", "Ben"))) as buyer:
         buyer.submit("pool", served.validation, budget=1000)
-        job = jobs.claim(served.market)
-        seed = jobs.record_roster(
-            served.market, job.id, players_of(job, served.keys), {}, lease=job.lease
-        )
+        job, seed = begin(served.market, served.keys)
         summary = {
             "trainings": 3,
             "exact": False,

@@ -53,10 +53,18 @@ def outcome_of(job, seed, worths):
     return jobs.Outcome(found.evidence.to_bytes(), found.values, found.stderr, MODEL, summary)
 
 
-def play(market, keys, worths):
-    """Do the coordinator's part for the next job."""
+def begin(market, keys):
+    """The next job and its seed, with all that precedes its game in the log."""
     job = jobs.claim(market)
     seed = jobs.record_roster(market, job.id, players_of(job, keys), {}, lease=job.lease)
+    if job.terms.is_auto:
+        jobs.record_choice(market, job.id, jobs.Choice({"name": "logistic"}, []), lease=job.lease)
+    return job, seed
+
+
+def play(market, keys, worths):
+    """Do the coordinator's part for the next job."""
+    job, seed = begin(market, keys)
     return jobs.settle(market, job.id, outcome_of(job, seed, worths), lease=job.lease)
 
 

@@ -13,7 +13,7 @@ from fedworth_cli import statements
 from fedworth_cli.arguments import settings
 from fedworth_cli.arguments.options import IdempotencyKey, Json, TextEncoding
 from fedworth_cli.arguments.remote import Commands, Remote
-from fedworth_cli.buy.purchases import describe_quote, say_result
+from fedworth_cli.buy.purchases import describe_quote, result_document, say_result
 from fedworth_cli.printing import output, results
 from fedworth_marketplace.money.currency import Currency
 
@@ -257,7 +257,7 @@ def _collect(
 ) -> None:
     settled = follow(client, currency, valuation)
     if as_json:
-        output.say_json(settled)
+        output.say_json(result_document(settled))
     else:
         say_result(settled, currency)
     again = f"fedworth buy result {valuation}"

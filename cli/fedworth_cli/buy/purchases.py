@@ -1,6 +1,7 @@
 """Showing a quote, and a settled valuation."""
 
-from typing import TYPE_CHECKING
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
 
 from fedworth.model_scores import described
 from fedworth_cli.printing import output
@@ -28,6 +29,12 @@ def describe_quote(quote: "Quote", currency: Currency) -> str:
         f"Model: {described(quote.settings['model'])}\n"
         f"{effort} {quote.trainings:,} trainings in about {quote.rounds:,} rounds.\n{money}"
     )
+
+
+def result_document(settled: "Result") -> dict[str, Any]:
+    """With `model` and `scores` where `fedworth value --json` has them."""
+    scores = settled.scores and asdict(settled.scores) | {"note": settled.scores.note}
+    return asdict(settled) | {"model": settled.chosen_model, "scores": scores}
 
 
 def say_result(settled: "Result", currency: Currency) -> None:

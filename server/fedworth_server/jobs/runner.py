@@ -35,7 +35,7 @@ from fedworth_server.jobs.context import JobContext
 from fedworth_server.jobs.offers import collect_roster, inputs_of
 from fedworth_server.jobs.roster import Roster
 from fedworth_server.jobs.rounds import Rounds
-from fedworth_server.orders.planning import check_players, check_trainings
+from fedworth_server.orders.planning import check_players, check_trainings, narrowed
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ class Runner:
             context.job,
             device,
         )
-        self._prepared, self._limits = _prepare(context.market, context.job, device), limits
+        self._prepared, self._limits = _prepare(context.market, context.job, device, limits), limits
         self._rounds = Rounds(context, hub, self._prepared)
         self._names = {node.contributor: node.contributor_name for node in context.job.nodes}
         self._choice, self._tuning_rounds = context.job.choice, 0
@@ -201,7 +201,7 @@ class Runner:
         return notes
 
 
-def _prepare(market: Marketplace, job: Job, device: torch.device) -> Preparation:
+def _prepare(market: Marketplace, job: Job, device: torch.device, limits: Limits) -> Preparation:
     schema = Schema.from_json(job.schema)
 
     def read(content: bytes, name: str | None) -> Rows:
@@ -210,7 +210,8 @@ def _prepare(market: Marketplace, job: Job, device: torch.device) -> Preparation
     start = None if job.start is None else read_start(job.start)
     rows = read(job.validation, job.validation_name)
     base = None if job.base is None else read(job.base, job.base_name)
-    prepared = Preparation.fit(Settings.from_json(job.settings), rows, start, device, base)
+    settings = narrowed(Settings.from_json(job.settings), schema, limits)
+    prepared = Preparation.fit(settings, rows, start, device, base)
     inputs = inputs_of(prepared)
     pinned = jobs.pin_inputs(market, job.id, inputs, lease=job.lease)
     if pinned == inputs:

@@ -12,7 +12,7 @@ from fedworth_server.orders.service import OrderService
 from tests.support.market import SCHEMA, play
 from tests.support.market_server import enrol, serving, stock
 
-NUMERIC = {"columns": SCHEMA["columns"], "label": "y"}
+NUMERIC = SCHEMA | {"classes": []}
 BASE = b"x,y\r\n7,a\r\n8,b\r\n"
 
 
