@@ -12,7 +12,7 @@ from fedworth.errors import FedworthError, InputError
 from fedworth_cli import audit, demo, earn, keys, node, serve
 from fedworth_cli.admin import commands as admin
 from fedworth_cli.buy import commands as buy
-from fedworth_cli.local import evaluate, value
+from fedworth_cli.local import evaluate, export, value
 from fedworth_cli.printing import output
 
 FAILED, WRONG_INPUT, NO_ANSWER = 1, 2, 3
@@ -45,6 +45,7 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(value.value)
 app.command()(evaluate.evaluate)
+app.command()(export.export)
 app.command()(serve.serve)
 app.add_typer(node.app, name="node")
 app.add_typer(admin.app, name="admin")

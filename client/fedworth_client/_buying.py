@@ -160,12 +160,12 @@ class ValuationCalls(MoneyCalls):
         return self._server.send("GET", path_of("valuations", valuation) + "/model")
 
     def load_model(self, valuation: str) -> "TrainedModel":
-        """Buyer. The delivered model, whose `predict` takes raw rows. This loads PyTorch.
+        """Buyer. The delivered model, whose `predict` takes raw rows.
 
         Raises:
             ApiError: 409 unless it is settled.
         """
-        from fedworth.engine import load_model
+        from fedworth import load_model
 
         return load_model(self.model(valuation))
 

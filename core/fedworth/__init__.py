@@ -1,7 +1,8 @@
 """Measure what each owner's data adds to a model.
 
 `__all__` is the public interface. Subpackages are the project's own and may change. Names are
-imported on first use, so that valuing a game of your own never loads PyTorch.
+imported on first use, so that neither valuing a game of your own nor predicting with trees or a
+linear model loads PyTorch.
 """
 
 from importlib import import_module
@@ -10,7 +11,8 @@ from typing import TYPE_CHECKING
 from fedworth.errors import FedworthError, InputError, NodeError, TrainingError, VerificationError
 
 if TYPE_CHECKING:
-    from fedworth.engine import Forecast, Progress, TrainedModel, Valuation, load_model, value
+    from fedworth.delivery import TrainedModel, load_model
+    from fedworth.engine import Forecast, Progress, Valuation, value
     from fedworth.reports import Evaluation, Report, evaluate, report
     from fedworth.valuation import (
         Estimate,
@@ -60,7 +62,7 @@ __all__ = [
 
 def __getattr__(name: str) -> object:
     if name in __all__:
-        for package in ("valuation", "engine", "reports"):
+        for package in ("valuation", "delivery", "engine", "reports"):
             module = import_module(f"{__name__}.{package}")
             if name in module.__all__:
                 return getattr(module, name)

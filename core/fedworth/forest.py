@@ -16,6 +16,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fedworth.errors import InputError
+
+_TYPES = {
+    "start": "float64",
+    "roots": "int32",
+    "columns": "int32",
+    "right": "uint8",
+    "children": "int32",
+    "leaves": "float64",
+}
+
 
 def outputs(forest: Mapping[str, NDArray[Any]], codes: NDArray[np.uint8]) -> NDArray[np.float64]:
     """From each cell's bin, `[rows, columns]`, to `[outputs, rows]`."""
@@ -29,3 +40,29 @@ def outputs(forest: Mapping[str, NDArray[Any]], codes: NDArray[np.uint8]) -> NDA
             inner = (children := forest["children"][nodes]) >= 0
             nodes, places = (children + side)[inner], places[inner]
     return total.reshape(len(forest["start"]), len(codes))
+
+
+def check(forest: Mapping[str, NDArray[Any]], columns: int, width: int) -> None:
+    """Raise `InputError` unless the arrays are trees on so many columns, with `width` outputs."""
+    if forest.keys() != _TYPES.keys():
+        raise InputError(f"Trees are just the tensors {', '.join(_TYPES)}.")
+    roots, children = forest["roots"], forest["children"]
+    nodes = children.size
+    shapes = {
+        "start": (width,),
+        "roots": (roots.size // width, width),
+        "right": (nodes, 32),
+        "leaves": (nodes, 2),
+    }
+    for name, kind in _TYPES.items():
+        shape = shapes.get(name, (nodes,))
+        if (forest[name].shape, forest[name].dtype) != (shape, kind):
+            raise InputError(f"The trees' `{name}` must be {list(shape)} of {kind}.")
+    if ((forest["columns"] < 0) | (forest["columns"] >= columns)).any():
+        raise InputError("A tree splits on a column that the model lacks.")
+    # Where each node is named just once, no path from a root can come back to one.
+    left = children[children >= 0]
+    if not np.array_equal(np.sort(np.concatenate([roots.ravel(), left, left + 1])), range(nodes)):
+        raise InputError("Each of the trees' nodes must be a root or the child of one node.")
+    if forest["leaves"][children >= 0].any():
+        raise InputError("A tree's node has both children and leaves.")

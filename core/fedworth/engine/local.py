@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from fedworth.engine.delivery import TrainedModel
+from fedworth.delivery import TrainedModel
 from fedworth.engine.local_sites import local_game
 from fedworth.engine.merging import Merged, merge
 from fedworth.engine.preparation import Preparation

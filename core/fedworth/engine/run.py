@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from fedworth.engine.delivery import TrainedModel
+from fedworth.delivery import TrainedModel
 from fedworth.engine.game import TrainingGame
 from fedworth.engine.planning import plan_run
 from fedworth.engine.players import PlayerCells

@@ -5,7 +5,8 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fedworth.engine.delivery import METADATA_KEY, TrainedModel, described_in, unpack
+from fedworth.delivery.loading import described_in, unpack
+from fedworth.delivery.model import METADATA_KEY, TrainedModel
 from fedworth.engine.projection import Projection
 from fedworth.engine.settings import Settings
 from fedworth.errors import InputError
@@ -69,7 +70,7 @@ def read_start(source: str | os.PathLike[str] | bytes | TrainedModel, name: str 
         raise InputError("`start` is a safetensors file's path or bytes, or a `TrainedModel`.")
     if len(content) > MAX_BYTES:
         raise InputError(f"{name} is over the limit of {MAX_BYTES / 2**20:g} MiB for a start.")
-    parameters, metadata = unpack(content, name)
+    parameters, metadata = unpack(content, name, "torch")
     sha256 = hashlib.sha256(content).hexdigest()
     if METADATA_KEY not in metadata:
         return Start(name, sha256, parameters)

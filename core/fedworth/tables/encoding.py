@@ -83,10 +83,11 @@ class Encoding:
             return math.inf
         texts = sum(column.kind == "text" for column in self.schema.columns)
         numbers = self.width if self.schema.image else len(self.means)
-        return math.sqrt(texts + numbers * self._clip**2)
+        return math.sqrt(texts + numbers * self.clip**2)
 
     @property
-    def _clip(self) -> float:
+    def clip(self) -> float:
+        """How far from 0 a standardised number may lie."""
         return 1.0 if self.bounded else CLIP
 
     @property
@@ -114,7 +115,7 @@ class Encoding:
             with np.errstate(over="ignore"):  # whatever overflows is clipped
                 features -= np.array(self.means)[:, None, None]
                 features /= np.array(self.scales)[:, None, None]
-            features.clip(-self._clip, self._clip, out=features)
+            features.clip(-self.clip, self.clip, out=features)
         return features
 
     def _of_columns(self, rows: Rows) -> NDArray[np.float64]:
@@ -126,7 +127,7 @@ class Encoding:
         numbers = rows.values[:, ~is_text]
         if self.standardise:
             with np.errstate(over="ignore"):  # whatever overflows is clipped
-                numbers = np.clip((numbers - self.means) / self.scales, -self._clip, self._clip)
+                numbers = np.clip((numbers - self.means) / self.scales, -self.clip, self.clip)
         features[:, starts[~is_text]] = np.nan_to_num(numbers, nan=0.0)
 
         levels = rows.values[:, is_text]

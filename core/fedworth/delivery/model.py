@@ -1,0 +1,185 @@
+"""A trained model with its encoding, which predicts from raw rows."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedworth.delivery.families import FAMILIES, Arrays, Family, probabilities
+from fedworth.errors import InputError
+from fedworth.tables import Encoding, conform
+from fedworth.tables.sources import Source, as_table
+
+if TYPE_CHECKING:
+    from fedworth.engine.projection import Projection
+    from fedworth.learning import Model, Parameters
+
+FORMAT = "fedworth-model/1"
+METADATA_KEY = "fedworth"
+"""The only one, because safetensors writes several in a random order, which changes the hash."""
+_NUMBERS_AT_ONCE = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class TrainedModel:
+    """What a valuation delivers, and `load_model` opens."""
+
+    model: "Model"
+    encoding: Encoding = field(repr=False)
+    parameters: "Parameters" = field(repr=False)
+    projection: "Projection | None" = field(default=None, repr=False)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The classes' names, in the order of `predict_proba`'s columns. Empty in regression."""
+        return self.encoding.schema.classes
+
+    def predict(self, rows: Source, *, device: str = "auto") -> NDArray[Any]:
+        """A class's name for each raw row or image; in regression, a number in the label's unit.
+
+        Args:
+            rows: A path, a DataFrame or a mapping of columns. A folder's pictures come in the
+                order of their paths.
+            device: Where a backbone runs.
+
+        Raises:
+            InputError: The rows lack a column, or hold a cell that cannot be read.
+        """
+        found = np.concatenate([*map(self._decide, self._inputs(rows, device))])
+        if self.classes:
+            return np.asarray(np.array(self.classes)[found])
+        return found * self.encoding.label_scale + self.encoding.label_mean
+
+    def predict_proba(self, rows: Source, *, device: str = "auto") -> NDArray[np.float64]:
+        """Each class's probability, `[rows, classes]`, in the order of `classes`.
+
+        `ridge` and `private_ridge` fit no probabilities: theirs are least-squares scores, moved to
+        be at least 0 and sum to 1. An estimator without `predict_proba` gives its choice a 1.
+
+        Args:
+            rows: As for `predict`.
+            device: Where a backbone runs.
+
+        Raises:
+            InputError: The model predicts a number, or the rows cannot be read.
+        """
+        if not self.classes:
+            raise InputError(
+                f"This model predicts the number {self.encoding.schema.label!r}, so it has no "
+                "probabilities. Use `predict`."
+            )
+        return np.concatenate([*map(self._probabilities, self._inputs(rows, device))])
+
+    def to_bytes(self) -> bytes:
+        """A safetensors file, for `load_model` or as the start of another valuation.
+
+        Raises:
+            InputError: The model is a scikit-learn estimator.
+        """
+        from safetensors.torch import save
+
+        if self._estimator is not None:
+            raise InputError(
+                "A scikit-learn estimator has no tensors to save as safetensors. The fitted one "
+                'is `parameters["estimator"]`; to keep the whole model, use joblib.dump.'
+            )
+        described = {
+            "format": FORMAT,
+            "model": self.model.to_json(),
+            "encoding": self.encoding.to_json(),
+            "projection": self.projection and self.projection.to_json(),
+        }
+        # Copied, because safetensors refuses tensors that share memory, as tied weights do.
+        tensors = {name: each.contiguous().clone() for name, each in self.parameters.items()}
+        return save(tensors, {METADATA_KEY: json.dumps(described)})
+
+    def to_onnx(self) -> bytes:
+        """An ONNX graph that holds the encoding, and runs without fedworth.
+
+        It has an input `[rows, 1]` for each column, by its name: a string for text, and else a
+        double, with a date as days since 1970 and a missing cell as NaN. Its outputs are `label`
+        and `probabilities`, or `prediction`. One that a column is named as gets a trailing `_`.
+
+        Raises:
+            InputError: The model is of another family or takes images, or `onnx` is not installed.
+        """
+        if self._name not in FAMILIES:
+            raise InputError(
+                f"The model `{self._name}` cannot be exported to ONNX. These can: "
+                f"{', '.join(FAMILIES)}."
+            )
+        if self.projection or self.encoding.schema.image:
+            raise InputError("Only a model of a table's columns exports to ONNX, not of images.")
+        if not find_spec("onnx"):
+            raise InputError("Export needs the package onnx. Install the extra `fedworth[onnx]`.")
+        from fedworth.delivery.onnx_export import export
+
+        return export(FAMILIES[self._name], self._arrays, self.encoding)
+
+    @cached_property
+    def _name(self) -> str:
+        return self.model.name
+
+    @cached_property
+    def _arrays(self) -> Arrays:
+        return {name: tensor.numpy() for name, tensor in self.parameters.items()}
+
+    @property
+    def _family(self) -> Family:
+        return FAMILIES.get(self._name, Family())
+
+    @property
+    def _estimator(self) -> Any:
+        return self.parameters["estimator"] if self._name == "estimator" else None
+
+    def _inputs(self, rows: Source, device: str) -> Iterator[NDArray[Any]]:
+        """The encoded rows, a part at a time: their bins for trees, and else their features."""
+        encoding, projection = self.encoding, self.projection
+        schema = projection.schema if projection else encoding.schema
+        table = as_table(rows, "the rows", image_size=schema.image_size)
+        inputs = conform(table, schema, labelled=False)
+        if projection or device not in ("auto", "cpu"):
+            from fedworth.learning import pick_device
+
+            place = pick_device(device)
+            inputs = projection.apply(inputs, place) if projection else inputs
+        step = max(1, _NUMBERS_AT_ONCE // encoding.width)
+        for first in range(0, len(inputs), step):
+            some, binning = (
+                replace(inputs, values=inputs.values[first : first + step]),
+                encoding.binning,
+            )
+            yield binning.codes(some) if binning else encoding.features(some).astype(float)
+
+    def _outputs(self, inputs: NDArray[Any]) -> NDArray[np.float64]:
+        """`[rows, outputs]`"""
+        if outputs := self._family.outputs:
+            return outputs(self._arrays, inputs).T
+        import torch
+
+        return self.model.predict(self.parameters, torch.from_numpy(inputs)).numpy().T
+
+    def _decide(self, inputs: NDArray[Any]) -> NDArray[Any]:
+        """Each row's class by its number, or its standardised prediction."""
+        if (fitted := self._estimator) is not None:
+            # Its own choice need not be its likeliest class, as with a tuned threshold.
+            return np.ravel(fitted.predict(inputs.reshape(len(inputs), -1)))
+        outputs = self._outputs(inputs)
+        if not self.classes:
+            return outputs[:, 0]
+        return (outputs[:, 0] > 0).astype(int) if outputs.shape[1] == 1 else outputs.argmax(1)
+
+    def _probabilities(self, inputs: NDArray[Any]) -> NDArray[np.float64]:
+        if (fitted := self._estimator) is None:
+            return probabilities(self._family, self._outputs(inputs))
+        found = np.zeros((len(inputs), len(self.classes)))
+        if hasattr(fitted, "predict_proba"):
+            found[:, fitted.classes_] = fitted.predict_proba(inputs.reshape(len(inputs), -1))
+        else:
+            found[np.arange(len(inputs)), self._decide(inputs)] = 1
+        return found
