@@ -56,7 +56,7 @@ def check(forest: Mapping[str, NDArray[Any]], columns: int, width: int) -> None:
     }
     for name, kind in _TYPES.items():
         shape = shapes.get(name, (nodes,))
-        if (forest[name].shape, forest[name].dtype) != (shape, kind):
+        if (forest[name].shape, forest[name].dtype.name) != (shape, kind):
             raise InputError(f"The trees' `{name}` must be {list(shape)} of {kind}.")
     if ((forest["columns"] < 0) | (forest["columns"] >= columns)).any():
         raise InputError("A tree splits on a column that the model lacks.")

@@ -1,6 +1,7 @@
 import json
 import sys
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import onnx
@@ -54,11 +55,11 @@ def awkward_rows():
     return frame
 
 
-@pytest.mark.parametrize("classes", [0, 2, 4])
-@pytest.mark.parametrize("name", ["trees", "logistic", "ridge", "mlp"])
+@pytest.mark.parametrize(
+    ("name", "classes"),
+    [*product(["trees", "ridge", "mlp"], [0, 2, 4]), ("logistic", 2), ("logistic", 4)],
+)
 def test_the_graph_agrees_with_the_model(name, classes):
-    if (name, classes) == ("logistic", 0):
-        name = "ridge"
     model = trained(name, classes)
     assert len(model.encoding.schema.columns[3].levels) > 255
     assert [c.kind for c in model.encoding.schema.columns] == ["number", "text", "date", "text"]

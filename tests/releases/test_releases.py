@@ -65,3 +65,4 @@ def test_a_delivered_model_predicts_the_same(stored):
     folder, expected = stored
     model = fedworth.load_model(folder / "model.safetensors")
     assert model.predict(folder / "validation.csv").tolist() == expected["predictions"]
+    assert model.to_bytes() == (folder / "model.safetensors").read_bytes()

@@ -5,14 +5,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fedworth.errors import InputError
 from fedworth_cli.arguments.options import Json
-from fedworth_cli.printing import output
+from fedworth_cli.printing import output, results
 
 
 def export(
     model: Annotated[Path, Argument(metavar="MODEL", help="A delivered model's file.")],
-    out: Annotated[Path, Option(metavar="FILE", help="The ONNX file to write.")],
+    out: Annotated[Path, Option(metavar="FILE", help="A new file, for the ONNX graph.")],
     as_json: Json = False,
 ) -> None:
     """Write a delivered model as ONNX, to run without fedworth.
@@ -23,13 +22,13 @@ def export(
     \b
     fedworth export model.safetensors --out model.onnx
     """
+    results.check_writable({"--out": out})
+
     import fedworth
 
     trained = fedworth.load_model(model)
-    if out.exists() and out.samefile(model):
-        raise InputError(f"--out would replace the model {model}. Name another file.")
     content = trained.to_onnx()
-    output.save_private(out, content)
+    results.write(out, content)
 
     import onnx
 

@@ -26,13 +26,13 @@ class LoadedModel(TrainedModel):
     _document: object
 
     @cached_property
-    def model(self) -> "Model":  # type: ignore[override]
+    def model(self) -> "Model":
         from fedworth.learning import model_from_json
 
         return model_from_json(self._document)
 
     @cached_property
-    def parameters(self) -> "Parameters":  # type: ignore[override]
+    def parameters(self) -> "Parameters":
         import torch
 
         return {name: torch.from_numpy(array) for name, array in self._arrays.items()}

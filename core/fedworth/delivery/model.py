@@ -53,7 +53,7 @@ class TrainedModel:
         found = np.concatenate([*map(self._decide, self._inputs(rows, device))])
         if self.classes:
             return np.asarray(np.array(self.classes)[found])
-        return found * self.encoding.label_scale + self.encoding.label_mean
+        return np.asarray(found * self.encoding.label_scale + self.encoding.label_mean)
 
     def predict_proba(self, rows: Source, *, device: str = "auto") -> NDArray[np.float64]:
         """Each class's probability, `[rows, classes]`, in the order of `classes`.

@@ -150,7 +150,7 @@ class Encoding:
         # What a released node or reader does not know is left out where it is not needed.
         later: dict[str, Any] = {"bounded": True} if self.bounded else {}
         if self.binning:
-            later["bins"] = [list(cuts) for cuts in self.binning.cuts]
+            later["bins"] = [list(map(float, cuts)) for cuts in self.binning.cuts]
         return {
             "schema": self.schema.to_json(),
             "standardise": self.standardise,
