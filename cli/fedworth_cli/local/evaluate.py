@@ -45,6 +45,8 @@ def evaluate(
     backbone_option: settings.BackboneOptions = None,
     l2: settings.L2 = None,
     metric: settings.Metric = None,
+    positive: settings.Positive = None,
+    class_weight: settings.ClassWeight = None,
     max_trainings: Annotated[
         int | None, Option(help="The most coalitions to train, for one method in one run.")
     ] = None,
@@ -150,6 +152,9 @@ def _say_tables(found: dict[str, Any]) -> None:
         output.say()
         rows = ([m, *map(_shown, each["correlation"].values())] for m, each in methods.items())
         output.say_table(["Spearman's ρ", *methods], rows)
+    if removal["model"] == "auto":
+        names = ", ".join(each["name"] for each in removal["chosen_models"])
+        output.note(f"\nThe model of each run: {names}.")
     output.note(
         f"\nMeans over runs. WAD weighs the drop in {removal['metric']} as the best players leave; "
         "more is better.\nCV is the deviation between runs over the mean; less is better."

@@ -42,6 +42,8 @@ class Data:
     """The class that metrics such as F1 score, if the buyer named one."""
     balanced: bool = False
     """Whether every class counts for the same in a loss, however few its rows."""
+    known: "Data | None" = None
+    """For test rows, of which no model may know anything: the rows that give shares and prior."""
 
     @classmethod
     def joined(cls, parts: Sequence["Data"]) -> "Data":
@@ -61,7 +63,7 @@ class Data:
 
     def shares(self) -> Tensor:
         """`[classes]`, with half a row added to each, so that no class is ruled out."""
-        counts = self.truth(torch.float64).sum(0) + 0.5
+        counts = (self.known or self).truth(torch.float64).sum(0) + 0.5
         return counts / counts.sum()
 
     def class_weights(self) -> Tensor:
@@ -73,7 +75,7 @@ class Data:
     def prior(self) -> Tensor:
         """`[outputs]` of the model that knows only the weighed class shares, or the mean label."""
         if not self.classes:
-            return self.targets.mean()[None]
+            return (self.known or self).targets.mean()[None]
         logits = (self.shares() * self.class_weights()).log()
         return logits.diff() if self.classes == 2 else logits - logits.mean()
 

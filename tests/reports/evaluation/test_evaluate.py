@@ -33,7 +33,7 @@ def result(parts):
     rows, validation, test = parts
     methods = ["shapley", {"name": "delta", "band": "low"}, "classwise"]
     options = LIGHT | {"runs": 3, "flip": 0.2, "transfer": "ridge", "methods": methods}
-    return fedworth.evaluate(rows, validation=validation, test=test, **options)
+    return fedworth.evaluate(rows, model="logistic", validation=validation, test=test, **options)
 
 
 def encoded(frame, validation):
@@ -73,7 +73,8 @@ def test_curves_are_those_of_a_scikit_learn_loop(parts, result):
 def test_values_are_those_of_fedworth_value(parts, result):
     rows, validation, _ = parts
     for method in ("shapley", "classwise"):
-        alone = fedworth.value(rows, validation=validation, label="y", owner="site", method=method)
+        options = {"label": "y", "owner": "site", "method": method, "model": "logistic"}
+        alone = fedworth.value(rows, validation=validation, **options)
         assert result.values[method][0] == pytest.approx(alone.values)
         assert result.trainings[method][0] == alone.estimate.trainings
     assert result.players == alone.players
@@ -94,7 +95,7 @@ def test_detection_values_the_owners_again_with_some_labels_flipped(parts, resul
     rows, validation, _ = parts
     for run, (name,) in enumerate(result.to_json()["mislabels"]["flipped"]):
         spoilt = rows.assign(y=np.where(rows.site == name, 1 - rows.y, rows.y))
-        options = {"label": "y", "owner": "site", "method": "shapley"}
+        options = {"label": "y", "owner": "site", "method": "shapley", "model": "logistic"}
         values = fedworth.value(spoilt, validation=validation, **options).values
         assert result.flipped_values["shapley"][run] == pytest.approx(values)
         above = np.sum(values > values[result.players.index(name)])
@@ -108,6 +109,7 @@ def test_among_rows_it_finds_mislabels_and_an_mlp_gains_from_the_values(parts):
     found = fedworth.evaluate(
         test[:60], validation=validation, max_trainings=500, on_progress=seen.append, **options
     )
+    assert [each["name"] for each in found.chosen_models] == ["logistic"] * 2
     assert found.flipped.sum(1).tolist() == [12, 12]
     assert found.auc["delta"].mean() > 0.75 > found.auc["random"].mean()
     assert found.transfer.at_random[:, 0].min() > 0.8
@@ -122,10 +124,62 @@ def test_on_random_labels_the_best_rows_look_no_better_than_the_worst():
     rows, held = (
         pd.DataFrame(rng.normal(size=(n, 60))).assign(y=np.arange(n) % 2) for n in (80, 60)
     )
-    options = {"label": "y", "methods": "loo", "flip": 0, "transfer": None, "validation": held}
+    options = LIGHT | {"owner": None, "runs": 5, "model": "logistic", "validation": held}
     honest, leaky = (fedworth.evaluate(rows, test=test, **options) for test in (None, held))
     gaps = [(each.worst_first["loo"] - each.best_first["loo"]).mean() for each in (honest, leaky)]
     assert gaps[0] < 0.08 < 0.2 < gaps[1]
+
+
+@pytest.fixture(scope="module")
+def curved(parts):
+    """With a label that no line separates."""
+    return [part.assign(y=(part.c.abs() > 0.5).astype(int)) for part in parts]
+
+
+def test_auto_chooses_and_values_as_fedworth_value_does_whatever_the_test_rows(curved):
+    rows, validation, test = curved
+    alone = fedworth.value(rows, validation=validation, label="y", owner="site", method="loo")
+    found, misled = (
+        fedworth.evaluate(rows, validation=validation, test=each, **LIGHT)
+        for each in (test, test.assign(y=(test.a > 0).astype(int)))
+    )
+    assert (found.model, alone.chosen_model["name"]) == ("auto", "trees")
+    assert found.chosen_models == misled.chosen_models == (alone.chosen_model,)
+    assert found.values["loo"][0] == pytest.approx(alone.values)
+    assert found.at_random[0, 0] > 0.9
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_trees_are_retrained_from_the_validation_sets_shares_and_not_the_test_sets(
+    curved, class_weight
+):
+    rows, validation, test = curved
+    test = pd.concat([test[test.y == 0], test[test.y == 1][:10]])
+    trees = {"name": "trees", "trees": 5, "depth": 2, "class_weight": class_weight}
+    options = LIGHT | {"validation": validation, "test": test, "positive": 0}
+    options |= {"test_metric": "average_precision" if class_weight else "brier"}
+    valued = fedworth.evaluate(rows, model=trees, **options)
+    second = fedworth.evaluate(rows, model="logistic", **options | {"transfer": trees}).transfer
+    assert second.at_random == pytest.approx(valued.at_random)
+    share = (validation.y.sum() + 0.5) / (len(validation) + 1)
+    untrained = np.mean(test.y == 0) if class_weight else -np.mean((test.y - share) ** 2)
+    assert valued.at_random[0, -1] == pytest.approx(untrained, abs=1e-4)
+
+
+def test_a_guarantee_of_any_method_makes_auto_linear(curved):
+    sure = {"name": "shapley", "guarantee": {"a": 0.1, "b": 0.05}}
+    found = fedworth.evaluate(curved[0], **LIGHT | {"methods": ["loo", sure]})
+    assert found.model == "logistic"
+
+
+def test_a_numeric_label_can_be_tested_by_r2(parts):
+    rows, validation, test = (part.assign(y=3 * part.a + part.b**2) for part in parts)
+    options = LIGHT | {"validation": validation, "regression": True}
+    r2, error = (
+        fedworth.evaluate(rows, test=test, test_metric=metric, **options).at_random
+        for metric in ("r2", None)
+    )
+    assert r2 == pytest.approx(1 + error * validation.y.var(ddof=0) / test.y.var(ddof=0))
 
 
 @pytest.fixture
@@ -155,7 +209,11 @@ def test_every_row_of_a_mislabelled_player_gets_another_class(numbered, share, c
 
 def test_regression_is_scored_by_squared_error_and_flips_nothing(parts):
     rows, validation, test = (part.assign(y=3 * part.a + part.b**2) for part in parts)
-    options = LIGHT | {"flip": 0.2, "transfer": {"name": "ridge", "standardise": False}}
+    options = LIGHT | {
+        "flip": 0.2,
+        "transfer": {"name": "ridge", "standardise": False},
+        "model": "ridge",
+    }
     found = fedworth.evaluate(rows, validation=validation, test=test, regression=True, **options)
     y, truth = ((p.y - validation.y.mean()) / validation.y.std(ddof=0) for p in (rows, test))
     raw = [part[FEATURES].assign(intercept=1) for part in (rows, test)]

@@ -7,6 +7,7 @@ from typing import Any
 from fedworth.engine import Settings
 from fedworth.errors import InputError
 from fedworth.learning import Model
+from fedworth.learning.model import NUMBER_METRICS
 from fedworth.parameters import choice, named
 
 
@@ -19,7 +20,9 @@ def settings_by_name(
     found: dict[str, Settings] = {}
     for spec in specs:
         name = _name(spec)
-        settings = Settings.from_json({**common, "method": spec}, regression=regression)
+        settings = Settings.from_json(
+            {**common, "method": spec}, regression=regression, default_model="auto"
+        )
         if any(settings.method == other.method for other in found.values()):
             raise InputError(f"The method `{name}` is given twice. Keep one.")
         found[name] = settings
@@ -36,19 +39,17 @@ def transfer_settings(spec: object, valued: Settings, regression: bool) -> Setti
         if spec["name"] in ("mlp", "cnn"):
             spec = {"strategy": "sequential", **spec}
     backbone = valued.backbone and valued.backbone.to_json()
-    return Settings.from_json({"model": spec, "backbone": backbone}, regression=regression)
+    asked = {"model": spec, "backbone": backbone, "positive": valued.positive}
+    return Settings.from_json(asked, regression=regression)
 
 
 def curve_metric(asked: object, models: Sequence[Model], regression: bool) -> str:
     """One that suits the label and every model that is retrained."""
-    suitable = [
-        metric
-        for metric in models[0].metrics
-        if all(metric in model.metrics for model in models)
-        and (metric == "squared_error" or not regression)
-    ]
+    shared = [each for each in models[0].metrics if all(each in m.metrics for m in models)]
     default = "squared_error" if regression else "accuracy"
-    return choice("test metric", default if asked is None else asked, suitable)
+    return choice(
+        "test metric", default if asked is None else asked, NUMBER_METRICS if regression else shared
+    )
 
 
 def _name(spec: object) -> str:

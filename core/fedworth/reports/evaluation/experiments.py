@@ -45,6 +45,8 @@ def evaluate(
     start: str | os.PathLike[str] | bytes | TrainedModel | None = None,
     backbone: str | Mapping[str, Any] | None = None,
     metric: str | None = None,
+    positive: str | float | None = None,
+    class_weight: str | None = None,
     max_trainings: int | None = None,
     precision: float | None = None,
     stop: Rule | str | None = None,
@@ -60,6 +62,7 @@ def evaluate(
 
     Each run values the players by every method, and retrains as they leave in order of value.
     Arguments that `value` has too mean the same. The limits on effort hold for each valuation.
+    `auto` chooses in each run, without the test rows, and the curves retrain what it chose.
 
     Args:
         test: The rows that score the removal curves. Without it, each run splits the validation
@@ -76,9 +79,11 @@ def evaluate(
         TrainingError: A coalition's model could not be trained.
     """
     asked = {"model": model, "backbone": backbone, "metric": metric}
+    classes = {"positive": positive, "class_weight": class_weight}
     limits = {"max_trainings": max_trainings, "precision": precision, "stop": stop}
-    by_name = settings_by_name(methods, asked | limits, regression)
-    own = next(iter(by_name.values()))
+    by_name = settings_by_name(methods, asked | classes | limits, regression)
+    # All methods play one game, so a guarantee makes `auto` linear for all.
+    own = max(by_name.values(), key=lambda each: each.method.guarantee is not None)
     other = None if transfer is None else transfer_settings(transfer, own, regression)
     runs, seed = whole("runs", runs, most=1000), whole("seed", seed, least=0)
     flip = number("flip", flip, zero=True, below=1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,7 +16,7 @@ class Findings:
 
     players: tuple[str, ...] = field(repr=False)
     model: str
-    """The name of the model that the curves retrain."""
+    """The name of the model that the curves retrain, as it was asked for."""
     metric: str
     """The curves' score on the test rows. More is better, so a loss is negated."""
     values: Mapping[str, Floats] = field(repr=False)
@@ -36,6 +36,8 @@ class Findings:
     transfer: Self | None = None
     """The same values, with the curves of another model."""
     warnings: tuple[str, ...] = ()
+    chosen_models: tuple[dict[str, Any], ...] = field(default=(), repr=False)
+    """The name and parameters of each run's model. Under `auto` they can differ."""
 
     @property
     def methods(self) -> tuple[str, ...]:

@@ -52,6 +52,7 @@ class Evaluation(Findings):
     def _removal(self) -> dict[str, Any]:
         return {
             "model": self.model,
+            "chosen_models": list(self.chosen_models),
             "metric": self.metric,
             "removed": self.removed.tolist(),
             "at_random": {

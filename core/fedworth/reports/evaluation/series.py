@@ -29,30 +29,38 @@ class Series:
         """`other` holds the model to which the values are transferred."""
         every, some = np.arange(len(self.players) + 1), sparse_counts(len(self.players))
         trials = [material.trial(seed) for seed in seeds]
+        first = trials[0].chosen()
         # Planning also finds a method whose budget is too small, before any other has spent its.
-        valuing = sum(trials[0].valuation(each).plan.trainings for each in self.methods.values())
+        valuing = sum(first.valuation(each).plan.trainings for each in self.methods.values())
         points = len(every) + (len(some) if other else 0)
         curves = (2 * len(self.methods) + RANDOM_ORDERS) * points
         self._planned = len(seeds) * (valuing * (2 if self.flip else 1) + curves)
 
         found = []
         for trial in trials:
-            estimates = self._values(trial)
+            chosen = first if trial is trials[0] else trial.chosen()
+            estimates = self._values(chosen)
             warnings = (
                 f"{name}: {text}" for name in estimates for text in estimates[name].warnings
             )
-            one = replace(self._curves(trial, estimates, every), warnings=tuple(warnings))
+            one = self._curves(chosen, trial.model.name, estimates, every)
+            one = replace(one, warnings=tuple(warnings))
             if other:
-                one = replace(one, transfer=self._curves(other.trial(trial.seed), estimates, some))
+                second = other.trial(trial.seed).chosen()
+                one = replace(one, transfer=self._curves(second, other.model.name, estimates, some))
             if self.flip:
                 spoilt, flipped = trial.mislabelled(self.flip)
-                values = {name: each.values[None] for name, each in self._values(spoilt).items()}
+                # Whoever holds spoilt data has no clean copy to choose a model on.
+                again = self._values(spoilt.chosen())
+                values = {name: each.values[None] for name, each in again.items()}
                 one = replace(one, flipped=flipped[None], flipped_values=values)
             found.append(one)
         return joined(found)
 
-    def _curves(self, trial: Trial, estimates: Mapping[str, Estimate], removed: Ints) -> Evaluation:
-        """Of one run."""
+    def _curves(
+        self, trial: Trial, asked: str, estimates: Mapping[str, Estimate], removed: Ints
+    ) -> Evaluation:
+        """Of one run. `asked` names the model before any choice."""
         game, shuffles = trial.retraining(self.metric), trial.shuffles(1 + RANDOM_ORDERS)
         values = np.stack([each.values for each in estimates.values()])
         try:
@@ -68,7 +76,7 @@ class Series:
 
         return Evaluation(
             self.players,
-            trial.model.name,
+            asked,
             self.metric,
             by_method(values),
             by_method(np.array([each.trainings for each in estimates.values()])),
@@ -76,6 +84,7 @@ class Series:
             by_method(best_first),
             by_method(worst_first),
             at_random[None],
+            chosen_models=(trial.model.to_json(),),
         )
 
     def _values(self, trial: Trial) -> dict[str, Estimate]:
@@ -110,5 +119,6 @@ def joined(runs: Sequence[Evaluation]) -> Evaluation:
         at_random=np.concatenate([run.at_random for run in runs]),
         flipped=np.concatenate(flipped) if flipped else None,
         flipped_values=by_method("flipped_values"),
+        chosen_models=tuple(model for run in runs for model in run.chosen_models),
         transfer=joined(transfers) if transfers else None,
     )

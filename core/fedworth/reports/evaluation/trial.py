@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from fedworth.engine import Preparation, Progress, Run, Settings
 from fedworth.engine.game import TrainingGame
-from fedworth.engine.local_sites import local_cohort
+from fedworth.engine.local_sites import local_cohort, local_game
+from fedworth.engine.settings import LINEAR_MODELS
 from fedworth.engine.sources import Pooled
 from fedworth.engine.start import Start
 from fedworth.errors import InputError
@@ -36,6 +37,14 @@ class Trial:
     def players(self) -> int:
         return int(self.owners.max()) + 1
 
+    def chosen(self) -> Self:
+        """With the model that `auto` chooses here. It never sees the test rows."""
+        model = self.model
+        if self.players == len(self.owners):
+            model = model.among(LINEAR_MODELS)
+        prepared = Preparation(_whole_owners(model, ""), None, self.encoding, self.validation)
+        return replace(self, model=local_game(prepared, self.data, self.owners)[0].settings.model)
+
     def valuation(
         self, settings: Settings, on_progress: Callable[[Progress], object] | None = None
     ) -> Run:
@@ -47,9 +56,11 @@ class Trial:
 
     def retraining(self, metric: str) -> TrainingGame:
         """The game of whole owners, scored on the test rows."""
-        settings = Settings(LeaveOneOut(), self.model.retrained(), metric, None, 0, None)
+        settings = _whole_owners(self.model.retrained(), metric)
         cohort, _ = local_cohort(settings, self.data, self.owners)
-        return TrainingGame(settings, cohort, self.test, self.seed)
+        asked = self.validation
+        test = replace(self.test, positive=asked.positive, balanced=asked.balanced, known=asked)
+        return TrainingGame(settings, cohort, test, self.seed)
 
     def shuffles(self, count: int) -> NDArray[np.int64]:
         """`[count, players]`: random orders of the players."""
@@ -101,7 +112,8 @@ class Material:
         """Whether another model would have the rows encoded in the same way."""
         by_bounds = self.encoding.bounded or model.private
         binned = model.bins in (None, self.model.bins)
-        return model.standardise == self.encoding.standardise and binned and not by_bounds
+        scaled = model.standardise == self.encoding.standardise
+        return scaled and binned and model.class_weight == self.model.class_weight and not by_bounds
 
     def trial(self, seed: int) -> Trial:
         if self.test is None:
@@ -109,6 +121,10 @@ class Material:
         else:
             validation, test = self.held_out, self.test
         return Trial(self.model, self.encoding, self.data, self.owners, validation, test, seed)
+
+
+def _whole_owners(model: Model, metric: str) -> Settings:
+    return Settings(LeaveOneOut(), model, metric, None, 0, None)
 
 
 def _halves(data: Data, rng: np.random.Generator) -> tuple[Data, Data]:
