@@ -2,20 +2,23 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from flwr.app import ConfigRecord, Context, Message
 from flwr.clientapp import ClientApp
+from safetensors.torch import load, save
 
 from fedworth.engine import Settings, encode, split_into_players
 from fedworth.federation.participant import RefusalError, guarded
 from fedworth.federation.wire import FORGOTTEN, pack, unpack
-from fedworth.learning import Data, pick_device
+from fedworth.learning import Arrays, Data, pick_device
 from fedworth.tables import Encoding, conform, read_table
 
 _AGREED = "fedworth"
 """In the context's state, which the SuperNode keeps to itself between a run's messages."""
+_EARLIER = "fedworth-requests"
+"""There too: the requests that a site's next reply may depend on. No site outlasts a message."""
 
 app = ClientApp(mods=[guarded])
 
@@ -38,9 +41,25 @@ def _round(message: Message, context: Context) -> Message:
     if digest != agreed["digest"]:
         raise RefusalError("The node's data has changed since it joined the run.")
     document, request = unpack(message.content)
-    on_device = {name: array.to(data.features.device) for name, array in request.items()}
-    site = settings.model.site(data, _players(settings, data)[2])
-    return Message(pack({}, site.answer(document["task"], on_device)), reply_to=message)
+    cells, _, players = _players(settings, data)
+    site = settings.model.site(data, players)
+    tasks = settings.model.tasks(data.features.shape[1:], data.classes, len(cells))
+    continuing = {name for name, task in tasks.items() if task.continues}
+
+    def answer(task: str, arrays: Arrays) -> Arrays:
+        return site.answer(task, {name: each.to(players.device) for name, each in arrays.items()})
+
+    task, earlier = document["task"], context.state.config_records.get(_EARLIER, ConfigRecord())
+    earlier = earlier if task in continuing else ConfigRecord()
+    names = cast(list[str], earlier.get("tasks", []))
+    requests = cast(list[bytes], earlier.get("requests", []))
+    for name, saved in zip(names, requests, strict=True):
+        answer(name, load(saved))
+    reply = answer(task, request)
+    if continuing:
+        kept = {"tasks": [*names, task], "requests": [*requests, save(request)]}
+        context.state[_EARLIER] = ConfigRecord(kept)
+    return Message(pack({}, reply), reply_to=message)
 
 
 def _read(context: Context, offer: dict[str, Any]) -> tuple[Settings, Data, bytes]:

@@ -10,9 +10,9 @@ from fedworth.engine import Preparation, Settings
 from fedworth.errors import InputError
 from fedworth.learning import pick_device
 from fedworth.parameters import number, whole
-from fedworth.tables import conform, read_schema, read_table
+from fedworth.tables import Rows, conform, read_schema, read_table
 
-_SETTINGS = ("method", "model", "metric", "max-trainings", "precision")
+_SETTINGS = ("method", "model", "metric", "positive", "class-weight", "max-trainings", "precision")
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,14 @@ class Order:
         out = _path(given, "out") if "out" in given else None
         if out and (out.exists() or not out.parent.is_dir()):
             raise InputError(f"`out` must name a new folder within one that exists, not {out}.")
-        table = read_table(_path(given, "validation"), image_size=schema.image_size)
+
+        def rows(key: str) -> Rows:
+            return conform(read_table(_path(given, key), image_size=schema.image_size), schema)
+
+        validation, base = rows("validation"), rows("base") if "base" in given else None
         device = pick_device(str(config["device"]))
         return cls(
-            Preparation.fit(settings, conform(table, schema), None, device),
+            Preparation.fit(settings, validation, None, device, base),
             whole("min-nodes", config["min-nodes"]),
             number("wait-seconds", config["wait-seconds"], zero=True),
             whole("seed", config["seed"], least=0),

@@ -2,17 +2,18 @@
 
 import json
 import time
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
 from fedworth.engine import WHOLE, PlayerCells, Run
+from fedworth.engine.run import Delivery
 from fedworth.errors import InputError, NodeError
 from fedworth.federation.coordinator import RemoteJob
 from fedworth.federation.wire import MESSAGE_BYTES
-from fedworth.learning import Cohort
+from fedworth.learning import Cohort, Model
 from fedworth.parameters import whole
 from fedworth.valuation import Estimate, split_budget, to_units
 from fedworth_flower.order import Order
@@ -48,20 +49,22 @@ def main(grid: Grid, context: Context) -> None:
     exchange = job.exchange(
         [member.node for member in members], [member.name for member in members]
     )
-    cohort = Cohort(holdings, exchange, prepared.validation.features.device, MESSAGE_BYTES)
+    device = prepared.validation.features.device
+    cohort = Cohort(holdings, exchange, device, MESSAGE_BYTES, base=prepared.base_site())
     prepared = prepared.with_model(prepared.settings.model.chosen(cohort, prepared.validation))
     run = Run(prepared, cohort, players, order.seed)
     forecast = run.forecast()
     print(f"Trainings: at most {forecast.trainings:,}. Rounds: about {forecast.rounds:,}.")
 
     result = run.estimate(game_id)
-    report = json.dumps(_report(names, result, order.budget))
+    delivery = run.deliver(result.values)
+    report = json.dumps(_report(names, result, order.budget, prepared.settings.model, delivery))
     print(report)
     if order.out:
         order.out.mkdir()
         (order.out / "values.json").write_text(report + "\n", encoding="utf-8")
-        if model := run.deliver(result.values).model:
-            (order.out / "model.safetensors").write_bytes(model.to_bytes())
+        if delivery.model:
+            (order.out / "model.safetensors").write_bytes(delivery.model.to_bytes())
 
 
 def _connected(grid: Grid, order: Order) -> list[int]:
@@ -107,7 +110,9 @@ def _member(node: int, acceptance: dict[str, Any], known: range) -> Member:
     raise InputError("It must give a printable name, and count each of its players' rows once.")
 
 
-def _report(names: list[str], result: Estimate, budget: int | None) -> dict[str, Any]:
+def _report(
+    names: list[str], result: Estimate, budget: int | None, model: Model, delivery: Delivery
+) -> dict[str, Any]:
     """The document of `fedworth value --json`, with warnings in place of intervals."""
     values: list[dict[str, Any]] = [
         {"player": name, "value": float(value), "stderr": float(stderr)}
@@ -121,6 +126,8 @@ def _report(names: list[str], result: Estimate, budget: int | None) -> dict[str,
         "exact": result.exact,
         "converged": result.converged,
         "trainings": result.trainings,
-        "warnings": list(result.warnings),
+        "warnings": [*result.warnings, *delivery.warnings],
+        "model": model.to_json(),
+        "scores": delivery.scores and asdict(delivery.scores) | {"note": delivery.scores.note},
         "values": values,
     }

@@ -9,10 +9,12 @@ from flwr.app import Context, RecordDict
 
 import fedworth
 from fedworth.federation.hub import allow_messages
+from fedworth.learning import auto
 from fedworth_flower import client_app, server_app
 from tests.deploy.stage import ROOT
 
 PROJECT = tomllib.loads((ROOT / "flower" / "pyproject.toml").read_text())
+TREES = {"name": "trees", "trees": 3, "depth": 2}
 
 
 class Nodes:
@@ -60,6 +62,8 @@ def run(wine, tmp_path):
         ("delta", "ridge", 1e-12),
         ("classwise", {"name": "ridge", "l2": 0.5}, 1e-12),
         ("shapley", "logistic", 2e-5),
+        ("shapley", TREES, 0),
+        ("classwise", TREES, 0),
         ("shapley", {"name": "mlp", "hidden": 4, "rounds": 3}, 2e-5),
     ],
 )
@@ -81,6 +85,33 @@ def test_the_values_and_the_model_are_those_of_the_local_files(
     assert tuple(each["payout"] for each in values) == local.payouts
     delivered = fedworth.load_model(tmp_path / "out" / "model.safetensors")
     assert (delivered.predict(wine.validation) == local.model.predict(wine.validation)).all()
+
+
+@pytest.mark.parametrize("model", ["auto", TREES])
+def test_the_choice_and_the_scores_with_a_base_are_those_of_the_local_files(
+    run, wine, tmp_path, monkeypatch, model
+):
+    # Every message replays those before it, so the trees that `auto` tries are kept small.
+    monkeypatch.setattr(auto, "SIZES", ((1, 3), (2, 2)))
+    base, *files = wine.files
+    asked = {"metric": "average_precision", "positive": 1, "method": "shapley"}
+    config = {"class-weight": "balanced", "base": str(base)}
+    given = model if isinstance(model, str) else json.dumps(model)
+    values = run(Nodes(holding(files)), model=given, **asked, **config)
+    local = fedworth.value(
+        files,
+        validation=wine.validation,
+        base=base,
+        label="target",
+        model=model,
+        class_weight="balanced",
+        **asked,
+    )
+    assert [each["value"] for each in values] == pytest.approx(local.values, abs=1e-9)
+    report = json.loads((tmp_path / "out" / "values.json").read_text())
+    assert report["model"] == local.chosen_model
+    assert report["scores"]["model"] == pytest.approx(local.scores.model)
+    assert report["scores"]["baseline"] == pytest.approx(local.scores.baseline)
 
 
 def test_nodes_of_one_name_are_one_player(run, wine, tmp_path):
