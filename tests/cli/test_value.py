@@ -1,7 +1,9 @@
 import json
+import math
 
 import pytest
 
+import fedworth
 from fedworth.engine.game import TrainingGame
 from fedworth_cli.main import main
 from tests.support.reference import AGREEMENT, reference
@@ -35,11 +37,36 @@ def points(tmp_path):
 
 
 def test_json_is_the_documented_shape_and_nothing_else(value, heart):
-    document = json.loads(value(*heart, "--budget", "1000.00", "--json").out)
-    first = document.pop("values")[0]
+    document = json.loads(value(*heart, "--budget", "1000.00", "--l2", 0.1, "--json").out)
+    first, model, scores = document.pop("values")[0], document.pop("model"), document.pop("scores")
+    assert (model["name"], model["l2"]) == ("logistic", 0.1)
+    assert scores.keys() == {"metric", "rows", "model", "baseline", "gain", "note"}
+    assert scores["baseline"]["log_loss"] == pytest.approx(math.log(2))
     assert document == {"method": "delta", "exact": True, "converged": True, "trainings": 11}
     expected = {"player": "cleveland", "value": 0.08843828, "stderr": 0.0, "payout": 32945}
     assert first == pytest.approx(expected, abs=AGREEMENT)
+
+
+def test_the_text_names_the_chosen_model_and_has_the_scores_of_the_json(value, points):
+    options = *points, "--owner", 4, "--metric", "recall", "--positive", "a"
+    document, printed = json.loads(value(*options, "--json").out), value(*options)
+    assert printed.err.startswith("Choosing and tuning a model")
+    assert f"Model: {document['model']['name']} (" in printed.out
+    (line,) = (line for line in printed.out.splitlines() if line.startswith("recall"))
+    expected = [document["scores"][whose]["recall"] for whose in ("model", "baseline")]
+    assert list(map(float, line.split()[1:])) == pytest.approx(expected, abs=1e-4)
+    assert "Scored on the 12 validation rows" in printed.out
+
+
+def test_the_base_and_the_class_weight_reach_the_valuation(value, points, tmp_path):
+    base = tmp_path / "mine.csv"
+    base.write_text("".join(f"{n % 3 + 4 * (n % 2)},{n % 5},{'ab'[n % 2]},me\n" for n in range(9)))
+    options = "--owner", 4, "--base", base, "--class-weight", "balanced", "--model", "trees"
+    printed = value(*points, *options, "--model-option", "trees=4", "--json")
+    asked = {"model": {"name": "trees", "trees": 4}, "class_weight": "balanced", "base": base}
+    expected = fedworth.value(points[0], header=False, label="3", owner="4", **asked)
+    assert [each["value"] for each in json.loads(printed.out)["values"]] == list(expected.values)
+    assert "tuning" not in printed.err
 
 
 def test_sampled_values_and_payouts_come_with_intervals(value, points):

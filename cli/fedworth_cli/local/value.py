@@ -1,5 +1,6 @@
 """`fedworth value`: value the owners of local files, with no server."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,6 +11,7 @@ from fedworth.files import write_file
 from fedworth_cli.arguments import settings
 from fedworth_cli.arguments.options import ImageSize, Json, TextEncoding
 from fedworth_cli.printing import output, results
+from fedworth_cli.printing.scores import say_scores
 from fedworth_cli.process import Device
 from fedworth_marketplace.money.currency import Currency
 
@@ -25,6 +27,7 @@ def value(
     validation: Annotated[
         Path | None, Option(metavar="FILE", help="Rows to score on. By default, a held-out fifth.")
     ] = None,
+    base: settings.Base = None,
     ignore: settings.Ignore = None,
     no_header: settings.NoHeader = False,
     encoding: TextEncoding = None,
@@ -39,6 +42,8 @@ def value(
     backbone_option: settings.BackboneOptions = None,
     l2: settings.L2 = None,
     metric: settings.Metric = None,
+    positive: settings.Positive = None,
+    class_weight: settings.ClassWeight = None,
     max_trainings: settings.MaxTrainings = None,
     precision: settings.Precision = None,
     stop: settings.Stop = None,
@@ -65,11 +70,13 @@ def value(
     \b
     fedworth value patients.csv --label disease --owner hospital --budget 1000.00
     fedworth value north.csv south.csv --label sold --validation mine.csv --method shapley
+    fedworth value north.csv south.csv --label sold --validation held.csv --base mine.csv
+    fedworth value patients.csv --label disease --model trees --model-option depth=4
     fedworth value patients.csv --label disease --report report.html --csv values.csv
     fedworth value north/ south/ --image-size 64 --backbone resnet18
     """
     if plan and (report or csv):
-        raise InputError("--plan trains nothing, so there is nothing for --report or --csv.")
+        raise InputError("--plan values nobody, so there is nothing for --report or --csv.")
     new_evidence = evidence if evidence and not evidence.exists() else None
     results.check_writable({"--report": report, "--csv": csv, "--evidence": new_evidence})
 
@@ -89,6 +96,7 @@ def value(
         result = fedworth.value(
             files,
             validation=validation,
+            base=base,
             start=start,
             seed=seed,
             device=device,
@@ -96,6 +104,7 @@ def value(
             merge_copies=merge_copies,
             weight_cap=weight_cap,
             resume=_load(evidence) if evidence and evidence.exists() else None,
+            on_tuning=lambda: output.note("Choosing and tuning a model on all the rows."),
             on_plan=announce,
             on_progress=lambda now: show(now.trainings, now.planned, now.precision),
             on_estimate=None if evidence is None else lambda now: _save(now.evidence, evidence),
@@ -107,6 +116,7 @@ def value(
         output.say_json(_document(result))
     else:
         _say_table(result)
+        say_scores(result.scores, result.chosen_model)
     for warning in result.warnings:
         output.note(f"Warning: {warning}")
     if csv:
@@ -152,6 +162,8 @@ def _document(result: "Valuation") -> dict[str, Any]:
         **({"guaranteed": estimate.guaranteed} if estimate.evidence.method.guarantee else {}),
         "trainings": estimate.trainings,
         **({"copies": result.copies} if result.copies else {}),
+        "model": result.chosen_model,
+        "scores": result.scores and asdict(result.scores) | {"note": result.scores.note},
         "values": [
             dict(zip(present, row, strict=True)) for row in zip(*present.values(), strict=True)
         ],

@@ -53,6 +53,7 @@ class Valuation:
     _classes: tuple[str, ...] = field(default=(), repr=False)
     scores: ModelScores | None = None
     """The delivered model's, beside the baseline's."""
+    _base_rows: int = field(default=0, repr=False)
 
     @property
     def chosen_model(self) -> dict[str, Any]:
@@ -96,6 +97,7 @@ def value(
     merge_copies: bool = False,
     weight_cap: int | None = None,
     resume: Evidence | None = None,
+    on_tuning: Callable[[], object] | None = None,
     on_plan: Callable[[Forecast], object] | None = None,
     on_progress: Callable[[Progress], object] | None = None,
     on_estimate: Callable[[Estimate], object] | None = None,
@@ -119,8 +121,7 @@ def value(
         method: A name, or a mapping of `name` and parameters.
         model: The same. The default, `auto`, tunes `trees` and a linear model and takes the
             better. Parameters without a name are those of `logistic`, or in regression `ridge`.
-            Or a scikit-learn estimator or a
-            `torch.nn.Module`: bare, or with parameters as in
+            Or a scikit-learn estimator or a `torch.nn.Module`: bare, or with parameters as in
             `{"module": net, "rounds": 5}` and `{"estimator": est, "standardise": False}`.
         start: Weights from which every coalition's network starts: a safetensors file's path or
             bytes, or an earlier valuation's model.
@@ -135,7 +136,8 @@ def value(
         merge_copies: Owners who hold the same rows, or nearly, are one player and share its value.
         weight_cap: The most rows that an owner counts for. A larger one's rows are weighed down.
         resume: `estimate.evidence` of an earlier run on the same data and model, to go on from.
-        on_plan: Called before anything is trained.
+        on_tuning: Called before `auto` tries its models, which can take a while.
+        on_plan: Called once the model is chosen, before the game's first training.
         on_estimate: Called with the result so far, each time there is one.
         on_evidence: Called with the utilities so far, for `resume`, also between results.
 
@@ -189,6 +191,8 @@ def value(
         former = Settings.from_json(asked | {"model": None}, regression=regression)
         if resume.game_id == _game_id(former, pooled, weights, seed, cap):
             prepared = replace(prepared, settings=former)
+    if on_tuning and prepared.settings.model.name == "auto":
+        on_tuning()
     encoded = Data.joined([*map(prepared.encode, pooled.parts)])
     prepared, cohort, players = local_game(prepared, encoded, pooled.owners, cap)
     settings = prepared.settings
@@ -224,6 +228,7 @@ def value(
         settings.to_json(),
         pooled.schema.classes,
         delivery.scores,
+        len(pooled.base or ()),
     )
 
 

@@ -75,6 +75,20 @@ def test_the_parts_of_a_value_make_it_up(options, table, combine, copied):
     assert found == pytest.approx(valuation.values, abs=5e-4)
 
 
+@pytest.mark.parametrize("has_base", [False, True])
+def test_the_page_has_the_delivered_models_scores_beside_the_baselines(has_base):
+    rows, base = TRAIN[20:].assign(owner=np.resize(NAMES, 112)), TRAIN[:20] if has_base else None
+    result = fedworth.value(rows, label="target", owner="owner", validation=VALIDATION, base=base)
+    page = page_of(result)
+    accuracy = np.mean(result.model.predict(VALIDATION).astype(int) == VALIDATION.target)
+    (row,) = (row for row in page.tables["Scores"] if row[0] == "accuracy")
+    expected = [accuracy, result.scores.baseline["accuracy"]]
+    assert list(map(float, row[1:])) == pytest.approx(expected, abs=1e-4)
+    assert f"{result.chosen_model['name']} (" in page.text
+    assert "Scored on the 46 validation rows" in page.text
+    assert ("20 rows" in page.text) == ("trained only on the base" in page.text) == has_base
+
+
 def test_convergence_shows_what_shorter_runs_gave():
     options = {"names": tuple("abcdefghijkl"), "method": "shapley", "precision": 0}
     valuation = value(max_trainings=400, **options)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 
+from fedworth.model_scores import ModelScores
 from fedworth.valuation import Estimate, Split
 from fedworth.valuation.arrays import Ints
 
@@ -36,3 +37,4 @@ class Findings:
     classes: tuple[str, ...] = field(repr=False)
     facts: Mapping[str, str] = field(repr=False)
     warnings: tuple[str, ...] = field(repr=False)
+    scores: ModelScores | None = field(default=None, repr=False)

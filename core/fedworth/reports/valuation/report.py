@@ -53,7 +53,7 @@ def report(valuation: Valuation) -> Report:
             f"`report` takes what `fedworth.value` returns, not {type(valuation).__name__}. "
             "For a marketplace's valuation, call the client's `report`."
         )
-    money = None
+    money, base = None, valuation._base_rows
     if valuation.payouts and valuation.payout_intervals:
         budget, rows = (
             sum(valuation.payouts),
@@ -73,8 +73,9 @@ def report(valuation: Valuation) -> Report:
         player_numbers(valuation.players, valuation.copies),
         money,
         valuation._classes,
-        describe_model(valuation._settings),
+        describe_model(valuation._settings) | ({"Base": f"{base:,} rows"} if base else {}),
         valuation.warnings,
+        valuation.scores,
     )
 
 
