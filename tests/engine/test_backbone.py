@@ -48,11 +48,17 @@ def test_values_are_those_of_a_table_of_scikit_learns_components(own):
         dict(zip("abcdef", pca.transform(features(each)).T, strict=True), y=each["y"])
         for each in (*PARTS, HELD)
     )
-    expected = fedworth.value(parts, label="y", validation=held)
-    result = fedworth.value(PARTS, validation=HELD, backbone=own)
+    expected = fedworth.value(parts, label="y", validation=held, model="logistic")
+    result = fedworth.value(PARTS, validation=HELD, backbone=own, model="logistic")
     assert_allclose(result.values, expected.values, atol=2e-5)
     delivered = fedworth.load_model(result.model.to_bytes())
     assert_array_equal(delivered.predict(HELD["x"]), expected.model.predict(held))
+
+
+def test_the_default_model_on_a_backbone_is_linear_and_a_base_goes_through_it_too(own):
+    result = fedworth.value(PARTS, validation=HELD, backbone=own, base=digits(slice(100, 140)))
+    assert (result.chosen_model["name"], result.model.encoding.binning) == ("logistic", None)
+    assert result.scores.baseline["auc"] > 0.6
 
 
 def test_a_delivered_start_keeps_its_axes_on_another_validation_set(own):

@@ -51,11 +51,12 @@ def test_copies_gain_nothing_flipped_labels_earn_nothing_and_the_honest_are_paid
     own, others = rows[rows.owner == "a"], rows[rows.owner != "a"]
     flipped = own.assign(target=(own.target + 1) % rows.target.nunique())
     for method in ("delta", "shapley"):
-        honest = paid(value([own, others], held, method=method))
+        options = {"method": method, "model": "logistic"}
+        honest = paid(value([own, others], held, **options))
         assert min(honest.values()) > 0
-        assert paid(value([flipped, others], held, method=method))["a"] == 0
+        assert paid(value([flipped, others], held, **options))["a"] == 0
 
-        gamed = value([own, others, *copies_of(own, seed)], held, method=method, merge_copies=True)
+        gamed = value([own, others, *copies_of(own, seed)], held, merge_copies=True, **options)
         assert gamed.copies == (("a", "exact", "shuffled", "noised", "repeated"),)
         earned = [paid(gamed)[each] for each in gamed.copies[0]]
         assert (sum(earned), sum(gamed.payouts)) == (honest["a"], POT)
@@ -64,8 +65,8 @@ def test_copies_gain_nothing_flipped_labels_earn_nothing_and_the_honest_are_paid
 
 def test_unmerged_a_copy_does_pay():
     rows, held = deal()
-    gamed = paid(value([rows, rows[rows.owner == "a"].assign(owner="z")], held))
-    assert gamed["a"] + gamed["z"] > 1.4 * paid(value([rows], held))["a"]
+    gamed = paid(value([rows, rows[rows.owner == "a"].assign(owner="z")], held, model="logistic"))
+    assert gamed["a"] + gamed["z"] > 1.4 * paid(value([rows], held, model="logistic"))["a"]
 
 
 @pytest.mark.parametrize(
@@ -168,8 +169,9 @@ def test_a_wrong_defence_is_named(options):
 
 def test_the_buyer_is_warned_of_values_unfit_to_split_money_on():
     rows, held = deal()
-    assert value([rows], held).warnings == ()
-    (small,) = value([rows], held, model={"l2": 1000}).warnings
+    assert value([rows], held, model="logistic").warnings == ()
+    small, useless = value([rows], held, model={"l2": 1000}).warnings
+    assert "no better than a constant answer" in useless
     assert "too small" in small
     by_row = [rows[:60].drop(columns="owner")]
     options = {"owner": None, "method": "shapley", "metric": "accuracy", "max_trainings": 400}

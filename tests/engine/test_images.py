@@ -27,8 +27,8 @@ def test_arrays_files_and_folders_give_the_values_that_scikit_learn_gives(tmp_pa
     mixed = [tmp_path / "north.npz", write_folder(tmp_path / "south", SOUTH)]
     held = write_folder(tmp_path / "held", HELD)
     for result in (
-        fedworth.value(BOTH, owner="owner", validation=HELD, method="loo"),
-        fedworth.value(mixed, validation=held, method="loo"),
+        fedworth.value(BOTH, owner="owner", validation=HELD, method="loo", model="logistic"),
+        fedworth.value(mixed, validation=held, method="loo", model="logistic"),
     ):
         assert (result.players, result.rows) == (("north", "south"), (40, 20))
         assert result.values == pytest.approx(expected, abs=2e-5)

@@ -33,6 +33,7 @@ def test_values_match_the_reference(shared, name, method):
         owner=expected["owner"],
         validation=folder / "validation.csv",
         method=METHODS[method],
+        model="logistic",
     )
     values = dict(zip(result.players, result.values, strict=True))
     assert values == pytest.approx(expected["values"][method], abs=AGREEMENT)
@@ -91,7 +92,9 @@ def test_wrong_labels_earn_nothing_and_the_budget_is_split_to_the_cent(wine):
 def test_the_delivered_model_is_trained_on_the_paid_and_survives_its_file(wine):
     train, validation = wine[:140].copy(), wine[140:]
     train.loc[train["lab"] == "west", "target"] = "a"
-    model = fedworth.load_model(value(train, validation=validation).model.to_bytes())
+    model = fedworth.load_model(
+        value(train, validation=validation, model="logistic").model.to_bytes()
+    )
 
     def encoded(frame):
         numbers, basis = (f.drop(columns=["target", "lab"]) for f in (frame, validation))
@@ -117,16 +120,15 @@ def test_no_positive_value_pays_nobody_and_delivers_nothing(wine):
 
 
 def test_large_owners_on_sites_of_their_own_get_the_same_values(wine, monkeypatch):
-    shared_site = value(wine, method="classwise", max_trainings=200)
-    monkeypatch.setattr("fedworth.engine.local.ROWS_PER_SITE", 24)
-    assert value(wine, method="classwise", max_trainings=200).values == pytest.approx(
-        shared_site.values
-    )
+    arguments = {"method": "classwise", "max_trainings": 200, "model": "logistic"}
+    shared_site = value(wine, **arguments)
+    monkeypatch.setattr("fedworth.learning.Model.rows_per_site", 24)
+    assert value(wine, **arguments).values == pytest.approx(shared_site.values)
 
 
 def test_rows_as_players_need_a_quarter_of_the_trainings_of_the_papers_estimator():
     frame = load_breast_cancer(as_frame=True).frame.sample(frac=1, random_state=0)
-    arguments = {"label": "target", "validation": frame[-114:], "precision": 0}
+    arguments = {"label": "target", "validation": frame[-114:], "precision": 0, "model": "logistic"}
 
     def values(trainings, estimator="stratified", seed=0):
         method = {"name": "delta", "estimator": estimator}
@@ -188,7 +190,7 @@ def test_a_guarantee_counts_the_orders_that_the_model_really_takes(wine):
         ({"label": "grape"}, "no column .grape."),
         ({"owner": "target"}, "both the label and the owner"),
         ({"method": "classwise", "metric": "log_loss"}, "accuracy, f1"),
-        ({"metric": "squared_error"}, "metric for the model `logistic`"),
+        ({"metric": "squared_error"}, "metric for the model `auto`"),
         ({"device": "tpu"}, "auto, cpu, cuda"),
         ({"budget": 9.99}, "`budget` must be a whole number"),
         ({"validation": pd.DataFrame({"target": ["a"]})}, "no column to learn from"),

@@ -10,7 +10,8 @@ from fedworth import InputError, TrainingError
 from fedworth.engine import Settings
 from fedworth.engine.game import TrainingGame
 from fedworth.engine.local_sites import local_cohort
-from fedworth.learning import METRICS, pick_device
+from fedworth.learning import pick_device
+from fedworth.learning.model import CLASS_METRICS, NUMBER_METRICS
 from tests.support.elsewhere import pretend_gpu
 from tests.support.games import every_coalition
 from tests.support.learning import LAYOUTS, cohort_of, dataset, owners_of
@@ -23,7 +24,9 @@ CASES = [
     ("digits", {"method": "classwise"}),
     ("diabetes", {"model": "ridge"}),
     ("wine", {"model": GaussianNB()}),
-    *(("wine", {"model": "mlp", "metric": metric}) for metric in METRICS),
+    *(("wine", {"model": "mlp", "metric": each}) for each in (*CLASS_METRICS, "squared_error")),
+    *(("diabetes", {"model": "ridge", "metric": each}) for each in NUMBER_METRICS),
+    ("cancer", {"model": {"prior": True}, "class_weight": "balanced"}),
     *(
         ("digits", {"model": {"name": name, "strategy": strategy, "rounds": 2}})
         for name in ("mlp", "cnn")

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -14,9 +16,12 @@ def case(classes):
     return outputs, Data(torch.zeros(50, 1), targets, classes)
 
 
+def chances_of(logits):
+    return softmax(np.r_[0 * logits, logits] if len(logits) == 1 else logits, axis=0).T
+
+
 def by_scikit_learn(name, logits, y):
-    binary = len(logits) == 1
-    chances = softmax(np.r_[0 * logits, logits] if binary else logits, axis=0).T
+    binary, chances = len(logits) == 1, chances_of(logits)
     predicted = chances.argmax(1)
     if name == "log_loss":
         return -metrics.log_loss(y, chances)
@@ -33,6 +38,60 @@ def test_metrics_agree_with_scikit_learn(name, classes):
     outputs, data = case(classes)
     expected = [by_scikit_learn(name, logits.numpy(), data.targets.numpy()) for logits in outputs]
     assert METRICS[name](outputs, data).tolist() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("tied", [False, True])
+@pytest.mark.parametrize(
+    ("classes", "positive"), [(2, None), (2, 0), (2, 1), (4, None), (4, 0), (4, 2)]
+)
+@pytest.mark.parametrize("name", ["f1", "recall", "auc", "average_precision"])
+def test_a_positive_class_is_scored_against_the_rest(name, classes, positive, tied):
+    outputs, data = case(classes)
+    if tied:
+        # Seven distinct rows: scores tie between rows, and never between classes.
+        outputs = outputs[:, :, torch.arange(50) % 7]
+    scored = [positive] if positive is not None else [1] if classes == 2 else range(classes)
+    score = metrics.roc_auc_score if name == "auc" else getattr(metrics, f"{name}_score")
+
+    def expected(logits):
+        chances = chances_of(logits.numpy())
+        given = np.eye(classes)[chances.argmax(1)] if name in ("f1", "recall") else chances
+        return np.mean([score(data.targets == y, given[:, y]) for y in scored])
+
+    found = METRICS[name](outputs, replace(data, positive=positive))
+    assert found.tolist() == pytest.approx(list(map(expected, outputs)))
+
+
+def test_a_model_that_knows_nothing_has_the_scores_of_chance():
+    outputs, data = case(2)
+    share = float(data.targets.double().mean())
+    found = {n: float(METRICS[n](0 * outputs, data)[0]) for n in ("recall", "average_precision")}
+    assert found == pytest.approx({"recall": 0.5, "average_precision": share})
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize(
+    ("name", "loss"), [("brier", metrics.brier_score_loss), ("log_loss", metrics.log_loss)]
+)
+def test_losses_of_probabilities_can_weigh_the_classes_alike(name, loss, classes):
+    outputs, data = case(classes)
+    chances, y = chances_of(outputs[0].numpy()), data.targets.numpy()
+    assert METRICS[name](outputs, data)[0] == pytest.approx(-loss(y, chances))
+    # scikit-learn's weights, but with half a row added to each class.
+    weights = ((50 + classes / 2) / classes / (np.bincount(y) + 0.5))[y]
+    expected = loss(y, chances, sample_weight=weights) * weights.mean()
+    assert METRICS[name](outputs, replace(data, balanced=True))[0] == pytest.approx(-expected)
+
+
+def test_mae_and_r2_agree_with_scikit_learn():
+    outputs, data = case(2)
+    numbers = Data(data.features, 3 + 2 * outputs[0, 0] + outputs[1, 0], 0)
+    for name, score, sign in (
+        ("mae", metrics.mean_absolute_error, -1),
+        ("r2", metrics.r2_score, 1),
+    ):
+        expected = [sign * score(numbers.targets, each[0]) for each in outputs]
+        assert METRICS[name](outputs, numbers).tolist() == pytest.approx(expected)
 
 
 def test_auc_gives_half_for_tied_scores():

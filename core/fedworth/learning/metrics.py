@@ -78,7 +78,7 @@ def auc(outputs: Tensor, data: Data) -> Tensor:
 def average_precision(outputs: Tensor, data: Data) -> Tensor:
     """The mean, over a class's rows, of the precision among the rows that score as high."""
     scores, truth = _rankings(outputs, data)
-    own = scores.where(truth > 0, -torch.inf)
+    own = scores.where(truth > 0, -torch.inf).contiguous()
     found, right = (
         scores.shape[2] - torch.searchsorted(among.sort(2).values, scores - TIE)
         for among in (scores, own)

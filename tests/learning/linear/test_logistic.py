@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
-from scipy.special import softmax
+from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
 from sklearn.linear_model import LogisticRegression
 
 from fedworth import InputError, TrainingError
@@ -36,6 +39,45 @@ def test_every_coalitions_model_is_scikit_learns_on_the_pooled_rows(name, layout
     for coalition, weights in zip(every_coalition(4)[1:], models[1:], strict=True):
         expected = scikit_learn(data, coalition[owners_of(data)], C=1 / (0.1 * 90))
         assert weights.numpy() == pytest.approx(expected, abs=3e-5)
+
+
+def trained_with(spec, name):
+    """Every coalition's weights, and the validation set's class shares."""
+    model, (data, validation) = model_from_json({"name": "logistic", **spec}), dataset(name)
+    validation = replace(validation, balanced="class_weight" in spec)
+    trainer = model.trainer(cohort_of(model, data, owners_of(data), LAYOUTS[2]), validation, seed=0)
+    counts = np.bincount(validation.targets) + 0.5
+    return trainer.train(torch.tensor(every_coalition(4))).numpy(), data, counts / counts.sum()
+
+
+@pytest.mark.parametrize("name", ["cancer", "wine"])
+def test_balanced_classes_are_scikit_learns_class_weights_from_the_validation_set(name):
+    models, data, shares = trained_with({"class_weight": "balanced"}, name)
+    weights = dict(enumerate(1 / (data.classes * shares)))
+    fit = LogisticRegression(C=1 / 9, fit_intercept=False, tol=1e-12, class_weight=weights)
+    expected = fit.fit(np.c_[data.features, np.ones(90)], data.targets).coef_
+    assert models[-1] == pytest.approx(expected, abs=3e-5)
+
+
+@pytest.mark.parametrize("name", ["cancer", "wine"])
+def test_a_prior_pulls_the_intercept_to_the_validation_sets_class_shares(name):
+    models, data, shares = trained_with({"prior": True, "l2": 0.5}, name)
+    x, y = np.c_[data.features, np.ones(90)], data.targets.numpy()
+
+    def log_chances(weights):
+        logits = x @ weights.T
+        return log_softmax(np.c_[0 * logits, logits] if data.classes == 2 else logits, axis=1)
+
+    assert np.exp(log_chances(models[0])) == pytest.approx(np.tile(shares, (90, 1)))
+    for coalition, found in zip(every_coalition(4)[1::2], models[1::2], strict=True):
+        rows = np.flatnonzero(coalition[owners_of(data)])
+
+        def objective(step, rows=rows):
+            own = log_chances(models[0] + step.reshape(models[0].shape))[rows, y[rows]]
+            return -own.sum() / 90 + 0.25 * step @ step
+
+        step = minimize(objective, np.zeros(found.size), tol=1e-8).x
+        assert (found - models[0]).ravel() == pytest.approx(step, abs=3e-5)
 
 
 @pytest.mark.filterwarnings("ignore:.*(Hessian|[Ll]ine search|converge)")
@@ -95,7 +137,7 @@ def test_reaching_the_round_limit_is_an_error():
 @pytest.mark.parametrize(
     ("spec", "cause"),
     [
-        ("forest", "Choose one of: logistic"),
+        ("forest", "Choose one of: auto, logistic"),
         ({"name": "logistic", "l2": 0}, "above 0"),
         ({"name": "logistic", "l2": 1, "C": 1}, "excludes `l2`"),
         ({"name": "logistic", "penalty": "l1"}, "not a parameter"),
