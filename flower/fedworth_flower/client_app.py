@@ -57,8 +57,8 @@ def _round(message: Message, context: Context) -> Message:
         answer(name, load(saved))
     reply = answer(task, request)
     if continuing:
-        kept = {"tasks": [*names, task], "requests": [*requests, save(request)]}
-        context.state[_EARLIER] = ConfigRecord(kept)
+        names, requests = [*names, task], [*requests, save(request)]
+        context.state[_EARLIER] = ConfigRecord({"tasks": names, "requests": requests})
     return Message(pack({}, reply), reply_to=message)
 
 

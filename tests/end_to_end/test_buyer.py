@@ -75,6 +75,12 @@ def test_the_report_and_the_csv_give_each_name_its_payout(live, job):
         assert any(row[0] == name and amount in row for rows in tables for row in rows)
 
 
+def test_the_report_has_the_chosen_model_and_its_scores(live, job):
+    result, page = live.buyer.result(job), Markup(live.buyer.report(job).decode())
+    assert list(map(tuple, page.tables["Scores"][1:])) == result.scores.table()
+    assert f"It is {result.chosen_model['name']} (" in page.text
+
+
 def test_the_servers_audit_counts_what_an_export_shows(live, job):
     told, checked = live.operator.audit(), live.audit()
     assert (told.entries, told.settled) == (checked.entries, checked.settled)

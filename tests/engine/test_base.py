@@ -19,8 +19,7 @@ MODELS = {
         "name": "mlp",
         "hidden": 4,
         "strategy": "sequential",
-        "rounds": 20,
-        "batch_size": 8,
+        "learning_rate": 0.3,
     },
     "estimator": LogisticRegression(),
 }

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from fedworth.engine import payout_intervals
+from fedworth.model_scores import ModelScores
 from fedworth.reports.valuation.findings import Money
 from fedworth.reports.valuation.report import Report, describe_model
 from fedworth.valuation import Evidence, owners_of, recompute
@@ -41,12 +42,13 @@ def report_of(market: Marketplace, caller: Principal, valuation_id: str) -> Repo
         terms.currency,
         terms.decimals,
     )
-    facts = describe_model(terms.ordered) | {
+    chosen = {"model": summary["model"]} if "model" in summary else {}
+    facts = describe_model(terms.ordered | chosen) | {
         "Valuation": found.id,
         "Settled": f"{found.ended_at:%Y-%m-%d %H:%M} UTC",
         "Model's licence": terms.licence,
         "Validation set's SHA-256": terms.validation_sha256,
-        "Base's SHA-256": terms.base_sha256,
+        "Base": terms.base_sha256 and f"SHA-256 {terms.base_sha256}",
         "Took no part": ", ".join(
             participant.contributor.name for participant in refusals if participant.place is None
         ),
@@ -66,4 +68,5 @@ def report_of(market: Marketplace, caller: Principal, valuation_id: str) -> Repo
         classes=tuple(pool.schema.get("classes") or ()),
         facts={name: text for name, text in facts.items() if text},
         warnings=tuple(summary.get("warnings", ())),
+        scores=ModelScores(**scores) if (scores := summary.get("scores")) else None,
     )
