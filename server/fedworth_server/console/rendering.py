@@ -1,4 +1,4 @@
-"""The templates, and how they write amounts, times and names of methods and metrics."""
+"""The templates, and how they write amounts, times and names of methods, models and metrics."""
 
 import secrets
 from datetime import datetime
@@ -7,9 +7,16 @@ from decimal import Decimal
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fedworth import __version__
-from fedworth.model_scores import TITLES, described
+from fedworth.model_scores import TITLES
 from fedworth.valuation import METHODS
 from fedworth_marketplace.money.currency import Currency
+
+_MODEL_TITLES = {
+    "auto": "Trees or a linear model, whichever does best",
+    "trees": "Boosted trees",
+    "logistic": "Logistic regression",
+    "ridge": "Ridge regression",
+}
 
 
 def method_title(name: str) -> str:
@@ -43,7 +50,7 @@ def environment(currency: Currency, root: str) -> Environment:
         "fee": lambda basis_points: f"{Decimal(basis_points) / 100}%",
         "method": method_title,
         "metric": metric_title,
-        "model": described,
+        "model": lambda name: _MODEL_TITLES.get(name, name),
         "short": _short,
         "when": _when,
     }

@@ -24,7 +24,7 @@ from tests.support.live import live_marketplace
 FRAME = load_breast_cancer(as_frame=True).frame.sample(frac=1, random_state=0)
 FRAME = FRAME.iloc[:, [0, 1, 4, 7, -1]]
 OWNERS = {"<script>": FRAME[:200], "Budapest": FRAME[200:300], "Zürich": FRAME[300:340]}
-VALIDATION = FRAME[400:]
+BASE, VALIDATION = FRAME[340:360], FRAME[400:]
 DESK, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
@@ -150,11 +150,16 @@ def buy(buyer, live, may_answer):
         buyer.check("pool")
         buyer.follow("Order a model")
         buyer.page.get_by_label("Validation set").set_input_files(live.write(VALIDATION))
+        buyer.page.get_by_label("Your own training rows").set_input_files(base := live.write(BASE))
+        buyer.page.get_by_text("Model, score and effort").click()
+        buyer.page.get_by_label("Scored by").select_option(label="Brier score")
+        buyer.page.get_by_label("Positive class").select_option("0")
+        buyer.page.get_by_label("Class weight").select_option("balanced")
         buyer.fill(budget="1000.00")
         buyer.page.get_by_label("Method").select_option("shapley")
         buyer.check("order")
         buyer.press("Get a quote")
-        buyer.sees("Exact")
+        buyer.sees(re.compile(rf"Exact.*{base.name}.*balanced.*Brier.*class\s*0", re.DOTALL))
         buyer.check("quote")
         buyer.press("Confirm and pay 1,000.00 USD")
 
@@ -174,7 +179,11 @@ def buy(buyer, live, may_answer):
     buyer.check("valuation")
 
     frames, options = list(OWNERS.values()), {"label": "target", "method": "shapley"}
+    options |= {"base": BASE, "metric": "brier", "positive": "0", "class_weight": "balanced"}
     expected = fedworth.value(frames, validation=VALIDATION, budget=97_500, **options)
+    shown = buyer.page.get_by_role("region", name="Scores").locator("tbody td").all_inner_texts()
+    assert shown == [cell for row in expected.scores.table() for cell in row]
+    buyer.sees(expected.scores.note)
     with buyer.download("Values as CSV").open(encoding="utf-8-sig") as file:
         paid = {row["player"]: row["payout"] for row in csv.DictReader(file)}
     assert [100 * float(paid[name]) for name in OWNERS] == pytest.approx(expected.payouts, abs=1.1)
