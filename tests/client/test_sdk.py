@@ -26,7 +26,8 @@ def test_a_buyer_orders_follows_and_collects_over_tls(served):
     with Client(
         served.address, stock(served, fee_basis_points=100), ca=served.home.ca_file
     ) as buyer:
-        order = {"budget": 10_000, "settings": {"method": "shapley"}, "idempotency_key": "a"}
+        settings = {"method": "shapley", "model": "logistic"}
+        order = {"budget": 10_000, "settings": settings, "idempotency_key": "a"}
         placed = buyer.submit("pool", served.validation, **order)
         assert buyer.submit("pool", served.validation, **order) == placed
         assert woken
