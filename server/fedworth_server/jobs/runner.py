@@ -50,7 +50,7 @@ class Runner:
             context.job,
             device,
         )
-        self._prepared, self._limits = _prepare(context.market, context.job, device, limits), limits
+        self._prepared, self._limits = _prepare(context.market, context.job, device), limits
         self._rounds = Rounds(context, hub, self._prepared)
         self._names = {node.contributor: node.contributor_name for node in context.job.nodes}
         self._choice, self._tuning_rounds = context.job.choice, 0
@@ -169,7 +169,10 @@ class Runner:
                 )
             else:
                 allowed.append(name)
-        prepared = self._prepared.with_model(self._prepared.settings.model.among(allowed))
+        fitting = narrowed(
+            self._prepared.settings, Schema.from_json(self._job.schema), self._limits
+        )
+        prepared = self._prepared.with_model(fitting.model.among(allowed))
         cohort, _ = self._cohort(roster, prepared)
         model = prepared.settings.model.chosen(cohort, prepared.validation)
         choice, self._tuning_rounds = Choice(model.to_json(), warnings), cohort.rounds
@@ -201,7 +204,7 @@ class Runner:
         return notes
 
 
-def _prepare(market: Marketplace, job: Job, device: torch.device, limits: Limits) -> Preparation:
+def _prepare(market: Marketplace, job: Job, device: torch.device) -> Preparation:
     schema = Schema.from_json(job.schema)
 
     def read(content: bytes, name: str | None) -> Rows:
@@ -210,8 +213,7 @@ def _prepare(market: Marketplace, job: Job, device: torch.device, limits: Limits
     start = None if job.start is None else read_start(job.start)
     rows = read(job.validation, job.validation_name)
     base = None if job.base is None else read(job.base, job.base_name)
-    settings = narrowed(Settings.from_json(job.settings), schema, limits)
-    prepared = Preparation.fit(settings, rows, start, device, base)
+    prepared = Preparation.fit(Settings.from_json(job.settings), rows, start, device, base)
     inputs = inputs_of(prepared)
     pinned = jobs.pin_inputs(market, job.id, inputs, lease=job.lease)
     if pinned == inputs:
