@@ -139,6 +139,20 @@ def test_an_error_offers_only_what_fits_the_task(arguments, ending):
     assert str(refusal.value).endswith(ending)
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"metric": "auc"},
+        {"metric": "average_precision", "positive": 0},
+        {"metric": "r2", "regression": True},
+    ],
+)
+def test_a_metric_that_the_validation_set_leaves_undefined_is_refused_before_tuning(arguments):
+    rows = sample(0, 40, names=(0, 1))
+    with pytest.raises(fedworth.InputError, match="undefined on this validation set"):
+        value(rows, rows[rows.y == 1], on_tuning=pytest.fail, **arguments)
+
+
 def test_a_positive_class_that_does_not_exist_is_refused():
     with pytest.raises(fedworth.InputError, match=r"'maybe' is none of .*no.*yes"):
         value(sample(0, 40), sample(1, 40), positive="maybe")

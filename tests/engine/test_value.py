@@ -190,7 +190,7 @@ def test_a_guarantee_counts_the_orders_that_the_model_really_takes(wine):
         ({"label": "grape"}, "no column .grape."),
         ({"owner": "target"}, "both the label and the owner"),
         ({"method": "classwise", "metric": "log_loss"}, "accuracy, f1"),
-        ({"metric": "squared_error"}, "metric for the model `auto`"),
+        ({"metric": "squared_error"}, "`squared_error` needs a number"),
         ({"device": "tpu"}, "auto, cpu, cuda"),
         ({"budget": 9.99}, "`budget` must be a whole number"),
         ({"validation": pd.DataFrame({"target": ["a"]})}, "no column to learn from"),

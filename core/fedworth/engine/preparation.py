@@ -9,11 +9,13 @@ from fedworth.engine.players import encode
 from fedworth.engine.projection import Projection, check_fittable
 from fedworth.engine.settings import LINEAR_MODELS, Settings
 from fedworth.engine.start import Start
-from fedworth.learning import Data, Model, Site
+from fedworth.errors import InputError
+from fedworth.learning import METRICS, Data, Model, Site
 from fedworth.tables import Encoding, Rows, Schema
 from fedworth.tables.binning import Binning
 
 _OF_ONE_CLASS = ("f1", "recall", "average_precision")
+_NEED_VARIETY = ("auc", "average_precision", "r2")
 
 
 def check_order(settings: Settings, validation: Rows, start: Start | None) -> Settings:
@@ -24,6 +26,7 @@ def check_order(settings: Settings, validation: Rows, start: Start | None) -> Se
             this machine cannot get the backbone.
     """
     settings.check(validation.schema)
+    _check_defined(settings, validation)
     if start:
         settings = replace(settings, model=start.model_for(settings, validation.schema))
     if settings.backbone:
@@ -111,6 +114,19 @@ class Preparation:
         device = self.validation.features.device
         inputs = self.projection.apply(rows, device) if self.projection else rows
         return encode(self.encoding, inputs, device)
+
+
+def _check_defined(settings: Settings, validation: Rows) -> None:
+    if settings.metric not in _NEED_VARIETY:
+        return
+    schema, labels = validation.schema, torch.tensor(validation.labels)
+    data = Data(labels[:, None], labels, len(schema.classes), positive=settings.positive_in(schema))
+    untrained = torch.zeros(1, max(data.classes, 1), len(labels), dtype=torch.float64)
+    if not METRICS[settings.metric](untrained, data).isfinite():
+        raise InputError(
+            f"The metric `{settings.metric}` is undefined on this validation set, which has only "
+            "one label or lacks the positive class. Add such rows, or choose another metric."
+        )
 
 
 def _as_asked(validation: Data, settings: Settings, schema: Schema) -> Data:
