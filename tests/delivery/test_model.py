@@ -96,6 +96,10 @@ def test_a_loaded_model_is_the_one_that_was_saved(name):
         loaded.predict(frame, device="gpu")
 
 
+def test_a_released_pickle_finds_the_class_where_it_was():
+    assert pickle.loads(b"cfedworth.engine.delivery\nTrainedModel\n.") is fedworth.TrainedModel
+
+
 def first(array, value):
     array.flat[0] = value
 

@@ -71,8 +71,8 @@ def tree_outputs(graph: Graph, forest: Arrays, binning: Binning) -> str:
 
 
 def _code(level_bin: int) -> int:
-    """Negative, because onnxruntime merges tests for small positive numbers, by a comparison of
-    subtrees whose time grows exponentially with their depth."""
+    """Negative, because onnxruntime 1.21 and 1.22 take seconds to load deep trees that test for
+    small positive numbers. No cell has the code 0."""
     return -1 - level_bin
 
 
