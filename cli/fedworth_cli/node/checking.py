@@ -49,14 +49,16 @@ def check(
         )
     rules = policy_of(home)
 
-    from fedworth_client.node.preview import preview
+    from fedworth_client.node.preview import preview, served_under_auto
 
     report, families = describe(rows, rules), preview(rows, rules)
+    auto = served_under_auto(rows, rules)
     if as_json:
-        output.say_json(report | {"models": [*map(asdict, families)], "policy": rules.to_json()})
+        models = {"models": [*map(asdict, families)], "auto": auto}
+        output.say_json(report | models | {"policy": rules.to_json()})
         return
     say_rows(report)
-    _say_families(families)
+    _say_families(families, auto)
     output.say()
     _say_policy(home, rules)
 
@@ -141,7 +143,14 @@ _WARNINGS = {
 }
 
 
-def _say_families(families: list["Family"]) -> None:
+HISTOGRAMS = (
+    "Under trees, a deep node holds few rows, so `fewest_rows_per_player` gives no protection: a "
+    "coordinator can rebuild your rows, each number to within its bin. In turn, the bins' edges "
+    "show you roughly how the buyer's rows are spread, and the splits show you the pooled model."
+)
+
+
+def _say_families(families: list["Family"], auto: list[str]) -> None:
     output.say("On agreeing to a job, the node sends its count of rows and a salted hash of them.")
     output.say(
         "Where the pool merges copies, it adds a sketch under every model but private_ridge: "
@@ -155,7 +164,13 @@ def _say_families(families: list["Family"]) -> None:
         output.say(f"  {family.model}:")
         for name, task in family.tasks.items():
             output.say(f"    {name}: {task.meaning}; {shown_arrays(task.reply)}")
+    if auto:
+        output.say(f"  auto, the usual order: as under {' and '.join(auto)}.")
+    else:
+        output.say("  auto, the usual order: nothing. The node serves none of its models.")
     output.say("Only private_ridge has a privacy guarantee. The others can reveal rows.")
+    if "trees" in auto or any(each.model == "trees" and not each.why_not for each in families):
+        output.say(HISTOGRAMS)
 
 
 def shown_arrays(shapes: Mapping[str, Any]) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from fedworth_cli.arguments.options import Json
-from fedworth_cli.node.checking import shown_arrays
+from fedworth_cli.node.checking import HISTOGRAMS, shown_arrays
 from fedworth_cli.node.options import DEFAULT_HOME, Home, command
 from fedworth_cli.printing import output
 from fedworth_marketplace.money.currency import Currency
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from fedworth_client.node.journal import Job, Journal, Round
 
 Valuation = Annotated[str, Argument(help="The job's id, from `fedworth node jobs`.")]
+MAX_LISTED_ROUNDS = 50
 
 
 def jobs(
@@ -131,11 +132,16 @@ def _say_job(job: "Job", rounds: list["Round"], home: Path, *, as_json: bool) ->
         return
     facts = {key: document[key] for key in ("state", "reason", "offered", "decide_by", "buyer")}
     facts |= {"budget": _budget(document), "licence": document["licence"]}
-    for key, value in (facts | job.terms.settings).items():
+    for key, value in (facts | job.terms.ordered).items():
         if isinstance(value, dict):
             value = ", ".join(f"{k} {v}" for k, v in value.items() if v is not None)
         if value is not None:
             output.say(f"{key.replace('_', ' ') + ':':<15}{str(value).removeprefix('name ')}")
+    served = (job.acceptance or {}).get("models", [])
+    if served:
+        output.say(f"{'served:':<15}{', '.join(served)}")
+    if "trees" in served or (job.state == "pending" and _model(job) in ("trees", "auto")):
+        output.say(f"\n{HISTOGRAMS}")
     if job.state == "pending":
         output.say(f"\nTo take part: {command(f'approve {job.valuation}', home)}")
     if job.acceptance:
@@ -143,7 +149,15 @@ def _say_job(job: "Job", rounds: list["Round"], home: Path, *, as_json: bool) ->
         output.say(f"\nSent on agreeing: a salted hash of the rows, and their count ({counts}).")
         if sketch := job.acceptance.get("sketch"):
             output.say(f"Also a sketch of {len(sketch):,} sums, by which copies are found.")
-    if rounds:
+    if len(rounds) > MAX_LISTED_ROUNDS:
+        tasks = dict.fromkeys(each.task for each in rounds)
+        output.say_table(
+            ["task", "first", "last", "largest arrays sent", "rounds", "bytes"],
+            (_totals([each for each in rounds if each.task == task]) for task in tasks),
+            left=4,
+        )
+        output.note(f"For every round: {command(f'jobs {job.valuation} --json', home)}")
+    elif rounds:
         output.say_table(
             ["round", "time", "task", "arrays sent", "bytes"],
             (
@@ -152,6 +166,13 @@ def _say_job(job: "Job", rounds: list["Round"], home: Path, *, as_json: bool) ->
             ),
             left=4,
         )
+
+
+def _totals(rounds: list["Round"]) -> list[str]:
+    """Of the rounds of one task."""
+    largest, sent = max(rounds, key=lambda each: each.bytes), sum(each.bytes for each in rounds)
+    times = _time(rounds[0].time), _time(rounds[-1].time)
+    return [largest.task, *times, shown_arrays(largest.arrays), f"{len(rounds):,}", f"{sent:,}"]
 
 
 def _document(job: "Job") -> dict[str, Any]:
@@ -168,7 +189,7 @@ def _document(job: "Job") -> dict[str, Any]:
         "decimals": terms.decimals,
         "licence": terms.licence,
         "model": _model(job),
-        "settings": terms.settings,
+        "settings": terms.ordered,
         "rounds": job.rounds,
         "bytes": job.bytes,
     }
@@ -176,7 +197,7 @@ def _document(job: "Job") -> dict[str, Any]:
 
 def _model(job: "Job") -> str:
     """Refused terms are kept too, so their settings may be anything."""
-    model = job.terms.settings.get("model")
+    model = job.terms.ordered.get("model")
     return str(model.get("name") if isinstance(model, dict) else model)
 
 

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 from fedworth.engine import Settings
 from fedworth.errors import InputError
+from fedworth.federation.participant import RefusalError
 from fedworth.learning.tasks import Task
 from fedworth.models import served_models
 from fedworth.tables import Rows
+from fedworth_client.node.consent import allowed_models
 from fedworth_client.node.policy import Policy
 
 
@@ -21,6 +23,16 @@ class Family:
 
 def preview(rows: Rows, policy: Policy) -> list[Family]:
     return [_family(name, rows, policy) for name in served_models()]
+
+
+def served_under_auto(rows: Rows, policy: Policy) -> list[str]:
+    """The models that an order of `auto` could try with this node."""
+    if len(rows) < policy.fewest_rows_per_player:
+        return []
+    try:
+        return allowed_models(Settings.from_json({"model": "auto"}), rows.schema, policy)
+    except RefusalError:
+        return []
 
 
 def _family(name: str, rows: Rows, policy: Policy) -> Family:

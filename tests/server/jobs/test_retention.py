@@ -12,11 +12,12 @@ from tests.support.market import Stall
 
 # Long enough for pages of its own.
 ROWS, WEIGHTS = b"a patient's row\n" * 5000, b"the buyer's weights" * 5000
+BASE = b"the buyer's own row\n" * 5000
 
 
 def order(stall, key):
     settings = {"method": method_from_json("shapley").to_json()}
-    asked = orders.Order("pool", 100, settings, "mine.csv", ROWS, start=WEIGHTS)
+    asked = orders.Order("pool", 100, settings, "mine.csv", ROWS, start=WEIGHTS, base=BASE)
     with stall.market.write() as books:
         return orders.place(books, stall.buyer.id, asked, idempotency_key=key).id
 
@@ -37,7 +38,7 @@ def test_uploads_go_when_their_days_are_up_and_the_audit_still_passes(tmp_path, 
     assert retention.sweep(stall.market, now() + timedelta(days=999)) == []
     assert (kinds(stall, ended), kinds(stall, queued)) == (
         {"evidence", "model"},
-        {"validation", "start"},
+        {"validation", "start", "base"},
     )
     assert audit.verify_live(stall.market.engine, stall.verifier_key).settled == 1
     stall.market.engine.dispose()
@@ -55,4 +56,5 @@ def test_a_running_server_leaves_only_the_hash_in_sqlites_files(tmp_path):
         eventually(lambda: "validation" not in kinds(stall, ended))
     assert b"a patient's row" not in stored()
     assert b"the buyer's weights" not in stored()
+    assert b"the buyer's own row" not in stored()
     assert orders.sha256(ROWS).encode() in stored()
