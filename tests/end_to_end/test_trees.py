@@ -17,6 +17,7 @@ from fedworth_client.node.folder import open_node
 from fedworth_client.node.journal import Journal
 from fedworth_client.node.policy import Policy, write_policy
 from fedworth_marketplace.ledger import log
+from fedworth_server.config.limits import Limits
 from tests.support.live import eventually, live_marketplace
 
 NAMES = ["c0", "c1", "c2"]
@@ -307,3 +308,10 @@ def test_an_acceptance_must_name_models_of_the_order(live, models):
     start(live, c1={"consent": consent})
     (refusal,) = order(live, TREES).refusals
     assert "must name one or more of the models: trees" in refusal.reason
+
+
+def test_auto_is_linear_where_trees_would_pass_the_servers_limit_on_weights(tmp_path):
+    with live_marketplace(tmp_path, limits=Limits(max_weights=100)) as live:
+        start(live)
+        ended = order(live, "auto")
+        assert (summary(live, ended)["model"]["name"], ended.refusals) == ("logistic", [])
