@@ -26,7 +26,7 @@ VALIDATION, BASE = quadrants(300, 0), quadrants(30, 1)
 
 
 def open_pool(live, change=lambda task, reply: reply):
-    live.pool("pool", VALIDATION, "y")
+    live.pool("pool", VALIDATION, "y", default_model="auto")
     for seed, name in enumerate(("Ada", "Ben"), 2):
         live.run(live.join("pool", name, quadrants(300, seed)), change)
 

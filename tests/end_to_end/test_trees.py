@@ -39,7 +39,8 @@ VALIDATION, BASE = rows(150, 10), rows(40, 11)
 
 
 @pytest.fixture
-def live(tmp_path):
+def live(tmp_path, monkeypatch):
+    monkeypatch.setattr("fedworth.learning.auto.SIZES", ((2, 10), (3, 8)))
     with live_marketplace(tmp_path) as live:
         yield live
 
@@ -83,7 +84,7 @@ def events(live, *kinds):
 
 
 def test_trees_give_the_local_values_under_every_method(live):
-    start(live)
+    start(live, methods=list(METHODS))
     for method in METHODS:
         assert_values(live, order(live, TREES, method=method), local(TREES, method=method))
     assert (live.audit().settled, events(live, "chosen")) == (len(METHODS), [])
@@ -207,7 +208,7 @@ def test_a_drop_during_tuning_tunes_again(live):
 def test_a_drop_during_the_game_keeps_the_choice(live):
     start(live, c1={"change": lambda _, reply: crash(reply) if events(live, "chosen") else reply})
     ended, chosen = order(live, "auto"), local("auto").chosen_model
-    assert chosen != local("auto", OTHERS).chosen_model
+    assert [each["model"] for each in events(live, "chosen")] == [chosen]
     assert_values(live, ended, local(chosen, OTHERS))
     assert [each["kind"] for each in events(live, "dropped", "chosen")] == ["chosen", "dropped"]
     assert_dropped(live, ended, "failed")
@@ -312,6 +313,7 @@ def test_an_acceptance_must_name_models_of_the_order(live, models):
 
 def test_auto_is_linear_where_trees_would_pass_the_servers_limit_on_weights(tmp_path):
     with live_marketplace(tmp_path, limits=Limits(max_weights=100)) as live:
-        start(live)
+        start(live, policies={"c1": {"models": ("trees",)}})
         ended = order(live, "auto")
-        assert (summary(live, ended)["model"]["name"], ended.refusals) == ("logistic", [])
+        assert summary(live, ended)["model"]["name"] == "logistic"
+        assert [each.name for each in ended.refusals] == ["c1"]

@@ -76,6 +76,8 @@ class Live:
         return path
 
     def pool(self, name, sample, label, regression=False, **rules):
+        """Its default model is linear unless the rules say otherwise, since that is quicker."""
+        rules = {"default_model": "logistic"} | rules
         schema = infer_schema(table_from(sample, name="sample"), label=label, regression=regression)
         return self.operator.create_pool(name, schema.to_json(), **rules)
 
@@ -99,9 +101,15 @@ class Live:
         assert connected.wait(60)
         return node
 
-    def order(self, pool, validation, budget=100_000, seed=None, start=None, **settings):
+    def order(self, pool, validation, budget=100_000, seed=None, start=None, base=None, **settings):
         placed = self.buyer.submit(
-            pool, self.write(validation), budget=budget, settings=settings, start=start, seed=seed
+            pool,
+            self.write(validation),
+            budget=budget,
+            settings=settings,
+            start=start,
+            seed=seed,
+            base=None if base is None else self.write(base),
         )
         return self.buyer.wait(placed.id, timeout=300)
 

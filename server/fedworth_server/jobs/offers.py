@@ -84,9 +84,10 @@ class Offer:
     def _served(self, document: dict[str, Any]) -> frozenset[str]:
         """A node of the first release names none, and serves the one that it can read."""
         given = document.get("models", [self._job.terms.settings["model"]["name"]])
-        if not (isinstance(given, list) and given and all(each in self.models for each in given)):
+        named = given if isinstance(given, list) else []
+        if not (served := frozenset(name for name in self.models if name in named)):
             raise InputError(f"It must name one or more of the models: {', '.join(self.models)}.")
-        return frozenset(given)
+        return served
 
     def _sketch(self, given: object, rows: int) -> Sketch:
         side = self._side

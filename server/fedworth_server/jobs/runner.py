@@ -50,7 +50,10 @@ class Runner:
             context.job,
             device,
         )
-        self._prepared, self._limits = _prepare(context.market, context.job, device), limits
+        prepared = _prepare(context.market, context.job, device)
+        # After the fit, since nodes know no limit of the server's, and expect the terms' bins.
+        fitting = narrowed(prepared.settings, Schema.from_json(context.job.schema), limits)
+        self._prepared, self._limits = prepared.with_model(fitting.model), limits
         self._rounds = Rounds(context, hub, self._prepared)
         self._names = {node.contributor: node.contributor_name for node in context.job.nodes}
         self._choice, self._tuning_rounds = context.job.choice, 0
@@ -169,10 +172,7 @@ class Runner:
                 )
             else:
                 allowed.append(name)
-        fitting = narrowed(
-            self._prepared.settings, Schema.from_json(self._job.schema), self._limits
-        )
-        prepared = self._prepared.with_model(fitting.model.among(allowed))
+        prepared = self._prepared.with_model(self._prepared.settings.model.among(allowed))
         cohort, _ = self._cohort(roster, prepared)
         model = prepared.settings.model.chosen(cohort, prepared.validation)
         choice, self._tuning_rounds = Choice(model.to_json(), warnings), cohort.rounds
