@@ -236,3 +236,13 @@ def test_an_auditor_exports_and_an_operator_backs_up_by_command(fedworth, served
     assert "size 5" in fedworth(*restore, "--home", tmp_path / "restored")
     fedworth("admin", "reset-key", "--home", home)
     assert "Acme" in fedworth("admin", "accounts", "--key", served.home.operator_key())
+
+
+@pytest.mark.parametrize(
+    ("options", "model"), [([], "auto"), (["--default-model", "logistic"], "logistic")]
+)
+def test_a_quote_names_the_pools_default_model(fedworth, served, options, model):
+    fedworth(
+        "admin", "create-pool", "pool", "--sample", served.validation, "--label", "y", *options
+    )
+    assert f"Model: {model}" in fedworth("buy", "quote", "pool")

@@ -1,13 +1,16 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
-from sqlalchemy import inspect
+from sqlalchemy import inspect, select
+from sqlalchemy.orm import Session
 
 from fedworth.errors import InputError
 from fedworth_marketplace.db.database import connect
-from fedworth_marketplace.db.records import Record
+from fedworth_marketplace.db.records import Pool, Record
+from fedworth_marketplace.parties.pools import Rules
 from fedworth_migrations import upgrade
 
 
@@ -36,6 +39,18 @@ def test_the_revisions_give_exactly_the_models(engine):
         assert compare_metadata(MigrationContext.configure(connection), Record.metadata) == []
     # Alembic's comparison leaves these out.
     assert constraints(engine) == declared
+
+
+def test_a_pool_of_the_first_release_gets_no_default_model(engine):
+    upgrade(engine)
+    with Session(engine) as session, session.begin():
+        session.add(Pool(id="pool_1", name="old", schema={}, **asdict(Rules())))
+    with engine.begin() as connection:
+        connection.exec_driver_sql("ALTER TABLE pools DROP COLUMN default_model")
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '0003'")
+    upgrade(engine)
+    with Session(engine) as session:
+        assert session.execute(select(Pool.name, Pool.default_model)).all() == [("old", None)]
 
 
 def test_servers_that_start_together_migrate_once(engine):

@@ -166,6 +166,8 @@ def buy(buyer, live, may_answer):
     buyer.sees("3 of 3")
     buyer.check("pools")
     order()
+    # The page reloads when the valuation starts to run.
+    buyer.sees("The contributors' nodes are")
     buyer.press("Cancel")
     buyer.check("cancel")
     buyer.press("Cancel and refund")

@@ -1,5 +1,6 @@
 """Every page and form, with every role. The test plays the coordinator."""
 
+import json
 import re
 
 import pytest
@@ -253,3 +254,17 @@ def test_the_audit_button_finds_a_changed_balance(served):
     with served.market.engine.begin() as connection:
         connection.execute(update(Account).where(Account.balance > 0).values(balance=100_001))
     assert "The audit failed" in operator.submit(operator.get("/audit"), "/audit").text
+
+
+def test_the_operator_chooses_a_pools_default_model(served):
+    operator = Visitor(served.address, served.home.operator_key())
+    numbers = ("fewest_contributors", "validation_days", "absence_seconds", "approval_seconds")
+    form = dict.fromkeys((*numbers, "least_budget", "fee"), "2") | {"methods": "delta"}
+    form |= {"name": "prices", "definition": json.dumps(SCHEMA | {"classes": []})}
+    page = operator.submit(operator.get("/pools/new"), "/pools", default_model="logistic", **form)
+    assert "Default model Ridge regression" in page.text
+    order = Visitor(served.address, served.operator.create_buyer("Acme").key).get(
+        "/pools/prices/order"
+    )
+    offered = {attributes.get("value") for tag, attributes in order.tags if tag == "option"}
+    assert offered & {"mae", "r2", "recall", "balanced"} == {"mae", "r2"}
