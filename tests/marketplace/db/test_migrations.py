@@ -1,17 +1,19 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
+from datetime import UTC, datetime
 
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
-from sqlalchemy import inspect, select
+from sqlalchemy import MetaData, Table, inspect, select
 from sqlalchemy.orm import Session
 
 from fedworth.errors import InputError
 from fedworth_marketplace.db.database import connect
 from fedworth_marketplace.db.records import Pool, Record
 from fedworth_marketplace.parties.pools import Rules
-from fedworth_migrations import upgrade
+from fedworth_migrations import configure, upgrade
 
 
 @pytest.fixture
@@ -42,12 +44,12 @@ def test_the_revisions_give_exactly_the_models(engine):
 
 
 def test_a_pool_of_the_first_release_gets_no_default_model(engine):
-    upgrade(engine)
-    with Session(engine) as session, session.begin():
-        session.add(Pool(id="pool_1", name="old", schema={}, **asdict(Rules())))
+    row = {"id": "pool_1", "name": "old", "schema": {}, "created_at": datetime.now(UTC)}
     with engine.begin() as connection:
-        connection.exec_driver_sql("ALTER TABLE pools DROP COLUMN default_model")
-        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '0003'")
+        command.upgrade(configure(connection), "0003")
+        pools = Table("pools", MetaData(), autoload_with=connection)
+        rules = {name: rule for name, rule in asdict(Rules()).items() if name in pools.c}
+        connection.execute(pools.insert().values(row | rules))
     upgrade(engine)
     with Session(engine) as session:
         assert session.execute(select(Pool.name, Pool.default_model)).all() == [("old", None)]
