@@ -34,7 +34,7 @@ def write_table(folder: Path, rows: int, owners: int) -> Path:
 def more_rows(owners: int, device: torch.device) -> Figure:
     value = partial(fedworth.value, label="label", owner="owner", device=device.type)
     # Both sizes must train equally many models, so neither may stop early.
-    value = partial(value, max_trainings=TRAININGS, precision=0)
+    value = partial(value, model="logistic", encoding="utf-8", max_trainings=TRAININGS, precision=0)
     with TemporaryDirectory() as folder:
         paths = [write_table(Path(folder), rows, owners) for rows in (ROWS, 10 * ROWS)]
         work = f"seconds for {10 * ROWS:,} rows, {owners} owners"

@@ -29,18 +29,7 @@ def decode(
     Raises:
         InputError: The encoding is unknown, or the bytes are not text in it.
     """
-    import chardet
-
-    found = (
-        encoding
-        or chardet.detect(
-            content.rstrip(b"\x1a"),  # DOS's end of a file
-            max_bytes=len(content) + 1,
-            include_encodings=_UNICODE + _CODE_PAGES * guess,
-            no_match_encoding=None,
-            compat_names=False,
-        )["encoding"]
-    )
+    found = encoding or _detect(content, guess)
     if found is None:
         raise InputError(f"{name} is not a text file in a known encoding. Save it as UTF-8.")
     try:
@@ -59,6 +48,18 @@ def decode(
     # "\r\r\n" is what a writer leaves on Windows when it translates line ends twice.
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     return text.lstrip("\ufeff").rstrip("\x1a"), [] if encoding or found in _UNICODE else [note]
+
+
+def _detect(content: bytes, guess: bool) -> str | None:
+    import chardet
+
+    return chardet.detect(
+        content.rstrip(b"\x1a"),  # DOS's end of a file
+        max_bytes=len(content) + 1,
+        include_encodings=_UNICODE + _CODE_PAGES * guess,
+        no_match_encoding=None,
+        compat_names=False,
+    )["encoding"]
 
 
 def write_file(path: Path, content: bytes, *, public: bool = False) -> None:
