@@ -22,6 +22,8 @@ from fedworth.learning.trees.splits import Bools
 
 PENALTIES = (300, 100, 30, 10, 3, 1, 0.3, 0.1)
 """l2 · N, which is 1 / C in scikit-learn. A stronger one takes fewer rounds."""
+ROUGH_TOLERANCE = 3e-4
+"""Enough to rank them, in a quarter of the rounds."""
 NEAR = 0.003
 """Losses that differ by this part of themselves are a tie."""
 DOUBT = 0.5
@@ -57,7 +59,8 @@ def cheapest_of_the_best(candidates: Sequence[Candidate], doubt: float = 0) -> C
 def tune_linear(model: Logistic | Ridge, cohort: Cohort, validation: Data) -> Candidate:
     """All penalties are trained at once."""
     middle = PENALTIES[len(PENALTIES) // 2]
-    trainer = replace(model, l2=middle / cohort.total_rows).trainer(cohort, validation, 0)
+    rough = replace(model, tolerance=ROUGH_TOLERANCE) if isinstance(model, Logistic) else model
+    trainer = replace(rough, l2=middle / cohort.total_rows).trainer(cohort, validation, 0)
     trainer.strengths = trainer.validation.new_tensor(PENALTIES) / middle
     everyone = torch.ones(len(PENALTIES), cohort.n_players, dtype=torch.bool, device=cohort.device)
     losses = trainer.utilities(everyone, lambda outputs: row_losses(outputs, validation))

@@ -35,18 +35,24 @@ class Solver:
     max_rounds: int
     memory: int
 
-    def minimise(self, loss: Loss, curvature: Tensor, outputs: int) -> Tensor:
+    def minimise(
+        self, loss: Loss, curvature: Tensor, outputs: int, divisors: Tensor | float = 1.0
+    ) -> Tensor:
         """Solve a batch of problems from zero, and return `[batch, outputs, width]`.
 
         `curvature` `[batch]` guesses each loss's Hessian as a multiple of the features' second
         moments. A problem's path depends on no other problem, and a solved one leaves the batch.
+        A loss that was divided by one of `divisors` has its tolerance divided too.
         """
         axes = self.preconditioner.axes
         width = len(axes)
         solutions = axes.new_zeros(len(curvature), outputs, width)
         live = torch.arange(len(curvature), device=axes.device)
         unsolved = torch.ones_like(live, dtype=torch.bool)
-        search = _Search(self, curvature, outputs)
+        search, tolerances = (
+            _Search(self, curvature, outputs),
+            torch.full_like(curvature, self.tolerance) / divisors,
+        )
         for _ in range(self.max_rounds):
             trial = search.propose()
             weights = trial.view(-1, outputs, width)
@@ -54,7 +60,7 @@ class Solver:
             gradient = gradient.add_(weights, alpha=self.l2)
             value = value.add_(_squares(trial), alpha=self.l2 / 2)
 
-            solved = unsolved & (gradient.abs().amax((1, 2)) < self.tolerance)
+            solved = unsolved & (gradient.abs().amax((1, 2)) < tolerances[live])
             solutions[live[solved]] = weights[solved]
             unsolved &= ~solved
             left = int(unsolved.sum())

@@ -228,7 +228,9 @@ class LogisticTrainer(LinearTrainer):
         loss, curvature = self._problems(members)
         try:
             watched = self._watched(loss) if self.cohort.remote else loss
-            weights = self.solver.minimise(watched, curvature, self.shape[0]).double()
+            weights = self.solver.minimise(
+                watched, curvature, self.shape[0], self.strengths
+            ).double()
         except StallError:
             self._attribute_faults()
             raise
