@@ -1,8 +1,8 @@
 """Flower's Fleet API inside the coordinator, which sends and receives messages as a `Grid` does.
 
 Flower's own state, handlers and authentication keep the register of nodes. Messages travel whole
-in the pull and push calls, without Flower's object store: that takes two requests a round instead
-of eight, and leaves no route by which a node could fetch code or another node's objects.
+in the pull and push calls, without Flower's object store: that takes one or two requests a round
+instead of eight, and leaves no route by which a node could fetch code or another node's objects.
 """
 
 import logging
@@ -125,12 +125,12 @@ class Hub:
         if self._mailbox.closed:
             raise HTTPException(503, "The server is stopping.")
         try:
-            body = await self._dispatch(call, asked)
+            body = await self._dispatch(call, asked, then_pull="pull" in request.query_params)
         except (FlowerError, ValueError, TypeError) as error:
             raise HTTPException(400, f"The call {call} was not valid.") from error
         return Response(body, media_type="application/protobuf")
 
-    async def _dispatch(self, call: str, asked: Any) -> bytes:
+    async def _dispatch(self, call: str, asked: Any, *, then_pull: bool) -> bytes:
         if call == "pull-messages":
             return (
                 await self._mailbox.poll(asked.node.node_id, POLL_SECONDS, set(asked.message_ids))
@@ -141,7 +141,10 @@ class Hub:
                 if reply.metadata.src_node_id != asked.node.node_id:
                     raise HTTPException(403, "A node can answer only for itself.")
                 self._mailbox.answer(asked.node.node_id, reply.metadata.reply_to_message_id, reply)
-            return b""
+            following = (
+                await self._mailbox.poll(asked.node.node_id, POLL_SECONDS) if then_pull else None
+            )
+            return following or b""
         answer: Any
         if call == "activate-node":
             await self._make_room_for(asked.public_key)

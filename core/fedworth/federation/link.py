@@ -6,6 +6,7 @@ import ssl
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 from functools import partial
 
 import httpx
@@ -30,6 +31,8 @@ TIMEOUT_SECONDS = 60.0
 MAX_PAUSE_SECONDS = 5.0
 LAST_ANSWERS_SECONDS = 3.0
 STOP_SECONDS = 0.2
+QUICK_SECONDS = 0.2
+"""A reply that is ready by then goes with the next poll. Other jobs' messages wait so long."""
 BEAT_SECONDS = HEARTBEAT_MIN_INTERVAL / 2
 
 
@@ -94,23 +97,39 @@ def _answer_messages(
     context = Context(0, node.node_id, {}, RecordDict(), {})
     ended = threading.Event()
 
-    def answer(message: Message) -> None:
+    def answer(message: Message, handed: Future[fleet_pb2.PushMessagesRequest]) -> None:
         reply = message_to_proto(app(message, context))
-        # A request whose reply is lost is handed out again.
-        with contextlib.suppress(httpx.HTTPError):
-            if not stop.is_set():
-                client.PushMessages(fleet_pb2.PushMessagesRequest(node=node, messages_list=[reply]))
+        pushing = fleet_pb2.PushMessagesRequest(node=node, messages_list=[reply])
+        if handed.set_running_or_notify_cancel():
+            handed.set_result(pushing)
+        elif not stop.is_set():
+            # A request whose reply is lost is handed out again.
+            with contextlib.suppress(httpx.HTTPError):
+                client.PushMessages(pushing)
 
     # In its own thread, so that a node whose workers are all busy is not taken for crashed.
     heart = threading.Thread(target=_keep_beating, args=(client, node, stop, ended), daemon=True)
     heart.start()
     line_dropped = False
     try:
+        ready = None
         while not stop.is_set():
-            asking = fleet_pb2.PullMessagesRequest(node=node, message_ids=workers.in_hand())
-            for message in map(message_from_proto, client.PullMessages(asking).messages_list):
-                if not stop.is_set():
-                    workers.start(message.metadata.message_id, partial(answer, message))
+            if ready is None:
+                asking = fleet_pb2.PullMessagesRequest(node=node, message_ids=workers.in_hand())
+                pulled = client.PullMessages(asking)
+            else:
+                pulled, ready = _push_and_pull(client, ready), None
+            # The hub hands out one message at a time.
+            if pulled.messages_list and not stop.is_set():
+                message = message_from_proto(pulled.messages_list[0])
+                handed: Future[fleet_pb2.PushMessagesRequest] = Future()
+                # That poll cannot name the messages in hand, so there must be no others.
+                if not (alone := not workers.in_hand()):
+                    handed.cancel()
+                workers.start(message.metadata.message_id, partial(answer, message, handed))
+                if alone:
+                    wait([handed], QUICK_SECONDS)
+                    ready = None if handed.cancel() else handed.result()
     except httpx.HTTPError:
         line_dropped = True
         raise
@@ -124,6 +143,18 @@ def _answer_messages(
         if not (line_dropped or signed_off):
             with contextlib.suppress(httpx.HTTPError):
                 client.DeactivateNode(fleet_pb2.DeactivateNodeRequest(node_id=node.node_id))
+
+
+def _push_and_pull(
+    client: FleetHttpClient, pushing: fleet_pb2.PushMessagesRequest
+) -> fleet_pb2.PullMessagesResponse:
+    """One request in place of two. A hub of the first release answers with no message."""
+    return client._unary_unary(
+        path="/v1/fleet/push-messages?pull",
+        rpc_method="/flwr.proto.Fleet/PushMessages",
+        request=pushing,
+        response_type=fleet_pb2.PullMessagesResponse,
+    )
 
 
 def _keep_beating(
