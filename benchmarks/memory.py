@@ -40,12 +40,12 @@ def adult() -> dict[str, list[str]]:
 def rows_as_players(device: torch.device) -> Peaks:
     x, y = load_breast_cancer(return_X_y=True)
     columns = {f"x{number}": column for number, column in enumerate(x.T)} | {"label": y}
-    result = fedworth.value(columns, label="label", device=device.type)
+    result = fedworth.value(columns, label="label", model="logistic", device=device.type)
     return {f"breast cancer, {len(result.players)} rows as players": peak_gigabytes()}
 
 
 def adult_locally(device: torch.device) -> Peaks:
-    fedworth.value(adult(), label="income", owner="owner", device=device.type)
+    fedworth.value(adult(), label="income", owner="owner", model="logistic", device=device.type)
     return {f"adult, {CONTRIBUTORS} contributors, one process": peak_gigabytes()}
 
 

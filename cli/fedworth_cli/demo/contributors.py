@@ -10,6 +10,9 @@ from sklearn.datasets import load_digits
 LABEL = "digit"
 VALIDATION_FILE = "validation.csv"
 VALIDATION_ROWS = 400
+BASE_FILE = "base.csv"
+BASE_ROWS = 20
+"""What the buyer could train on by itself."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,10 @@ CONTRIBUTORS = (
 
 
 def write_files(folder: Path) -> tuple[Path, dict[str, Path]]:
-    """The buyer's validation file, and each contributor's file. No row is in two of them."""
+    """The buyer's validation file, and each contributor's file. No row is in two of them.
+
+    The buyer's own training rows are beside them, in `BASE_FILE`.
+    """
     pixels, digits = load_digits(return_X_y=True)
     rng = np.random.default_rng(0)
     held, left = np.split(rng.permutation(len(digits)), [VALIDATION_ROWS])
@@ -55,5 +61,6 @@ def write_files(folder: Path) -> tuple[Path, dict[str, Path]]:
         wrong = rng.random(len(rows)) < contributor.mislabelled
         labels = (digits[rows] + wrong * rng.integers(1, 10, len(rows))) % 10
         files[contributor.name] = write(f"{contributor.name}.csv", rows, labels)
+    write(BASE_FILE, left[:BASE_ROWS], digits[left[:BASE_ROWS]])
     in_order = {contributor.name: files[contributor.name] for contributor in CONTRIBUTORS}
     return write(VALIDATION_FILE, held, digits[held]), in_order

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -14,7 +15,14 @@ from fedworth.tables import infer_schema, read_table
 from fedworth_cli.audit import verdict
 from fedworth_cli.buy.commands import follow
 from fedworth_cli.buy.purchases import say_result
-from fedworth_cli.demo.contributors import CONTRIBUTORS, LABEL, VALIDATION_FILE, write_files
+from fedworth_cli.demo.contributors import (
+    BASE_FILE,
+    BASE_ROWS,
+    CONTRIBUTORS,
+    LABEL,
+    VALIDATION_FILE,
+    write_files,
+)
 from fedworth_cli.demo.hosting import BUYER, keep_serving
 from fedworth_cli.demo.nodes import NodeProcess, node_processes, stop
 from fedworth_cli.printing import output
@@ -34,7 +42,8 @@ CONNECT_SECONDS = 120
 
 def play(home: Path, method: str, *, stay: bool) -> None:
     settings = {"method": method, "max_trainings": MAX_TRAININGS}
-    Settings.from_json(settings)
+    # This also loads the model, once, before the nodes are forked.
+    Settings.from_json(settings, default_model="auto")
     # The coordinator shares this machine's cores with the nodes.
     torch.set_num_threads(1)
     with (
@@ -89,9 +98,10 @@ def _trade(
         operator.deposit(BUYER, BUDGET)
 
         _step(2, f"{len(nodes)} contributors join. Each node is a process, on Flower over TLS.")
-        policy = Policy()
+        policy = Policy(models=("logistic",))
+        output.note("   They allow the linear model, and not trees, whose sums show more of a row.")
         if Settings.from_json(settings).by_class:
-            policy = Policy(fewest_rows_per_player=1)
+            policy = replace(policy, fewest_rows_per_player=1)
             output.note("   Their policies allow a class of one row, which the default refuses.")
         for count, (node, name) in enumerate(zip(nodes, files, strict=True), 1):
             invitation = operator.invite(POOL, name).code
@@ -103,10 +113,12 @@ def _trade(
     with Client(server.address, buyer_key) as buyer:
         _step(
             3,
-            f"The buyer sends {len(held)} rows to score on, "
+            f"The buyer sends its own {BASE_ROWS} rows and {len(held)} to score on, "
             f"and puts {currency.format(BUDGET)} in escrow.",
         )
-        placed = buyer.submit(POOL, validation, budget=BUDGET, settings=settings)
+        placed = buyer.submit(
+            POOL, validation, budget=BUDGET, settings=settings, base=folder / BASE_FILE
+        )
         _step(4, "The nodes keep their files, and train a model for each coalition, all at once.")
         settled = follow(buyer, currency, placed.id)
         (folder / "model.safetensors").write_bytes(buyer.model(placed.id))
@@ -116,7 +128,8 @@ def _trade(
     _step(
         5,
         f"{settled.summary['trainings']:,} trainings gave {how} values. "
-        f"The buyer's model gets {right.mean():.0%} of those rows right.",
+        f"The bought model gets {right.mean():.0%} of the {len(held)} right, and the buyer's own "
+        f"{settled.summary['scores']['baseline']['accuracy']:.0%}.",
     )
     output.say()
     say_result(settled, currency)

@@ -73,6 +73,8 @@ class GuardedSite:
         reply = self._site.answer(task, request)
         shapes = {name: array.shape for name, array in reply.items()}
         size = sum(array.nbytes for array in reply.values())
-        if not journal.send(self._valuation, self._most_rounds, task, shapes, size):
+        # Waiting for the disk in each of a thousand rounds would take longer than the trees do.
+        synced = not self._tasks[task].continues
+        if not journal.send(self._valuation, self._most_rounds, task, shapes, size, synced=synced):
             raise out_of_rounds(self._most_rounds)
         return reply

@@ -193,10 +193,20 @@ class Journal:
         return self.job(valuation)
 
     def send(
-        self, valuation: str, most: int, task: str, shapes: Mapping[str, Sequence[int]], size: int
+        self,
+        valuation: str,
+        most: int,
+        task: str,
+        shapes: Mapping[str, Sequence[int]],
+        size: int,
+        *,
+        synced: bool = True,
     ) -> bool:
-        """Count and record a round, unless the job has had `most`."""
-        with self._faults(), self._db:
+        """Count and record a round, unless the job has had `most`.
+
+        A record that is not `synced` outlasts a crash, and a power cut only once a later one is.
+        """
+        with self._faults(), self._syncing(synced), self._db:
             # One statement tests and counts, or two processes could each take the last round.
             counted = self._db.execute(
                 "UPDATE jobs SET rounds = rounds + 1, bytes = bytes + ? "
@@ -220,6 +230,14 @@ class Journal:
     def _run(self, statement: str, *values: object) -> list[sqlite3.Row]:
         with self._faults(), self._db:
             return self._db.execute(statement, values).fetchall()
+
+    @contextmanager
+    def _syncing(self, synced: bool) -> Iterator[None]:
+        self._db.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
+        try:
+            yield
+        finally:
+            self._db.execute("PRAGMA synchronous = FULL")
 
     @contextmanager
     def _faults(self) -> Iterator[None]:

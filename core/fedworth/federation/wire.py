@@ -3,9 +3,11 @@
 import json
 from typing import Any
 
+import numpy as np
+import torch
 from flwr.app import ConfigRecord, RecordDict
 from safetensors import SafetensorError
-from safetensors.torch import load, save
+from safetensors.numpy import load, save
 
 from fedworth.errors import NodeError
 from fedworth.learning import Arrays
@@ -28,7 +30,9 @@ _RECORD = "fedworth"
 
 
 def pack(document: dict[str, Any], arrays: Arrays | None = None) -> RecordDict:
-    tensors = save({name: array.cpu().contiguous() for name, array in (arrays or {}).items()})
+    # Through NumPy, which takes a fraction of the time for small arrays.
+    plain = {name: array.numpy(force=True) for name, array in (arrays or {}).items()}
+    tensors = save({name: np.asarray(array, order="C") for name, array in plain.items()})
     fields = ConfigRecord({"version": VERSION, "document": json.dumps(document), "arrays": tensors})
     return RecordDict({_RECORD: fields})
 
@@ -43,7 +47,7 @@ def unpack(content: RecordDict) -> tuple[dict[str, Any], Arrays]:
                 )
             case {"document": str(text), "arrays": bytes(tensors)}:
                 if isinstance(document := json.loads(text), dict):
-                    return document, load(tensors)
-    except (KeyError, ValueError, RecursionError, SafetensorError):
+                    return document, {k: torch.from_numpy(v) for k, v in load(tensors).items()}
+    except (KeyError, TypeError, ValueError, RecursionError, SafetensorError):
         pass
     raise NodeError("A message is not one of fedworth's.")
