@@ -52,6 +52,7 @@ ORDERS: list[dict[str, Any]] = [
     {"method": "classwise", "max_trainings": 300, "precision": 1e-4},
     {"model": {"name": "mlp", "hidden": 8}},
     {"model": "ridge"},
+    {"model": {"name": "trees", "trees": 10, "depth": 3}},
 ]
 
 
@@ -208,7 +209,12 @@ def _stage(folder: Path, database: str | None) -> Iterator[Stage]:
         _until(operator.pools)
         schema = infer_schema(table_from(frame, name="all"), label="target").to_json()
         operator.create_pool(
-            "pool", schema, buyers_choose_seed=True, fee_basis_points=250, absence_seconds=10
+            "pool",
+            schema,
+            buyers_choose_seed=True,
+            fee_basis_points=250,
+            absence_seconds=10,
+            default_model="logistic",
         )
         key = operator.create_buyer("buyer").key
         operator.deposit("buyer", FUNDS)

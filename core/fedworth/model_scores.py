@@ -17,6 +17,8 @@ TITLES = {
 }
 ERRORS = ("log_loss", "brier", "squared_error", "mae")
 """Less is better. A utility is minus one of these, and on the standardised label."""
+_UNTOLD = ("name", "tolerance", "max_rounds")
+"""Of a model's JSON. The last two only tell its solver when to stop."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class ModelScores:
 
 def described(spec: Mapping[str, Any]) -> str:
     """A model's name and parameters, as in `trees (trees 80, depth 4)`."""
-    parameters = ", ".join(f"{key} {each}" for key, each in spec.items() if key != "name")
+    parameters = ", ".join(f"{key} {each}" for key, each in spec.items() if key not in _UNTOLD)
     return f"{spec['name']} ({parameters})" if parameters else str(spec["name"])
 
 

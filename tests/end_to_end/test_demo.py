@@ -27,7 +27,16 @@ def test_the_demo_pays_by_merit_passes_its_audit_and_leaves_no_process(tmp_path)
 
     rows = [line.split() for line in printed.splitlines()]
     paid = {row[0]: Decimal(row[-1]) for row in rows if len(row) == 5 and row[1].isdecimal()}
-    assert paid["large"] > paid["medium-a"] > paid["noisy-labels"] > paid["wrong-labels"] == 0
+    assert (
+        paid["large"]
+        > paid["medium-a"]
+        > paid["tiny"]
+        > paid["noisy-labels"]
+        == paid["wrong-labels"]
+        == 0
+    )
+    bought, own = next(row[1:] for row in rows if row[:1] == ["accuracy"])
+    assert float(bought) > 0.95 > 0.6 > float(own)
     assert (len(paid), sum(paid.values())) == (8, 950)
     key = run("audit", "key", "--home", tmp_path / "home").stdout.strip()
     assert (

@@ -165,10 +165,12 @@ class Runner:
         allowed, warnings = [], []
         for name in self._rounds.offer.models:
             if lacking := len(roster.members) - len(roster.serving(name)):
+                remedy = f" To go on without them, order `{name}` by name."
                 warnings.append(
                     f"`auto` did not try `{name}`, since the nodes of {lacking} of "
-                    f"{len(roster.members)} contributors do not serve it. To go on without them, "
-                    f"order `{name}` by name."
+                    f"{len(roster.members)} contributors do not serve it."
+                    + remedy
+                    * (len(roster.serving(name)) >= self._job.terms.fewest_contributors)
                 )
             else:
                 allowed.append(name)

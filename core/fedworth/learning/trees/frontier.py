@@ -96,7 +96,7 @@ class Frontier:
             sound = merge(first, end, starts, (*replies,), parents, children, self._bounds)
             if sound and growing:
                 search(first, end, store, after.nodes, self._columns, growing, chosen)
-            return sound
+            return bool(sound)
 
         return chosen if all(across_coalitions(kernel, 4 * room)) else None
 

@@ -10,6 +10,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from fedworth.learning.trees.compiling import compiled
 from fedworth.learning.trees.fixed_point import (
     MAX_GRADIENT,
     NUMBER_BITS,
@@ -48,7 +49,7 @@ def _entry(row: int, gradient: int, hessian: int, weight: int) -> int:
     return gradient << 32 | row << 16 | hessian
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _gradients(
     entries: Array,
     rows: Array,
@@ -90,7 +91,7 @@ def _gradients(
                 entries[_index(y * count + at)] = _entry(row, gradient, hessian, weights[row])
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _apply(entries: Array, codes: Array, scores: Array, split: Array, spare: Array) -> int:
     """Add the leaves to the scores; or else move the left rows to the front, and count them."""
     left = right = 0
@@ -111,7 +112,7 @@ def _apply(entries: Array, codes: Array, scores: Array, split: Array, spare: Arr
     return left
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _histogram(
     entries: Array,
     cells: Array,
@@ -143,7 +144,7 @@ def _histogram(
     return used
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def grow(
     first: int,
     end: int,

@@ -8,9 +8,9 @@ histogram, then its gradient and its hessian.
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from fedworth.learning.trees.compiling import compiled
 from fedworth.learning.trees.splits import ASK, LEFT, NEITHER
 
 Array = NDArray[Any]
@@ -20,7 +20,7 @@ Store = tuple[Array, Array, Array]
 _index = np.uint64
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _add(replies: tuple[Array, Array, Array, Array], asked: int, dense: Array) -> float:
     """Add every shard's part of one histogram to `dense`. Returns the sum of their hessians."""
     starts, ends, bins, sums = replies
@@ -34,7 +34,7 @@ def _add(replies: tuple[Array, Array, Array, Array], asked: int, dense: Array) -
     return total
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _close(store: Store, node: int, start: int, end: int, starts: Array, most: Array) -> bool:
     """Enter a node. If there is a `most` for its gradients and hessian, tell whether it is sound:
     within those, and with every column adding up to the same."""
@@ -53,7 +53,7 @@ def _close(store: Store, node: int, start: int, end: int, starts: Array, most: A
     return sound and (not len(most) or hessian <= most[1])
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _divide(
     parents: Store, parent: int, dense: Array, store: Store, small: int, large: int
 ) -> tuple[int, int, float]:
@@ -78,7 +78,7 @@ def _divide(
     return small, large, found
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def merge(
     first: int,
     end: int,

@@ -8,9 +8,9 @@ ranking its levels (Fisher, 1958).
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from fedworth.learning.trees.compiling import compiled
 from fedworth.learning.trees.fixed_point import MAX_LEAF, SCORE_BITS
 from fedworth.learning.trees.splits import ASK, COLUMN, LEAVES, LEFT, MASK, NEITHER, RIGHT
 
@@ -23,10 +23,10 @@ RATE, L2, MIN_HESSIAN, LEVEL_HESSIAN, COLUMN_SHARE = range(5)
 """A coalition's settings. Text has many splits to choose from, so `LEVEL_HESSIAN` holds it back:
 it is added to `L2`, and levels with less are not told apart."""
 _index = np.uint64
-_whole: Any = np.int64
+_signed: Any = np.int64
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _scan(
     sums: Array, first: int, end: int, total: Sums, l2: float, least: float, best: float
 ) -> Found:
@@ -41,11 +41,11 @@ def _scan(
         above = g * g * (right_h + l2) + right_g * right_g * (h + l2)
         below = (h + l2) * (right_h + l2)
         if above > best * below and h >= least and right_h >= least:
-            best, cut, left_g, left_h = above / below, _whole(at), g, h
+            best, cut, left_g, left_h = above / below, _signed(at), g, h
     return best, cut, left_g, left_h
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _rank(sums: Array, first: int, end: int, total: Sums, fewest: float, ranked: Array) -> int:
     """Write the levels' sums, keys and places in the order of their residuals, and count them.
 
@@ -67,7 +67,7 @@ def _rank(sums: Array, first: int, end: int, total: Sums, fewest: float, ranked:
     return count
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _choose(
     bins: Array,
     sums: Array,
@@ -82,7 +82,7 @@ def _choose(
 ) -> bool:
     """Write the node's split, and tell if it has one. On the `last` level, it ends in leaves."""
     starts, is_text = columns
-    at, end, total = _whole(node[0]), _whole(node[1]), (node[2], node[3])
+    at, end, total = _signed(node[0]), _signed(node[1]), (node[2], node[3])
     l2, least, fewest = settings[L2], settings[MIN_HESSIAN], settings[LEVEL_HESSIAN]
     # A gain within rounding is none.
     best = (total[0] ** 2 / (total[1] + l2) * (1 + 1e-9), -1, total[0], total[1])
@@ -129,7 +129,7 @@ def _choose(
         _send_right_from(split, 0 if rest_right else 256)
         for rank in range(count):
             if (rank > cut) != rest_right:
-                code = bins[_whole(ranked[rank, 3])] - starts[chosen]
+                code = bins[_signed(ranked[rank, 3])] - starts[chosen]
                 split[MASK + (code >> 5)] ^= 1 << (code & 31)
     else:
         # Bins that the node has no row in are shared out between the two sides.
@@ -139,7 +139,7 @@ def _choose(
     return True
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _is_drawn(salt: int, column: int, share: float) -> bool:
     """By a hash of the node's place, so that all coalitions draw alike, on any machine."""
     mixed = (salt * 5003 + column) & 0x7FFFFFFF
@@ -148,19 +148,19 @@ def _is_drawn(salt: int, column: int, share: float) -> bool:
     return mixed < share * 2**31
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _leaf(gradient: float, hessian: float, settings: Array) -> float:
     step = -settings[RATE] * 2**SCORE_BITS * gradient / (hessian + settings[L2])
     return min(max(float(np.rint(step)), -MAX_LEAF), MAX_LEAF)
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _send_right_from(split: Array, lowest: int) -> None:
     for word in range(8):
         split[MASK + word] = -1 << min(max(lowest - 32 * word, 0), 32)
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def search(
     first: int,
     end: int,
