@@ -76,6 +76,17 @@ def test_auto_gets_what_the_policy_allows_and_check_says_so(rogue, rules, served
             site.answer("begin", BEGIN)
 
 
+def test_check_shows_the_arrays_that_trees_send(rogue):
+    node = rogue.node()
+    (shown,) = (
+        m for m in json.loads(said(node, "check", "--json"))["models"] if m["model"] == "trees"
+    )
+    site, _ = accept(node, CPU, offer(rogue, "trees"))
+    for task, request in {"begin": BEGIN, "grow": GROW}.items():
+        sent = {name: array.dim() for name, array in site.answer(task, request).items()}
+        assert sent == {name: len(shape) for name, shape in shown["tasks"][task]["reply"].items()}
+
+
 def test_check_warns_of_histograms_where_trees_are_served(rogue):
     assert "can rebuild your rows" in said(rogue.node(), "check")
     told = said(rogue.node(models=("private_ridge",)), "check")

@@ -238,6 +238,8 @@ def test_the_privacy_budget_survives_a_restart(rogue):
 def test_the_preview_shows_the_shapes_that_are_sent(rogue):
     node = rogue.node()
     for family in preview(node.read_rows(), Policy()):
+        if family.model == "trees":
+            continue  # Their requests depend on each other. See `test_serving_trees.py`.
         encoding = BOUNDED if family.model == "private_ridge" else ENCODING
         site = rogue.site(node, family.model, encoding=encoding)
         assert family.tasks
