@@ -46,7 +46,7 @@ def order(live, pool, **settings):
 
 
 def local(*frames, **options):
-    options = {"method": "shapley", "budget": 100_000} | options
+    options = {"method": "shapley", "model": "logistic", "budget": 100_000} | options
     return fedworth.value(list(frames), label="target", validation=VALIDATION, seed=3, **options)
 
 

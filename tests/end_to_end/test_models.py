@@ -43,6 +43,7 @@ def agreeing(live, pool, **settings):
         data, held, options = live.scans, live.held, {}
     else:
         data, held, options = CLINICS, PATIENTS, {"label": "target", "regression": True}
+    settings = {"model": "logistic" if pool == "digits" else "ridge"} | settings
     ended = live.order(pool, held, seed=3, method="shapley", **settings)
     local = fedworth.value(data, validation=held, seed=3, method="shapley", **options, **settings)
     values = [share.value for share in live.shares(ended).values()]

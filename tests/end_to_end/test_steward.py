@@ -29,7 +29,9 @@ def live(tmp_path_factory):
 
 @pytest.fixture
 def pool(live, request):
-    return live.operator.create_pool(request.node.name[:90], SCHEMA.to_json()).name
+    return live.operator.create_pool(
+        request.node.name[:90], SCHEMA.to_json(), default_model="logistic"
+    ).name
 
 
 @pytest.fixture
@@ -128,12 +130,16 @@ def test_one_contributor_is_paid_once_in_each_of_its_pools(live, node):
     frame = patients(120).assign(ill=lambda f: (f.age > 90).map({True: "yes", False: "no"}))
     paid = 0
     for pool, parts in (("north", [frame[:20], frame[20:40]]), ("south", [frame[:40]])):
-        live.operator.create_pool(pool, SCHEMA.to_json())
+        live.operator.create_pool(pool, SCHEMA.to_json(), default_model="logistic")
         ours = [live.run(live.join(pool, "chain", part)) for part in parts]
         live.run(live.join(pool, "other", frame[40:80]))
         share = live.shares(live.order(pool, frame[80:], method="shapley"))["chain"]
         local = fedworth.value(
-            [frame[:40], frame[40:80]], label="ill", validation=frame[80:], method="shapley"
+            [frame[:40], frame[40:80]],
+            label="ill",
+            validation=frame[80:],
+            method="shapley",
+            model="logistic",
         )
         assert (share.rows, share.value) == (40, pytest.approx(local.values[0], abs=2e-5))
         paid += share.payout
@@ -145,11 +151,13 @@ def test_files_saved_four_ways_give_the_values_of_clean_copies(live, shared, tmp
     clean = {name: clean_heart(shared, name) for name in saved}
     held, values = clean["cleveland"], []
     for pool, files in (("saved", saved), ("clean", clean)):
-        live.operator.create_pool(pool, infer_schema(read_table(held), label=LABEL).to_json())
+        live.operator.create_pool(
+            pool, infer_schema(read_table(held), label=LABEL).to_json(), default_model="logistic"
+        )
         for name, file in files.items():
             live.run(join_pool(tmp_path / pool / name, live.operator.invite(pool, name).code, file))
         values.append({n: s.value for n, s in live.shares(live.order(pool, held)).items()})
-    local = fedworth.value(list(clean.values()), label=LABEL, validation=held)
+    local = fedworth.value(list(clean.values()), label=LABEL, validation=held, model="logistic")
     assert values[0] == pytest.approx(values[1], abs=1e-7)
     assert [values[0][name] for name in saved] == pytest.approx(local.values, abs=2e-5)
 

@@ -42,6 +42,7 @@ def start(live, count, **changes):
 
 def locally(count, **arguments):
     frame = TRAIN.assign(owner=np.resize([f"c{number}" for number in range(count)], len(TRAIN)))
+    arguments = {"model": "logistic"} | arguments
     return fedworth.value(frame, label="target", owner="owner", validation=VALIDATION, **arguments)
 
 
