@@ -37,6 +37,8 @@ def test_four_hospitals_are_paid_by_the_reference_values_and_an_audit_confirms_i
             "disease",
             "--fee-basis-points",
             333,
+            "--default-model",
+            "logistic",
         )
         buyer = as_holder_of(operator("admin", "create-buyer", "clinic").strip())
         operator("admin", "deposit", "clinic", "3000.03")
