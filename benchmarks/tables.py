@@ -28,6 +28,8 @@ def load(name: str) -> pd.DataFrame:
     frame.columns = [*(f"x{number}" for number in range(frame.shape[1] - 1)), LABEL]
     if name == "heart":
         frame[LABEL] = (frame[LABEL] > 0).astype(int)
+    if name != "cpu_act":
+        frame[LABEL] = pd.factorize(frame[LABEL], sort=True)[0]
     return frame
 
 
