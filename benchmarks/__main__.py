@@ -6,7 +6,7 @@ import os
 import platform
 
 ENGINE = ("loop", "pydvl", "networks", "estimators", "fleet", "scaling", "memory")
-NAMES = (*ENGINE, "quality", "trees", "order", "ledger", "load", "privacy", "fairness")
+NAMES = (*ENGINE, "quality", "trees", "order", "steady", "ledger", "load", "privacy", "fairness")
 
 
 def main() -> None:

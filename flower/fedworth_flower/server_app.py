@@ -57,7 +57,7 @@ def main(grid: Grid, context: Context) -> None:
     print(f"Trainings: at most {forecast.trainings:,}. Rounds: about {forecast.rounds:,}.")
 
     result = run.estimate(game_id)
-    delivery = run.deliver(result.values)
+    delivery = run.deliver([*map(to_units, result.values)])
     report = json.dumps(_report(names, result, order.budget, prepared.settings.model, delivery))
     print(report)
     if order.out:

@@ -1,5 +1,6 @@
 """Sites and a model as a game: a coalition's utility is its model's score."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from fedworth.engine.bootstrap import RESAMPLES, resampled
 from fedworth.engine.scores import Scores
 from fedworth.engine.settings import Settings
 from fedworth.errors import TrainingError
@@ -23,10 +25,17 @@ class TrainingGame:
         validation: Data,
         seed: int,
         on_batch: Callable[[Scores], object] = lambda batch: None,
+        *,
+        resample: bool = False,
+        loss: str | None = None,
     ) -> None:
+        """`on_batch` is also given the utilities by the metric `loss`, and `resample`d ones."""
         self.trainer = settings.model.trainer(cohort, validation, seed)
         self.trainings = 0
-        self._metric = (METRICS_BY_CLASS if settings.by_class else METRICS)[settings.metric]
+        self._metrics = [(METRICS_BY_CLASS if settings.by_class else METRICS)[settings.metric]]
+        self._metrics += [METRICS[loss]] if loss else []
+        self._resampled = resampled(validation) if resample else None
+        self._shape = (validation.classes,) if settings.by_class else ()
         self._validation, self._cohort, self._on_batch = validation, cohort, on_batch
 
     def __call__(self, coalitions: NDArray[np.bool_]) -> NDArray[np.float64]:
@@ -38,10 +47,11 @@ class TrainingGame:
             except (RuntimeError, MemoryError, SiteMemoryError) as error:
                 self._shrink(len(batch), error)
                 continue
-            utilities.append(scores.cpu().numpy())
+            measured = self._unpacked(batch, scores.cpu().numpy())
+            utilities.append(measured.utilities)
             coalitions = coalitions[len(batch) :]
             self.trainings += len(batch)
-            self._on_batch(Scores(batch, utilities[-1]))
+            self._on_batch(measured)
         return np.concatenate(utilities)
 
     def parameters(self, coalition: NDArray[np.bool_]) -> Parameters:
@@ -63,7 +73,26 @@ class TrainingGame:
                 "A coalition's model gives outputs that are not finite. Lower its "
                 "`learning_rate`, or standardise the data."
             )
-        return self._metric(outputs, self._validation)
+        # A trainer passes on one array, `[coalitions, numbers]`. Utilities come before resamples.
+        columns = []
+        for metric in self._metrics:
+            columns.append(plain := metric(outputs, self._validation))
+            if self._resampled:
+                columns.append((metric(outputs, self._resampled) - plain).transpose(0, 1))
+        return torch.cat([column.reshape(len(outputs), -1) for column in columns], dim=1)
+
+    def _unpacked(self, batch: NDArray[np.bool_], numbers: NDArray[np.float64]) -> Scores:
+        draws, width = RESAMPLES if self._resampled else 0, math.prod(self._shape)
+        own, moved, loss, loss_moved = np.split(
+            numbers, np.cumsum([width, draws * width, 1]), axis=1
+        )
+        return Scores.of(
+            batch,
+            own.reshape(-1, *self._shape).astype(np.float64),
+            resampled=moved.reshape(-1, draws, *self._shape).astype(np.float32) if draws else None,
+            losses=loss[:, 0].astype(np.float64) if loss.size else None,
+            resampled_losses=loss_moved.astype(np.float32) if loss_moved.size else None,
+        )
 
     def _shrink(self, tried: int, error: Exception) -> None:
         """Halve the batches for good, if memory was what failed, here or on a node."""

@@ -22,10 +22,13 @@ from fedworth.engine.start import Start, read_start
 from fedworth.errors import InputError
 from fedworth.learning import Data, pick_device
 from fedworth.model_scores import ModelScores
-from fedworth.parameters import flag, whole
+from fedworth.parameters import choice, flag, whole
+from fedworth.tables import Rows
 from fedworth.tables.images import parse_size
 from fedworth.tables.sources import Source
-from fedworth.valuation import Estimate, Evidence, Rule, split_budget, to_units
+from fedworth.valuation import PAYOUT_RULES, Estimate, Evidence, Rule
+from fedworth.valuation.payouts import rule as rules
+from fedworth.valuation.payouts.split import UNITS_PER_VALUE
 
 
 class Estimator(Protocol):
@@ -41,12 +44,12 @@ class Valuation:
     """Of each player, without those held out."""
     estimate: Estimate
     payouts: tuple[int, ...] | None
-    """In minor units, if there was a budget. All are 0 if no value is positive."""
+    """In minor units, if there was a budget. All are 0 if no weight is positive."""
     payout_intervals: tuple[tuple[int, int], ...] | None
     warnings: tuple[str, ...]
     rounds: int
     model: TrainedModel | None = field(repr=False)
-    """Trained on the players whose value is positive."""
+    """Trained on the players whose weight is positive."""
     copies: tuple[tuple[str, ...], ...] = ()
     """The groups that were merged. The first of each was trained on, and all share its value."""
     _settings: Mapping[str, Any] = field(default_factory=dict, repr=False)
@@ -54,6 +57,11 @@ class Valuation:
     scores: ModelScores | None = None
     """The delivered model's, beside the baseline's."""
     _base_rows: int = field(default=0, repr=False)
+
+    payout_rule: str = "proportional"
+    weights: NDArray[np.float64] | None = field(default=None, repr=False)
+    """What the payouts are in proportion to, on the scale of the values."""
+    _owners: Mapping[str, rules.Owner] = field(default_factory=dict, repr=False)
 
     @property
     def chosen_model(self) -> dict[str, Any]:
@@ -66,7 +74,13 @@ class Valuation:
 
     @property
     def stderr(self) -> NDArray[np.float64]:
+        """From the sampling of coalitions alone."""
         return self.estimate.stderr
+
+    @property
+    def validation_stderr(self) -> NDArray[np.float64]:
+        """From the validation set's being a sample. Intervals count both."""
+        return self.estimate.validation_stderr
 
 
 def value(
@@ -94,6 +108,7 @@ def value(
     seed: int = 0,
     device: str = "auto",
     budget: int | None = None,
+    payout_rule: str | None = None,
     merge_copies: bool = False,
     weight_cap: int | None = None,
     resume: Evidence | None = None,
@@ -133,6 +148,8 @@ def value(
         precision: Sampling stops once ‖stderr‖ / ‖values‖ is under this, 0.01 by default.
             0 spends all of `max_trainings`.
         budget: Minor units of money to split by the values.
+        payout_rule: `steady` pays by rows, moved as far as the values prove, and `proportional`
+            by the values alone. The first is the default for `auto` and `trees`.
         merge_copies: Owners who hold the same rows, or nearly, are one player and share its value.
         weight_cap: The most rows that an owner counts for. A larger one's rows are weighed down.
         resume: `estimate.evidence` of an earlier run on the same data and model, to go on from.
@@ -163,6 +180,7 @@ def value(
     seed, place = whole("seed", seed, least=0), pick_device(device)
     budget = None if budget is None else whole("budget", budget, least=0)
     flag("merge_copies", merge_copies)
+    payout_rule = None if payout_rule is None else choice("payout rule", payout_rule, PAYOUT_RULES)
     cap = None if weight_cap is None else whole("weight_cap", weight_cap)
     pooled = gather(
         data if isinstance(data, list | tuple) else [data],
@@ -178,6 +196,7 @@ def value(
         base=base,
     )
     rows, merged = tuple(np.bincount(pooled.owners).tolist()), Merged(pooled.names, pooled)
+    distinct = Rows.joined(pooled.parts).distinct(pooled.owners).clip(max=cap or max(rows)).tolist()
     if max(rows) == 1:
         settings = replace(settings, model=settings.model.among(LINEAR_MODELS))
     prepared = Preparation.fit(settings, pooled.validation, weights, place, pooled.base)
@@ -191,13 +210,14 @@ def value(
         former = Settings.from_json(asked | {"model": None}, regression=regression)
         if resume.game_id == _game_id(former, pooled, weights, seed, cap):
             prepared = replace(prepared, settings=former)
+    rule = PAYOUT_RULES[payout_rule or prepared.settings.model.payout_rule]
     if on_tuning and prepared.settings.model.name == "auto":
         on_tuning()
     encoded = Data.joined([*map(prepared.encode, pooled.parts)])
     prepared, cohort, players = local_game(prepared, encoded, pooled.owners, cap)
     settings = prepared.settings
 
-    run = Run(prepared, cohort, players, seed, on_progress)
+    run = Run(prepared, cohort, players, seed, on_progress, rule=rule)
     if on_plan:
         on_plan(run.forecast())
     game_id = _game_id(settings, pooled, weights, seed, cap)
@@ -206,11 +226,11 @@ def value(
     result = merged.for_all(played)
 
     payouts = intervals = None
-    delivery = run.deliver(played.values)
+    owners = rules.owners_in(dict(zip(merged.names, distinct, strict=True)), result)
+    split = rule.split(budget or 0, owners, groups=merged.groups)
+    delivery = run.deliver([split.weights[name] for name in pooled.names])
     warnings = [*pooled.notes, *result.warnings, *delivery.warnings]
     if budget is not None:
-        units = dict(zip(merged.names, map(to_units, result.values), strict=True))
-        split = split_budget(budget, units, groups=merged.groups)
         payouts = tuple(split.payouts.values())
         intervals = tuple(payout_intervals(result, budget, list(payouts)))
         if split.refund:
@@ -229,6 +249,9 @@ def value(
         pooled.schema.classes,
         delivery.scores,
         len(pooled.base or ()),
+        payout_rule=rule.name,
+        _owners=owners,
+        weights=np.array([*split.weights.values()]) / UNITS_PER_VALUE,
     )
 
 

@@ -1,25 +1,34 @@
 """One valuation, from sites to values. Local files and the marketplace both come through here."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedworth.delivery import TrainedModel
+from fedworth.engine.bootstrap import MAX_NUMBERS, RESAMPLES
 from fedworth.engine.game import TrainingGame
 from fedworth.engine.planning import plan_run
 from fedworth.engine.players import PlayerCells
 from fedworth.engine.preparation import Preparation
 from fedworth.engine.quality import score_model
-from fedworth.engine.scores import Scores
+from fedworth.engine.scores import Scores, ScoreTable
 from fedworth.learning import Cohort
-from fedworth.model_scores import ModelScores
-from fedworth.valuation import Estimate, Evidence, estimate, to_units
+from fedworth.model_scores import ERRORS, ModelScores
+from fedworth.valuation import Estimate, Evidence, estimate
 from fedworth.valuation.payouts.caution import split_warnings
+from fedworth.valuation.payouts.proportional import PROPORTIONAL
+from fedworth.valuation.payouts.rule import PayoutRule
 from fedworth.valuation.players import Players
-from fedworth.valuation.recompute import UNFINISHED
+from fedworth.valuation.recompute import UNFINISHED, recompute
+
+_NOT_RESAMPLED = (
+    "The error bars leave out the validation set: the trainings are too many to keep that for, or "
+    "were resumed from a run that did not measure it."
+)
 
 
 @dataclass(frozen=True)
@@ -62,6 +71,7 @@ class Run:
         seed: int,
         on_progress: Callable[[Progress], object] | None = None,
         on_scores: Callable[[Scores], object] | None = None,
+        rule: PayoutRule = PROPORTIONAL,
     ) -> None:
         """`prepared` has the model that was chosen. `on_scores` is given each trained batch."""
         self._prepared, self._cohort, self._players = prepared, cohort, players
@@ -75,7 +85,20 @@ class Run:
         )
         self.plan, self._method = self._planned.plan, self._planned.method
         self._precision: float | None = None
-        self._game = TrainingGame(settings, cohort, validation, seed, self._trained)
+        numbers = self.plan.trainings * RESAMPLES * (validation.classes if settings.by_class else 1)
+        loss = settings.model.metrics[0] if validation.classes else "squared_error"
+        is_other = loss in ERRORS and loss != settings.metric
+        self._rule, self._loss = rule, loss if rule.needs_losses and is_other else None
+        self._table, self._resample = ScoreTable(), numbers <= MAX_NUMBERS
+        self._game = TrainingGame(
+            settings,
+            cohort,
+            validation,
+            seed,
+            self._trained,
+            resample=self._resample,
+            loss=self._loss,
+        )
 
     def forecast(self) -> Forecast:
         plan, sites = self.plan, len(self._cohort.holdings)
@@ -88,6 +111,7 @@ class Run:
         held = self._players
         players = Players.of(self._method, len(held.cells), held.classes, held.owners)
         known = scores.coalitions, scores.utilities
+        self._table.add(scores)
         return Evidence(self._method, players, self._seed, UNFINISHED, *known, game_id=game_id)
 
     def estimate(
@@ -103,8 +127,10 @@ class Run:
             self._precision = so_far.precision if math.isfinite(so_far.precision) else None
             self._report()
             if on_estimate:
-                on_estimate(so_far)
+                on_estimate(recompute(self._completed(so_far.evidence)))
 
+        if isinstance(resume, Evidence) and not self._table:
+            self._table.add(_scores_in(resume))
         self._report()
         result = estimate(
             self._game,
@@ -114,18 +140,55 @@ class Run:
             game_id=game_id,
             resume=resume,
             on_estimate=observe,
-            on_evidence=on_evidence,
+            on_evidence=on_evidence and (lambda so_far: on_evidence(self._completed(so_far))),
         )
-        prepared = self._prepared
+        prepared, evidence = self._prepared, self._completed(result.evidence)
+        if self._loss and self._method.by_class:
+            evidence = replace(evidence, by_loss=self._whole_owners())
+        result = replace(recompute(evidence), converged=result.converged, warnings=result.warnings)
         warnings = [*result.warnings, *prepared.settings.model.caveats, *prepared.notes]
         if names := [prepared.encoding.schema.classes[y] for y in result.unscaled_classes]:
             warnings.append(f"Unscaled: {', '.join(names)}.")
-        warnings += split_warnings(result, len(prepared.validation.targets))
+        if result.trainings and evidence.resampled is None:
+            warnings.append(_NOT_RESAMPLED)
+        warnings += split_warnings(result, len(prepared.validation.targets), self._rule)
         return replace(result, warnings=tuple(warnings))
 
-    def deliver(self, values: NDArray[np.float64]) -> Delivery:
-        """The model trained on the owners whose value is positive, if there are any."""
-        paid = np.array([to_units(value) > 0 for value in values])
+    def _completed(self, evidence: Evidence) -> Evidence:
+        """With all else that was measured of its coalitions."""
+        if not len(evidence.coalitions):
+            return evidence
+        found = self._table.find(evidence.coalitions)
+        by_loss = None
+        if self._loss and not self._method.by_class and not np.isnan(found.losses).any():
+            by_loss = self._with(replace(evidence, utilities=found.losses), found.resampled_losses)
+        return replace(self._with(evidence, found.resampled), by_loss=by_loss)
+
+    def _with(self, evidence: Evidence, resampled: NDArray[np.float32]) -> Evidence:
+        if not np.isfinite(resampled).all():
+            return evidence
+        rows = len(self._prepared.validation.targets)
+        return replace(evidence, resampled=resampled, validation_rows=rows)
+
+    def _whole_owners(self) -> Evidence:
+        """δ-Shapley of the owners by loss. A class-wise sample holds too few whole owners to tell
+        one that does not help, so any that it lacks are trained now."""
+        owners = self._players.owners
+
+        def losses(coalitions: NDArray[np.bool_]) -> NDArray[np.float64]:
+            if len(lacking := self._table.lacking_losses(coalitions[:, owners])):
+                self._game(lacking)
+            return self._table.find(coalitions[:, owners]).losses
+
+        count = int(owners.max()) + 1
+        played = estimate(
+            losses, count, max_trainings=max(256, 8 * count), seed=self._seed
+        ).evidence
+        return self._with(played, self._table.find(played.coalitions[:, owners]).resampled_losses)
+
+    def deliver(self, weights: Sequence[int]) -> Delivery:
+        """The model trained on the owners whose weight is positive, if there are any."""
+        paid = np.array(weights) > 0
         if not paid.any():
             return Delivery(None, None, [])
         prepared, parameters = self._prepared, self._game.parameters(paid[self._players.owners])
@@ -144,18 +207,32 @@ class Run:
         return Delivery(TrainedModel(model, encoding, parameters, prepared.projection), *scored)
 
     def _trained(self, batch: Scores) -> None:
+        self._table.add(batch)
         if self._on_scores:
             self._on_scores(batch)
         self._report()
 
     def _report(self) -> None:
         if self._on_progress:
-            self._on_progress(Progress(self._game.trainings, self.plan.trainings, self._precision))
+            self._on_progress(
+                Progress(
+                    min(self._game.trainings, self.plan.trainings),
+                    self.plan.trainings,
+                    self._precision,
+                )
+            )
+
+
+def _scores_in(evidence: Evidence) -> Scores:
+    known: dict[str, Any] = {"resampled": evidence.resampled}
+    if (by_loss := evidence.by_loss) and not evidence.method.by_class:
+        known |= {"losses": by_loss.utilities, "resampled_losses": by_loss.resampled}
+    return Scores.of(evidence.coalitions, evidence.utilities, **known)
 
 
 def payout_intervals(result: Estimate, pot: int, payouts: list[int]) -> list[tuple[int, int]]:
-    """The 95% interval of what each owner would get from exact values, in minor units."""
-    if not result.stderr.any():
+    """The 95% interval of what each owner would get if the values were known, in minor units."""
+    if not result.total_stderr.any():
         return [(payout, payout) for payout in payouts]
     return [
         (min(math.floor(low * pot), payout), max(math.ceil(high * pot), payout))

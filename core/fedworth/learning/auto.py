@@ -31,6 +31,7 @@ class Auto(Model):
 
     name: ClassVar[str] = "auto"
     metrics: ClassVar[tuple[str, ...]] = CLASS_METRICS
+    payout_rule: ClassVar[str] = "steady"
     rows_per_site: ClassVar[int] = Trees.rows_per_site
     plans_by_cost: ClassVar[bool] = True
 

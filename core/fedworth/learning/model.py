@@ -52,6 +52,8 @@ class Model(ABC):
     name: ClassVar[str]
     private: ClassVar[bool] = False
     """Whether a node sends one differentially private release under it, and nothing else."""
+    payout_rule: ClassVar[str] = "proportional"
+    """The default for local files. Under a strong model, values are small beside their noise."""
     rows_per_site: ClassVar[int] = 256
     """Local owners with so many rows get a site each, and smaller ones share. Most sites compute on
     all their rows for any coalition that touches them, and each costs a call a round."""

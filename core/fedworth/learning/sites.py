@@ -40,6 +40,8 @@ class Data:
     binning: Binning | None = None
     positive: int | None = None
     """The class that metrics such as F1 score, if the buyer named one."""
+    resamples: Tensor | None = None
+    """`[resamples, rows]`: weights with a mean of 1, under each of which a metric is worked out."""
     balanced: bool = False
     """Whether every class counts for the same in a loss, however few its rows."""
     known: "Data | None" = None

@@ -42,6 +42,12 @@ class Rows:
         labels = np.concatenate([part.labels for part in parts])
         return cls(parts[0].schema, np.concatenate(values), labels)
 
+    def distinct(self, owners: NDArray[np.int64]) -> NDArray[np.int64]:
+        """How many different rows each owner has. `owners` numbers each row's from 0."""
+        cells = self.values.reshape(len(self), -1)
+        seen = set(zip(owners.tolist(), self.labels.tolist(), map(bytes, cells + 0), strict=True))
+        return np.bincount([owner for owner, _, _ in seen])
+
     def without_rare_levels(self, fewest: int) -> tuple[Self, dict[str, dict[str, int]]]:
         """These rows, with each level that fewer than `fewest` of them hold made missing.
 

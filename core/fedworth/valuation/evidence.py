@@ -5,8 +5,10 @@ import json
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedworth.errors import VerificationError
 from fedworth.parameters import whole
@@ -16,7 +18,8 @@ from fedworth.valuation.methods.method import Method
 from fedworth.valuation.methods.registry import method_from_json
 from fedworth.valuation.players import Players
 
-FORMAT = "fedworth-evidence/1"
+FORMATS = "fedworth-evidence/1", "fedworth-evidence/2"
+"""The second may also hold resampled utilities and evidence by loss. Others are written as 1."""
 MAX_UTILITY = 1e200
 """Sums of larger ones could overflow. Such a number stands for a failure, not for a score."""
 _DRAW = "draws."
@@ -37,11 +40,25 @@ class Evidence:
     """The estimator's random choices: strata, folds, and positions in `coalitions`."""
     game_id: str = ""
     """Names the data and model behind the utilities, so that they serve no other game."""
+    resampled: NDArray[np.float32] | None = None
+    """`[trainings, resamples, ...]`: how far each resampled validation set moves a utility."""
+    validation_rows: int = 0
+    """How many were resampled."""
+    by_loss: "Evidence | None" = None
+    """The owners' values by log loss or squared error, where a payout rule needs them too."""
 
     def to_bytes(self) -> bytes:
         """An uncompressed NumPy `.npz` file."""
+        later: dict[str, Any] = {}
+        if self.resampled is not None:
+            later = {
+                "resampled": self.resampled.astype("<f4"),
+                "rows": np.array(self.validation_rows, "<i8"),
+            }
+        if self.by_loss:
+            later["by_loss"] = np.frombuffer(self.by_loss.to_bytes(), np.uint8)
         header = {
-            "format": FORMAT,
+            "format": FORMATS[bool(later)],
             "method": self.method.to_json(),
             "players": self.players.n,
             "seed": self.seed,
@@ -58,20 +75,27 @@ class Evidence:
             header=np.frombuffer(json.dumps(header).encode(), np.uint8),
             coalitions=np.packbits(self.coalitions, axis=1),
             utilities=self.utilities.astype("<f8"),
-            **arrays,
+            **arrays | later,
         )
         return file.getvalue()
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Evidence":
         """Raises `VerificationError` unless `data` is well-formed evidence."""
+        return cls._read(data, nested=False)
+
+    @classmethod
+    def _read(cls, data: bytes, *, nested: bool) -> "Evidence":
         try:
             arrays = _read_arrays(data)
             header = json.loads(arrays.pop("header").tobytes())
-            require(header["format"] == FORMAT, f"has the unknown format {header['format']!r}")
+            require(header["format"] in FORMATS, f"has the unknown format {header['format']!r}")
             method = method_from_json(header["method"])
             classes, owners = arrays.pop("classes", None), arrays.pop("owners", None)
             players = Players.of(method, header["players"], classes, owners)
+            resampled, inner = arrays.pop("resampled", None), arrays.pop("by_loss", None)
+            require(inner is None or not nested, "is nested twice")
+            rows = 0 if resampled is None else whole("rows", arrays.pop("rows").item())
             return cls(
                 method,
                 players,
@@ -84,6 +108,9 @@ class Evidence:
                     for name, array in arrays.items()
                 },
                 str(header["game_id"]),
+                None if resampled is None else resampled.astype(np.float32, casting="equiv"),
+                rows,
+                None if inner is None else cls._read(inner.tobytes(), nested=True),
             )
         except (
             zipfile.BadZipFile,
@@ -109,6 +136,9 @@ class Evidence:
         require(usable.all(), "holds a utility that is not finite, or too large")
         require(self.coalitions.shape == (count, self.players.n), "has misshapen coalitions")
         require(len(set(keys(self.coalitions))) == count, "holds a coalition twice")
+        if (moved := self.resampled) is not None:
+            fits = moved.ndim > 1 and moved.shape[1] > 1 and (len(moved), *moved.shape[2:]) == shape
+            require(fits and np.isfinite(moved).all(), "lacks finite resamples of each utility")
 
     def drawn(self, name: str, shape: tuple[int | None, ...], below: int) -> Ints:
         """One of `draws`, checked for its shape (None: any length) and its range from 0."""

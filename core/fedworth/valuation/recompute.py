@@ -1,11 +1,14 @@
 """From evidence to values. A run and its audit both come through here."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from fedworth.valuation.arrays import Ints
+from fedworth.valuation.arrays import Floats, Ints
 from fedworth.valuation.estimators.classwise import exact_classwise_values, normalised
+from fedworth.valuation.estimators.crossfit import layer_means
 from fedworth.valuation.estimators.marginals import (
     layer_moments,
     layers_of,
@@ -53,6 +56,10 @@ _ESTIMATORS: dict[str, Callable[[Evidence], Moments]] = {
     "permutations/1": marginal_moments,
     "layers/1": layer_moments,
 }
+_WITHOUT_SURROGATE: dict[str, Callable[[Evidence], Moments]] = {
+    "stratified/1": partial(stratified_moments, fit=layer_means),
+    "mixture/1": partial(mixture_moments, fit=layer_means),
+}
 
 
 def recompute(evidence: Evidence) -> Estimate:
@@ -91,7 +98,41 @@ def recompute(evidence: Evidence) -> Estimate:
         player_values=player_values,
         evidence=evidence,
         _errors=Errors.of(moments),
+        by_loss=_by_loss(evidence, len(moments.values)),
+        _resampled=None if evidence.resampled is None else partial(_resampled, evidence),
     )
+
+
+def _by_loss(evidence: Evidence, owners: int) -> Estimate | None:
+    if evidence.by_loss is None:
+        return None
+    result = recompute(evidence.by_loss)
+    require(len(result.values) == owners, "values other owners by loss")
+    return result
+
+
+def _resampled(evidence: Evidence) -> Floats:
+    """`[resamples, owners]`: how far each resample of the validation set moves the values.
+
+    A surrogate for each would take too long. Without one, sampling adds a little to the spread.
+    """
+    assert evidence.resampled is not None
+    estimator = _WITHOUT_SURROGATE.get(evidence.estimator) or _ESTIMATORS[evidence.estimator]
+
+    def values(utilities: Floats) -> Floats:
+        # Rounding must not take a class's score below 0, where a root or logarithm would fail.
+        other = replace(
+            evidence, utilities=utilities.clip(0) if evidence.method.by_class else utilities
+        )
+        moments = estimator(other)
+        moments = normalised(moments, other)[0] if evidence.method.normalise else moments
+        return moments.values
+
+    moved = np.array(
+        [values(evidence.utilities + each) for each in evidence.resampled.swapaxes(0, 1)]
+    )
+    moved -= moved.mean(0)
+    return moved if evidence.players.owners is None else evidence.players.by_owner(moved)
 
 
 def _moments(evidence: Evidence) -> Moments:
@@ -101,6 +142,7 @@ def _moments(evidence: Evidence) -> Moments:
     require(_suits(estimator, method), "has another method's estimator")
     evidence.check()
     if isinstance(method, ClosedForm):
+        require(evidence.resampled is None, "has resamples, though its method trains nothing")
         return Moments(method.values(evidence.drawn, evidence.players.n))
     return _ESTIMATORS[estimator](evidence)
 

@@ -1,14 +1,16 @@
 """Values with their error bars."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import stdtrit
 
 from fedworth.parameters import number
 from fedworth.valuation.arrays import Floats
-from fedworth.valuation.estimators.moments import Errors
+from fedworth.valuation.estimators.moments import Errors, Moments
 from fedworth.valuation.evidence import Evidence
 
 
@@ -17,6 +19,7 @@ class Estimate:
     values: Floats
     """One for each player; for each owner, if `owners` were given."""
     exact: bool
+    """Every coalition that the method needs was scored. The validation set is still a sample."""
     converged: bool
     """Exact, or as precise as the stopping rule asked, or with its guarantee fulfilled."""
     guaranteed: bool
@@ -28,11 +31,36 @@ class Estimate:
     """Before they are summed by owner."""
     evidence: Evidence = field(repr=False)
     _errors: Errors = field(repr=False)
+    by_loss: "Estimate | None" = field(default=None, repr=False)
+    """The owners' values by log loss or squared error, where the payout rule needed them too."""
+    _resampled: Callable[[], Floats] | None = field(default=None, repr=False)
 
     @property
     def stderr(self) -> Floats:
-        """0 for an exact value."""
+        """From the sampling of coalitions alone, so 0 where all were trained."""
         return self._errors.stderr
+
+    @property
+    def validation_stderr(self) -> Floats:
+        """From the validation set's being a sample. 0 for a game that has none."""
+        return self._validation_errors.stderr
+
+    @property
+    def total_stderr(self) -> Floats:
+        return np.hypot(self.stderr, self.validation_stderr)
+
+    @cached_property
+    def resampled(self) -> Floats:
+        """`[resamples, values]`: how far each resample of the validation set moves the values."""
+        return self._resampled() if self._resampled else np.zeros((0, len(self.values)))
+
+    @cached_property
+    def _validation_errors(self) -> Errors:
+        draws, rows = len(self.resampled), self.evidence.validation_rows
+        # Weights that add up to the rows vary a little less than a new sample does.
+        scale = math.sqrt((rows + 1) / max(rows - 1, 1) / max(draws - 1, 1))
+        errors = Errors.of(Moments(self.values, lambda: iter([self.resampled * scale])))
+        return replace(errors, freedom=np.full(len(self.values), max(min(draws, rows) - 1, 1)))
 
     @property
     def method(self) -> str:
@@ -52,16 +80,24 @@ class Estimate:
         return math.hypot(*self.stderr) / size
 
     def interval(self, level: float = 0.95) -> Floats:
-        """`[values, 2]`: the lower and upper end of each value's confidence interval."""
-        return self._around(self.values, self.stderr, level)
+        """`[values, 2]`: the lower and upper end of each value's confidence interval.
+
+        It counts both the sampling of coalitions and the validation set.
+        """
+        return self._around(self.values, self.stderr, self.validation_stderr, level)
 
     def share_interval(self, level: float = 0.95) -> Floats:
         """`[values, 2]`: the same for each share of the pot, from 0 to 1."""
         total = np.maximum(self.values, 0).sum()
         if total == 0:
             return np.stack([np.zeros(len(self.values)), self.interval(level)[:, 1] > 0], axis=1)
-        return self._around(self.values / total, self._errors.share_stderr, level).clip(0, 1)
+        errors = self._errors.share_stderr, self._validation_errors.share_stderr
+        return self._around(self.values / total, *errors, level).clip(0, 1)
 
-    def _around(self, centre: Floats, stderr: Floats, level: float) -> Floats:
-        quantile = stdtrit(self._errors.freedom, (1 + number("level", level, below=1)) / 2)
+    def _around(self, centre: Floats, sampling: Floats, validation: Floats, level: float) -> Floats:
+        stderr, own = np.hypot(sampling, validation), self._errors.freedom
+        # Welch and Satterthwaite's degrees of freedom.
+        part = np.divide(validation, stderr, out=np.zeros(len(own)), where=validation > 0) ** 2
+        freedom = own / ((1 - part) ** 2 + part**2 * own / self._validation_errors.freedom)
+        quantile = stdtrit(freedom, (1 + number("level", level, below=1)) / 2)
         return np.asarray(centre[:, None] + np.outer(quantile * stderr, [-1, 1]))

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from fedworth.valuation.arrays import Ints
+from fedworth.valuation.arrays import Floats, Ints
 from fedworth.valuation.estimators.moments import Errors
 from fedworth.valuation.result import Estimate
 
@@ -36,4 +37,14 @@ def shared(result: Estimate, players: Ints) -> Estimate:
     sizes, errors = np.bincount(players)[players], result._errors
     stderr, share_stderr = errors.stderr[players] / sizes, errors.share_stderr[players] / sizes
     parts = Errors(stderr, share_stderr, errors.freedom[players])
-    return replace(result, values=result.values[players] / sizes, _errors=parts)
+    return replace(
+        result,
+        values=result.values[players] / sizes,
+        _errors=parts,
+        by_loss=result.by_loss and shared(result.by_loss, players),
+        _resampled=partial(_shared_resamples, result, players),
+    )
+
+
+def _shared_resamples(result: Estimate, players: Ints) -> Floats:
+    return result.resampled[:, players] / np.bincount(players)[players]

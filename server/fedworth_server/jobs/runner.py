@@ -24,7 +24,7 @@ from fedworth.federation.wire import MESSAGE_BYTES
 from fedworth.learning import Cohort, model_from_json
 from fedworth.learning.faults import SiteError
 from fedworth.tables import Encoding, Rows, Schema, conform, read_table
-from fedworth.valuation import Estimate, Split, owners_of, sharing
+from fedworth.valuation import Estimate, Split, owners_of, sharing, to_units
 from fedworth_marketplace.ledger import checks
 from fedworth_marketplace.market import Marketplace
 from fedworth_marketplace.valuations import jobs, rosters
@@ -145,7 +145,7 @@ class Runner:
         check_trainings(run.plan, self._limits)
         game_id = job.terms_hash.hex()
         result = run.estimate(game_id, run.evidence_of(game_id, known) if known else None)
-        delivery = run.deliver(result.values)
+        delivery = run.deliver([*map(to_units, result.values)])
         result = sharing.shared(result, sharing.player_numbers(roster.members, roster.groups))
         summary = _summary(job, roster, result, [*delivery.warnings, *self._notes(roster)]) | {
             "rounds": self._tuning_rounds + cohort.rounds,

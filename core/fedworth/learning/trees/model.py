@@ -33,6 +33,7 @@ class Trees(Model):
 
     name: ClassVar[str] = "trees"
     metrics: ClassVar[tuple[str, ...]] = CLASS_METRICS
+    payout_rule: ClassVar[str] = "steady"
     rows_per_site: ClassVar[int] = 2**62
     plans_by_cost: ClassVar[bool] = True
 

@@ -6,6 +6,8 @@ result to rounding. Arrays have the fold first: coefficients are `[folds, gates,
 gates, which multiply them, are `[folds, gates, coalitions]`.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fedworth.valuation.arrays import Floats, Ints, groups, magnitude
@@ -16,6 +18,8 @@ MAX_COALITIONS = 2**14
 """A fit uses at most this many, or four per player if that is more."""
 
 _TERMS = 3
+
+Fit = Callable[[Sample, Ints], tuple[list[Surrogate], Floats]]
 
 
 def cross_fit(sample: Sample, folds: Ints) -> tuple[list[Surrogate], Floats]:
@@ -35,6 +39,14 @@ def cross_fit(sample: Sample, folds: Ints) -> tuple[list[Surrogate], Floats]:
         x = sample.standardised(rows)
         predicted[:, rows] = [surrogate.predict(x, sample.layer[rows]) for surrogate in surrogates]
     return surrogates, sample.utilities - predicted
+
+
+def layer_means(sample: Sample, folds: Ints) -> tuple[list[Surrogate], Floats]:
+    """In place of `cross_fit`: each size's mean. It is linear in the utilities, and quick."""
+    n, sizes = sample.coalitions.shape[1], len(sample.sizes)
+    means = np.bincount(sample.layer, sample.utilities) / np.bincount(sample.layer)
+    flat = Surrogate(means, np.zeros(sizes), np.zeros((sizes, 0)), *np.zeros((2, n, 0)))
+    return [flat] * FOLDS, np.tile(sample.utilities - means[sample.layer], (FOLDS, 1))
 
 
 def _fit(sample: Sample, rows: Ints, folds: Ints) -> tuple[list[Surrogate], Floats]:

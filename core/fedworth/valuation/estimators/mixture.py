@@ -11,7 +11,7 @@ import numpy as np
 
 from fedworth.valuation.arrays import Bools, Floats, Ints, groups
 from fedworth.valuation.estimators.classwise import within_class
-from fedworth.valuation.estimators.crossfit import FOLDS, cross_fit
+from fedworth.valuation.estimators.crossfit import FOLDS, Fit, cross_fit
 from fedworth.valuation.estimators.moments import Moments, stratum_deviations
 from fedworth.valuation.estimators.stratified import MIN_PER_STRATUM, deal_folds
 from fedworth.valuation.estimators.subsets import allocate
@@ -77,7 +77,7 @@ class MixtureSampler:
         return coalitions
 
 
-def mixture_moments(evidence: Evidence) -> Moments:
+def mixture_moments(evidence: Evidence, fit: Fit = cross_fit) -> Moments:
     n = evidence.players.n
     positions = evidence.drawn("positions", (None,), len(evidence.coalitions))
     strata = evidence.drawn("strata", positions.shape, n)
@@ -95,7 +95,7 @@ def mixture_moments(evidence: Evidence) -> Moments:
         utilities = evidence.method.class_utility(scores, y, members)
         rows = np.flatnonzero(members.any(1))
         sample = Sample.of(coalitions[rows], utilities[rows], cells)
-        surrogates, misses = cross_fit(sample, folds[rows])
+        surrogates, misses = fit(sample, folds[rows])
         pulls[y] = np.zeros(len(positions))
         pulls[y][rows] = misses[folds[rows], np.arange(len(rows))] * weights[y][rows]
         for surrogate in surrogates:

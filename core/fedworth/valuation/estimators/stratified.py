@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fedworth.valuation.arrays import Floats, Ints, groups
-from fedworth.valuation.estimators.crossfit import FOLDS, cross_fit
+from fedworth.valuation.estimators.crossfit import FOLDS, Fit, cross_fit
 from fedworth.valuation.estimators.moments import Moments, stratum_deviations
 from fedworth.valuation.estimators.subsets import Urn, allocate
 from fedworth.valuation.estimators.surrogate import Sample
@@ -66,7 +66,7 @@ def exact_values(evidence: Evidence, semivalue: Semivalue) -> Floats:
     return semivalue.combine(evidence.coalitions, utilities / np.maximum(populations, 1))
 
 
-def stratified_moments(evidence: Evidence) -> Moments:
+def stratified_moments(evidence: Evidence, fit: Fit = cross_fit) -> Moments:
     semivalue = Semivalue.of(evidence.method, evidence.players.n)
     coalitions, utilities = evidence.coalitions, evidence.utilities - evidence.of_all()
     sample = Sample.of(coalitions, utilities, np.arange(semivalue.n))
@@ -80,7 +80,7 @@ def stratified_moments(evidence: Evidence) -> Moments:
 
     # Each fold gives an unbiased estimate of a size's term: the surrogate's exact term, its known
     # misses on the other folds, and the fold's own misses standing for all coalitions left.
-    surrogates, misses = cross_fit(sample, folds)
+    surrogates, misses = fit(sample, folds)
     values = np.zeros(semivalue.n)
     amounts = np.where(listed, utilities / populations[layer], 0)
     for fold, surrogate in enumerate(surrogates):

@@ -1,7 +1,10 @@
 """Whether values are fit to split money on."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from fedworth.valuation.payouts.rule import PayoutRule
 from fedworth.valuation.result import Estimate
 
 MIN_GAIN = 0.01
@@ -10,7 +13,7 @@ MAX_IN_DOUBT = 0.1
 """Of the pot."""
 
 
-def split_warnings(result: Estimate, validation_rows: int) -> list[str]:
+def split_warnings(result: Estimate, validation_rows: int, rule: PayoutRule) -> list[str]:
     """Nothing is said where no value is positive, since no money is split then."""
     gain = float(result.values.clip(min=0).sum())
     if not gain or not result.trainings:
@@ -25,7 +28,7 @@ def split_warnings(result: Estimate, validation_rows: int) -> list[str]:
             "Try a larger validation set, another model or metric, or the method `shapley`."
         )
     # What one owner gains another loses, and an interval reaches both ways.
-    doubt = float(np.ptp(result.share_interval(), axis=1).sum()) / 4
+    doubt = float(np.ptp(replace(result, _resampled=None).share_interval(), axis=1).sum()) / 4
     if not result.exact and not doubt <= MAX_IN_DOUBT:
         warnings.append(
             "The values are too uncertain to split money on: within their 95% intervals, over "

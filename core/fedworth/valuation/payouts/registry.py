@@ -3,8 +3,9 @@
 from fedworth.errors import VerificationError
 from fedworth.valuation.payouts.proportional import PROPORTIONAL
 from fedworth.valuation.payouts.rule import PayoutRule
+from fedworth.valuation.payouts.steady import STEADY
 
-PAYOUT_RULES: dict[str, PayoutRule] = {rule.name: rule for rule in (PROPORTIONAL,)}
+PAYOUT_RULES: dict[str, PayoutRule] = {rule.name: rule for rule in (PROPORTIONAL, STEADY)}
 
 
 def logged_rule(rule_id: str) -> PayoutRule:

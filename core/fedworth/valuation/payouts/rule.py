@@ -1,9 +1,11 @@
 """A payout rule gives each owner a weight, and the pot is split by the weights."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from fedworth.valuation.payouts.split import Split, split_budget, stderr_units, to_units
+from fedworth.valuation.result import Estimate
 from fedworth.valuation.sharing import Groups, representatives
 
 
@@ -14,8 +16,41 @@ class Owner:
     value: int
     """In units of 1e-12."""
     stderr: int | None
-    """In the same units; None where it is unbounded."""
+    """From the sampling of coalitions, in the same units; None where it is unbounded."""
     rows: int
+    validation_stderr: int | None = 0
+    by_loss: "Owner | None" = None
+    """Its value by log loss or squared error, where that is another one and the rule needs it."""
+
+    @property
+    def total_stderr(self) -> int | None:
+        if self.stderr is None or self.validation_stderr is None:
+            return None
+        return math.isqrt(self.stderr**2 + self.validation_stderr**2)
+
+    @property
+    def loss_value(self) -> int:
+        return (self.by_loss or self).value
+
+    @property
+    def loss_stderr(self) -> int | None:
+        return (self.by_loss or self).total_stderr
+
+
+def owners_in(rows: Mapping[str, int], result: Estimate) -> dict[str, Owner]:
+    """By id, rounded as in the log. The result's values are in the order of `rows`."""
+    by_loss = owners_in(rows, result.by_loss) if result.by_loss else {}
+    numbers = zip(rows, result.values, result.stderr, result.validation_stderr, strict=True)
+    return {
+        owner: Owner(
+            to_units(float(value)),
+            stderr_units(float(sampling)),
+            rows[owner],
+            stderr_units(float(validation)),
+            by_loss.get(owner),
+        )
+        for owner, value, sampling, validation in numbers
+    }
 
 
 def owners_of(
@@ -38,6 +73,8 @@ class PayoutRule:
     weight_label: str = "your weight"
     sum_label: str = "the sum of all weights"
     """The two labels explain a payout to its contributor."""
+    needs_losses: bool = False
+    """Whether it reads an owner's value by log loss, whatever the method and metric."""
 
     def split(
         self,
@@ -62,6 +99,15 @@ class PayoutRule:
 
 def _merged(copies: Sequence[Owner]) -> Owner:
     """Each has a part of the value and of its error, and only the first one's rows were used."""
-    errors = [each.stderr for each in copies if each.stderr is not None]
-    stderr = sum(errors) if len(errors) == len(copies) else None
-    return Owner(sum(each.value for each in copies), stderr, copies[0].rows)
+
+    def total(errors: list[int | None]) -> int | None:
+        return None if None in errors else sum(filter(None, errors))
+
+    by_loss = [each.by_loss for each in copies if each.by_loss]
+    return Owner(
+        sum(each.value for each in copies),
+        total([each.stderr for each in copies]),
+        copies[0].rows,
+        total([each.validation_stderr for each in copies]),
+        _merged(by_loss) if by_loss else None,
+    )
