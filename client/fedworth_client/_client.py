@@ -74,6 +74,7 @@ class Client(ValuationCalls):
         merge_copies: bool | None = None,
         weight_cap: int | None = None,
         default_model: str | None = None,
+        payout_rule: str | None = None,
     ) -> Pool:
         """Operator. Open a pool. Its schema and rules never change.
 
@@ -93,6 +94,8 @@ class Client(ValuationCalls):
             weight_cap: The most rows that a contributor counts for.
             default_model: For orders that name no model: `auto` by default, or `logistic`, which
                 stands for `ridge` where the label is a number.
+            payout_rule: `steady`, the default, pays by rows, moved as far as the measured values
+                prove. `proportional` pays by the positive values alone.
 
         Raises:
             ApiError: 409 if the name is taken.
@@ -112,6 +115,7 @@ class Client(ValuationCalls):
             merge_copies=merge_copies,
             weight_cap=weight_cap,
             default_model=default_model,
+            payout_rule=payout_rule,
         )
         return self._server.ask(Pool, "POST", "/pools", json=request)
 

@@ -4,8 +4,12 @@ An owner gets its share by rows, moved as far as its measured value proves. One 
 to help gets nothing.
 """
 
+import math
 from dataclasses import dataclass
 
+RULE_ID = "steady-v1"
+MAX_WEIGHT = 2**53 - 1
+"""The largest integer that the log can hold."""
 MAX_MARGIN = 2**60
 """Stands for an error that is unbounded."""
 
@@ -13,6 +17,16 @@ MAX_MARGIN = 2**60
 def margin(stderr: int | None) -> int:
     """One and a half standard errors. The true value is taken to lie so near the measured one."""
     return MAX_MARGIN if stderr is None else 3 * stderr // 2
+
+
+def total_stderr(sampling: int | None, validation: int | None) -> int | None:
+    if sampling is None or validation is None:
+        return None
+    return math.isqrt(sampling**2 + validation**2)
+
+
+def may_be_positive(value: int, stderr: int | None) -> bool:
+    return value + margin(stderr) > 0
 
 
 @dataclass(frozen=True)
@@ -38,4 +52,4 @@ class Basis:
     @property
     def weight(self) -> int:
         least, most = self.value - margin(self.stderr), self.value + margin(self.stderr)
-        return max(0, min(max(self.by_rows, least), most)) if self.helps else 0
+        return max(0, min(max(self.by_rows, least), most, MAX_WEIGHT)) if self.helps else 0

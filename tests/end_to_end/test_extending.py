@@ -45,7 +45,7 @@ def test_a_toy_model_method_and_rule_go_through_an_order_to_a_passing_audit(tmp_
     toy_method.register(monkeypatch)
     toy_rule.register(monkeypatch)
     with live_marketplace(tmp_path) as live:
-        live.pool("wine", HELD, "target", fee_basis_points=0)
+        live.pool("wine", HELD, "target", fee_basis_points=0, payout_rule="by_rows")
         for name, part in PARTS.items():
             live.run(live.join("wine", name, part))
         ended = live.order("wine", HELD, budget=12_000, model="centroids", method="rising")

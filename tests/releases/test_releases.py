@@ -42,9 +42,11 @@ def test_a_home_serves_its_results_and_extends_its_log(stored):
             assert {each.name: each.payout for each in buyer.result(valuation).values} == payouts
         assert [each.state for each in operator.batches()[0].payments] == ["paid", "returned"]
         (pool,) = buyer.pools()
-        assert pool.default_model is None
+        assert (pool.default_model, pool.payout_rule) == (None, "proportional")
         assert buyer.quote(pool.id).settings["model"]["name"] == "logistic"
         assert buyer.result(valuation).scores is None
+        for share in buyer.result(valuation).values:
+            assert (share.weight, share.validation_stderr) == (max(share.value, 0), None)
         operator.deposit("buyer", 1)
         market = server.home.market
         report = audit.verify_live(market.engine, market.verifier_key, folder / "export/checkpoint")

@@ -77,7 +77,7 @@ class Live:
 
     def pool(self, name, sample, label, regression=False, **rules):
         """Its default model is linear unless the rules say otherwise, since that is quicker."""
-        rules = {"default_model": "logistic"} | rules
+        rules = {"default_model": "logistic", "payout_rule": "proportional"} | rules
         schema = infer_schema(table_from(sample, name="sample"), label=label, regression=regression)
         return self.operator.create_pool(name, schema.to_json(), **rules)
 

@@ -50,7 +50,7 @@ def outcome_of(job, seed, worths):
     worths = np.array(worths, float)
     found = estimate(lambda sets: sets @ worths, len(worths), job.settings["method"], seed=seed)
     summary = {"trainings": found.trainings, "warnings": []}
-    return jobs.Outcome(found.evidence.to_bytes(), found.values, found.stderr, MODEL, summary)
+    return jobs.Outcome(found.evidence.to_bytes(), found, MODEL, summary)
 
 
 def begin(market, keys):
@@ -78,6 +78,7 @@ class Stall:
         self.market = found(engine, signer, currency or Currency(), "fwk_operator")
         self.verifier_key = str(signer.verifier_key)
         self.keys, self.contributors = {}, []
+        rules = {"payout_rule": "proportional"} | rules
         with self.market.write() as books:
             self.operator = principals.get(books.session, Role.OPERATOR, "operator")
             self.pool = pools.create(books, "pool", SCHEMA, pools.Rules(**rules))

@@ -75,7 +75,7 @@ def enrol(served, name, pool="pool"):
 
 def stock(served, names=("Ada", "Ben", "Cyd"), **rules):
     """A pool with contributors, and a buyer with 1,000.00. Returns the buyer's key."""
-    served.operator.create_pool("pool", SCHEMA, **rules)
+    served.operator.create_pool("pool", SCHEMA, **{"payout_rule": "proportional"} | rules)
     for name in names:
         enrol(served, name)
     key = served.operator.create_buyer("Acme").key

@@ -2,7 +2,6 @@
 
 from fedworth.valuation import PAYOUT_RULES
 from fedworth.valuation.payouts.rule import PayoutRule
-from fedworth_marketplace.parties import pools
 
 BY_ROWS = PayoutRule(
     name="by_rows",
@@ -12,6 +11,5 @@ BY_ROWS = PayoutRule(
 
 
 def register(monkeypatch):
-    """Until the test ends, and as the rule of every order that this process places."""
+    """Until the test ends."""
     monkeypatch.setitem(PAYOUT_RULES, BY_ROWS.name, BY_ROWS)
-    monkeypatch.setattr(pools, "PAYOUT_RULE", BY_ROWS.name)

@@ -91,6 +91,13 @@ def create_pool(
             "ridge where the label is a number."
         ),
     ] = None,
+    payout_rule: Annotated[
+        str | None,
+        Option(
+            help="steady, the default, pays by rows, moved as far as the measured values prove. "
+            "proportional pays by the positive values alone."
+        ),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Create a pool, from --schema or from --sample and --label. The sample is not uploaded.
@@ -125,6 +132,7 @@ def create_pool(
         merge_copies=merge_copies,
         weight_cap=weight_cap,
         default_model=default_model,
+        payout_rule=payout_rule,
     )
     output.note(f"Created the pool {pool.name}. Next, invite its contributors.")
     output.answer(pool.id, pool, as_json)

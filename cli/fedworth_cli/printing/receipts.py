@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
+from fedworth.steady import Basis, margin
 from fedworth_cli.printing import output
 from fedworth_marketplace.money.currency import Currency
 
@@ -22,14 +23,15 @@ def say_receipts(receipts: Sequence["Receipt"], *, as_json: bool) -> None:
         return
     currency = Currency(receipts[0].currency, receipts[0].decimals)
     output.say_table(
-        ["entry", "time", "valuation", "value", "all positive values", "pot", "paid"],
+        ["entry", "time", "valuation", "value", "weight", "all weights", "pot", "paid"],
         (
             [
                 str(receipt.entry),
                 receipt.time,
                 receipt.valuation,
-                f"{receipt.value / 1e12:.6g}",
-                f"{receipt.positive_sum / 1e12:.6g}",
+                _number(receipt.value),
+                _number(receipt.weight),
+                _number(receipt.positive_sum),
                 currency.number(receipt.pot),
                 currency.number(receipt.amount),
             ]
@@ -37,13 +39,37 @@ def say_receipts(receipts: Sequence["Receipt"], *, as_json: bool) -> None:
         ),
         left=3,
     )
+    for receipt in receipts:
+        if receipt.basis:
+            output.say(f"Entry {receipt.entry}: {_steps(receipt.basis, receipt.shared_by)}")
     owners = ", ".join(sorted({receipt.contributor for receipt in receipts}))
     total = currency.format(sum(receipt.amount for receipt in receipts))
     holds = "The receipt holds" if len(receipts) == 1 else f"All {len(receipts):,} receipts hold"
     output.say(f"{holds}: {total} for {owners}, in the log of {receipts[0].checkpoint.origin}.")
 
 
+def _steps(basis: Basis, shared_by: int) -> str:
+    """From the measured value to the weight, under `steady`."""
+    if not basis.helps:
+        return "the value by loss shows that these rows do not help, so the weight is 0."
+    measured = f"{_number(basis.value)} with an unbounded error"
+    if basis.stderr is not None:
+        measured = f"{_number(basis.value)} ± {_number(margin(basis.stderr))}"
+    parts = f", in equal parts for {shared_by} contributors with the same rows" * (shared_by > 1)
+    return (
+        f"{basis.rows:,} of {basis.row_sum:,} rows are worth {_number(basis.by_rows)} of the "
+        f"{_number(basis.value_sum)} that all added. Held to the measured {measured}, the weight "
+        f"is {_number(basis.weight)}{parts}."
+    )
+
+
+def _number(units: int) -> str:
+    return f"{units / 1e12:.6g}"
+
+
 def _document(receipt: "Receipt") -> dict[str, object]:
     fields = {k: v for k, v in asdict(receipt).items() if k not in ("checkpoint", "text")}
-    # As in the log, since this sum may be too large for a JSON reader's numbers.
+    # Text, as in the log, since sums may be too large for a JSON reader's numbers.
+    if basis := receipt.basis:
+        fields["basis"] |= {"value_sum": str(basis.value_sum), "row_sum": str(basis.row_sum)}
     return fields | {"positive_sum": str(receipt.positive_sum)}

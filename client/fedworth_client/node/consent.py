@@ -148,6 +148,7 @@ def _consider(
             data = encode(encoding, served, device)
         site = settings.model.site(data, torch.from_numpy(players).to(device))
         # Never beside a release, which must be all that the node sends of its rows.
+        acceptance["distinct"] = int(rows.distinct(np.zeros(len(rows), np.int64))[0])
         if decode_entry(job.entry.encode())["event"].get("merge_copies") is True:
             acceptance["sketch"] = sketch(probe(data)).flatten().tolist()
 

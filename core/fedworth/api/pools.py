@@ -27,6 +27,8 @@ class Pool:
     online: int
     default_model: str | None = None
     """For orders that name none. Null means `logistic`, or `ridge` for a numeric label."""
+    payout_rule: str = "proportional"
+    """`steady` or `proportional`."""
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,7 @@ class Quote:
     warnings: list[str]
     notes: list[str] = field(default_factory=list)
     """What `rounds` assumes of the model."""
+    payout_rule: str = "proportional"
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,11 @@ class Valuation:
 
 @dataclass(frozen=True)
 class Share:
-    """`stderr` is 0 for an exact value, and null where it is unknown."""
+    """`value` is the measured one, and the pot is split by `weight`.
+
+    `stderr` is from the sampling of coalitions, so 0 where all were trained, and
+    `validation_stderr` from the validation set. Each is null where it is unknown.
+    """
 
     contributor: str
     name: str
@@ -83,6 +88,8 @@ class Share:
     value: float
     stderr: float | None
     payout: int
+    validation_stderr: float | None = None
+    weight: float | None = None
 
 
 @dataclass(frozen=True)
@@ -96,6 +103,7 @@ class Result:
     licence: str | None
     values: list[Share]
     summary: dict[str, Any]
+    payout_rule: str = "proportional"
 
     @property
     def scores(self) -> ModelScores | None:

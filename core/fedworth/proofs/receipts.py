@@ -1,27 +1,36 @@
 """A contributor's proof of one payout, which holds nobody else's value."""
 
 import json
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, ValidationError
 
 from fedworth.errors import VerificationError
 from fedworth.proofs.chain import KeyChain
 from fedworth.proofs.entries import decode_entry
 from fedworth.proofs.inclusion import open_proof
 from fedworth.proofs.notes import Checkpoint, VerifierKey
+from fedworth.proofs.weighing import Stderr, Sum, Weighing
+from fedworth.steady import RULE_ID, Basis
 
 FORMAT = "fedworth-receipt/1"
-_SUM = re.compile(r"[0-9]{1,40}")
+_UNREADABLE = "The receipt's entry is not a payout that this fedworth can read."
 
 
 @dataclass(frozen=True)
 class Receipt:
     """What a verified receipt says, and as `text` the receipt itself, to keep.
 
-    `amount` and `pot` are in minor units. `value`, `stderr` (None if unknown) and `positive_sum`
-    are in units of 1e-12. `entry` is the payout's index in the log. `shared_by` is over 1 if
-    the contributor was merged with copies; `value` and `amount` are then its equal part.
+    `amount` is the part `weight / positive_sum` of the `pot`, both in minor units. `value` is the
+    measured one, with its `stderr` from the sampling of coalitions and its `validation_stderr`
+    (None if unbounded). These and the weights are in units of 1e-12. `entry` is the payout's index
+    in the log.
+
+    Under `proportional`, the weight is the value if that is positive. Under `steady`, `basis` has
+    the steps from the one to the other. `shared_by` is over 1 if the contributor was merged with
+    copies: `basis` is then the group's, and values, errors, weight and amount are an equal part.
     """
 
     valuation: str
@@ -38,6 +47,23 @@ class Receipt:
     checkpoint: Checkpoint
     text: str = field(repr=False)
     shared_by: int = 1
+    validation_stderr: int | None = 0
+    weight: int = 0
+    basis: Basis | None = None
+
+
+class _Payout(BaseModel):
+    kind: Literal["payout"]
+    valuation: str
+    contributor: str
+    value: int
+    stderr: Stderr
+    validation_stderr: Stderr = 0
+    positive_sum: Sum
+    pot: int
+    amount: int
+    shared_by: Annotated[int, Field(gt=0)] = 1
+    weighing: Weighing | None = None
 
 
 def write_receipt(
@@ -56,8 +82,8 @@ def verify_receipt(receipt: str | bytes, key: str) -> Receipt:
 
     1. Each key signed its successor, and the key of its time signed the checkpoint.
     2. The payout and the founding entry are in that checkpoint's log.
-    3. The amount is the value's share of the pot, rounded down or up. If the payout rule gave
-       weights other than the values, it is the weight's share.
+    3. Under `steady`, the weight follows from the value, the errors, the rows and the two sums.
+    4. The amount is the weight's share of the pot, rounded down or up.
 
     Raises VerificationError if any of that fails, and InputError if `key` is no verifier key.
     """
@@ -71,44 +97,32 @@ def verify_receipt(receipt: str | bytes, key: str) -> Receipt:
     match decode_entry(founding[0]), decode_entry(payout[0]):
         case (
             {"event": {"kind": "founded", "currency": str(currency), "decimals": int(decimals)}},
-            {
-                "version": 1,
-                "time": str(time),
-                "event": {
-                    "kind": "payout",
-                    "valuation": str(valuation),
-                    "contributor": str(contributor),
-                    "value": int(value),
-                    "stderr": int() | None as stderr,
-                    "positive_sum": str(positive_sum),
-                    "pot": int(pot),
-                    "amount": int(amount),
-                    **rest,
-                },
-            },
-        ) if _SUM.fullmatch(positive_sum) and isinstance(
-            shared_by := rest.get("shared_by", 1), int
+            {"version": 1, "time": str(time), "event": event},
         ):
-            _check_amount(
-                amount, rest.get("weight", value), rest.get("weight_sum", positive_sum), pot
-            )
-            return Receipt(
-                valuation=valuation,
-                contributor=contributor,
-                time=time,
-                value=value,
-                stderr=stderr,
-                positive_sum=int(positive_sum),
-                pot=pot,
-                amount=amount,
-                currency=currency,
-                decimals=decimals,
-                entry=index,
-                checkpoint=checkpoint,
-                text=write_receipt(payout, founding, handovers),
-                shared_by=shared_by,
-            )
-    raise VerificationError("The receipt's entry is not a payout that this fedworth can read.")
+            paid = _read_payout(event)
+        case _:
+            raise VerificationError(_UNREADABLE)
+    basis = _checked_basis(paid)
+    _check_amount(paid.amount, paid.value, int(paid.positive_sum), paid.pot)
+    return Receipt(
+        valuation=paid.valuation,
+        contributor=paid.contributor,
+        time=time,
+        value=(paid.weighing or paid).value,
+        stderr=paid.stderr,
+        positive_sum=int(paid.positive_sum),
+        pot=paid.pot,
+        amount=paid.amount,
+        currency=currency,
+        decimals=decimals,
+        entry=index,
+        checkpoint=checkpoint,
+        text=write_receipt(payout, founding, handovers),
+        shared_by=paid.shared_by,
+        validation_stderr=paid.validation_stderr,
+        weight=max(paid.value, 0),
+        basis=basis,
+    )
 
 
 def _read(receipt: str | bytes) -> tuple[tuple[bytes, str], tuple[bytes, str], list[str]]:
@@ -134,12 +148,32 @@ def _read(receipt: str | bytes) -> tuple[tuple[bytes, str], tuple[bytes, str], l
     raise VerificationError(f"This is not a whole receipt of the format {FORMAT}.")
 
 
-def _check_amount(amount: int, weight: object, weight_sum: object, pot: int) -> None:
-    if not (isinstance(weight, int) and isinstance(weight_sum, str) and _SUM.fullmatch(weight_sum)):
-        raise VerificationError("The receipt's weight is malformed.")
-    if weight > int(weight_sum) or pot < 0:
+def _read_payout(event: object) -> _Payout:
+    try:
+        # A node must be able to check the receipts of a later server, which may add fields.
+        return _Payout.model_validate(event, strict=True, extra="ignore")
+    except ValidationError:
+        raise VerificationError(_UNREADABLE) from None
+
+
+def _checked_basis(paid: _Payout) -> Basis | None:
+    if paid.weighing is None or paid.weighing.rule != RULE_ID:
+        return None
+    basis = paid.weighing.basis(paid.stderr, paid.validation_stderr, paid.shared_by)
+    if basis is None:
+        raise VerificationError("The receipt lacks the sums that its weight follows from.")
+    if paid.value != (due := basis.weight // paid.shared_by):
+        raise VerificationError(
+            f"The receipt pays on a weight of {paid.value:,}, but its value, errors and rows give "
+            f"{due:,}."
+        )
+    return basis
+
+
+def _check_amount(amount: int, weight: int, weight_sum: int, pot: int) -> None:
+    if weight > weight_sum or pot < 0:
         raise VerificationError("The receipt misstates the pot or the sum of positive values.")
-    share, remainder = divmod(pot * weight, int(weight_sum)) if weight > 0 else (0, 0)
+    share, remainder = divmod(pot * weight, weight_sum) if weight > 0 else (0, 0)
     # Who gets a unit that is left over depends on the others' values, which only an audit sees.
     due = (share, share + 1) if remainder else (share,)
     if amount not in due:

@@ -7,7 +7,7 @@ from typing import assert_never
 
 from fedworth.errors import VerificationError
 from fedworth.proofs import Participation, VerifierKey
-from fedworth.valuation import MAX_AMOUNT, Owner, Split, logged_rule, sharing
+from fedworth.valuation import MAX_AMOUNT, Split, logged_rule, sharing
 from fedworth_marketplace.audit.money import Movements
 from fedworth_marketplace.ledger import checks, entries
 from fedworth_marketplace.money.currency import Currency
@@ -33,6 +33,7 @@ class _OpenValuation:
     keys: dict[str, list[str]] = field(default_factory=dict)
     """The public keys with which each of them signed."""
     rows: dict[str, int] = field(default_factory=dict)
+    distinct_rows: dict[str, int] = field(default_factory=dict)
     groups: list[list[str]] = field(default_factory=list)
     """Of copies, without the dropped."""
     nonces: list[bytes] = field(default_factory=list)
@@ -148,6 +149,7 @@ class Replay:
             valuation.nonces += checks.check_agreement(event, valuation.terms_hash, owners)
             valuation.players.append(event.contributor)
             valuation.rows[event.contributor] = event.rows
+            valuation.distinct_rows[event.contributor] = event.distinct_rows or event.rows
             signed = map(Participation.from_json, event.nodes)
             valuation.keys[event.contributor] = [each.public_key for each in signed]
 
@@ -205,26 +207,27 @@ class Replay:
     def _check_split(self, valuation: _OpenValuation) -> Split:
         """A payout depends on every value, so the amounts are checked at the last of them."""
         owners = {
-            payout.contributor: Owner(
-                payout.value, payout.stderr, valuation.rows[payout.contributor]
-            )
+            payout.contributor: checks.owner_of(payout, valuation.distinct_rows[payout.contributor])
             for payout in valuation.payouts.values()
         }
-        split = checks.split_of(valuation.terms, owners, valuation.groups)
-        arithmetic = checks.arithmetic_of(owners, split)
-        for index, payout in valuation.payouts.items():
-            due = split.payouts[payout.contributor]
-            if payout.amount != due:
-                raise WrongEntryError(
-                    index,
-                    f"It pays {self.currency.format(payout.amount)} to {payout.contributor}, "
-                    f"but the values give {self.currency.format(due)}.",
-                )
-            if any(getattr(payout, k) != v for k, v in arithmetic[payout.contributor].items()):
-                raise WrongEntryError(
-                    index, "It misstates the pot or the sum of positive values, or a weight."
-                )
+        split, payouts = checks.payouts_of(valuation.terms, owners, valuation.groups)
+        for (index, payout), due in zip(valuation.payouts.items(), payouts, strict=True):
+            if wrong := self._misstated(payout, due):
+                raise WrongEntryError(index, wrong)
         return split
+
+    def _misstated(self, payout: entries.Payout, due: entries.Payout) -> str | None:
+        if payout.weighing != due.weighing:
+            logged = due.weighing and due.weighing.model_dump_json(exclude={"value", "by_loss"})
+            return f"It misstates what its weight follows from. The log gives {logged or 'none'}."
+        if payout.value != due.value:
+            return f"It pays on a weight of {payout.value:,}, but the values give {due.value:,}."
+        if payout.amount != due.amount:
+            return (
+                f"It pays {self.currency.format(payout.amount)} to {payout.contributor}, "
+                f"but the values give {self.currency.format(due.amount)}."
+            )
+        return None if payout == due else "It misstates the pot or the sum of positive values."
 
     def _settle(self, valuation: _OpenValuation, settled: entries.Settled) -> None:
         split = valuation.split

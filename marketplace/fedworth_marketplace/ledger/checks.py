@@ -7,12 +7,15 @@ fails the audit could never be taken out again.
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+
+import numpy as np
 
 from fedworth import proofs
 from fedworth.errors import InputError, VerificationError
 from fedworth.models import AUTO_MODELS
+from fedworth.proofs.weighing import Measure, Weighing
 from fedworth.valuation import (
+    Estimate,
     Evidence,
     Owner,
     Split,
@@ -20,6 +23,8 @@ from fedworth.valuation import (
     method_from_json,
     recompute,
 )
+from fedworth.valuation.payouts.proportional import PROPORTIONAL
+from fedworth.valuation.payouts.rule import merged_owners
 from fedworth.valuation.payouts.split import UNITS_PER_VALUE, stderr_units
 from fedworth.valuation.sharing import Groups, player_numbers, shared
 from fedworth_marketplace.ledger.entries import Agreed, Chosen, Copies, Payout, Terms
@@ -32,7 +37,9 @@ RELATIVE_TOLERANCE = 1e-6
 class Recomputed:
     value: float
     stderr: float
+    validation_stderr: float
     shared_by: int
+    by_loss: "Recomputed | None"
 
 
 def check_agreement(agreed: Agreed, terms_hash: bytes, owners: Mapping[str, str]) -> list[bytes]:
@@ -40,6 +47,8 @@ def check_agreement(agreed: Agreed, terms_hash: bytes, owners: Mapping[str, str]
 
     `owners` maps the public keys of the pool's nodes to their contributors.
     """
+    if agreed.distinct_rows and agreed.distinct_rows > agreed.rows:
+        raise VerificationError(f"{agreed.contributor} has more distinct rows than rows.")
     participations = [proofs.Participation.from_json(node) for node in agreed.nodes]
     if len({each.public_key for each in participations}) < len(participations):
         raise VerificationError(f"A node of {agreed.contributor} is listed twice.")
@@ -101,39 +110,99 @@ def check_evidence(
         raise VerificationError(
             f"The evidence has the seed {evidence.seed}; the roster has {seed}."
         )
+    _check_by_loss(evidence, terms)
     result, numbers = recompute(evidence), player_numbers(contributors, groups)
     if len(result.values) != (players := len(set(numbers))):
         raise VerificationError(
             f"The evidence values {len(result.values)} contributors; the roster has {players}."
         )
-    result, sizes = shared(result, numbers), {each: len(g) for g in groups for each in g}
-    return [
-        Recomputed(float(value), float(stderr), sizes.get(contributor, 1))
-        for contributor, value, stderr in zip(
-            contributors, result.values, result.stderr, strict=True
+    return _each_of(shared(result, numbers), np.bincount(numbers)[numbers].tolist())
+
+
+def _check_by_loss(evidence: Evidence, terms: Terms) -> None:
+    metric, by_loss = terms.ordered.get("metric", "log_loss"), evidence.by_loss
+    may_differ = logged_rule(terms.payout_rule).needs_losses and metric != "log_loss"
+    if by_loss is None:
+        if may_differ and metric != "squared_error" and len(evidence.coalitions):
+            raise VerificationError("The evidence lacks the values by loss that the terms need.")
+        return
+    if not may_differ:
+        raise VerificationError("The evidence has values by loss, and the terms need none.")
+    if evidence.method.by_class:
+        fits = by_loss.method == method_from_json("delta") and by_loss.players.owners is None
+    else:
+        fits = (
+            (by_loss.method, by_loss.estimator) == (evidence.method, evidence.estimator)
+            and np.array_equal(by_loss.coalitions, evidence.coalitions)
+            and np.array_equal(np.array(by_loss.players.owners), np.array(evidence.players.owners))
         )
-    ]
+    if not fits or by_loss.seed != evidence.seed:
+        raise VerificationError(
+            "The evidence's values by loss are of another method, seed, players or coalitions."
+        )
+
+
+def _each_of(result: Estimate, sizes: Sequence[int]) -> list[Recomputed]:
+    by_loss = _each_of(result.by_loss, sizes) if result.by_loss else [None] * len(sizes)
+    numbers = result.values.tolist(), result.stderr.tolist(), result.validation_stderr.tolist()
+    return [Recomputed(*each) for each in zip(*numbers, sizes, by_loss, strict=True)]
 
 
 def split_of(terms: Terms, owners: Mapping[str, Owner], groups: Groups) -> Split:
-    """Under the terms' payout rule, which sees nobody's rows beyond the terms' cap."""
-    if any(owners[each].value != owners[group[0]].value for group in groups for each in group):
+    """Under the terms' payout rule. `owners` have their distinct rows, which are capped here."""
+    if any(len({replace(owners[each], rows=0) for each in group}) > 1 for group in groups):
         raise VerificationError("Copies must have equal parts of their group's value.")
-    if cap := terms.weight_cap:
-        owners = {each: replace(owner, rows=min(owner.rows, cap)) for each, owner in owners.items()}
     return logged_rule(terms.payout_rule).split(
-        terms.budget, owners, terms.fee_basis_points, groups
+        terms.budget, _capped(terms, owners), terms.fee_basis_points, groups
     )
 
 
-def arithmetic_of(owners: Mapping[str, Owner], split: Split) -> dict[str, dict[str, Any]]:
-    """For each contributor, the fields of its payout by which a receipt checks the amount."""
-    positive = {each: max(owner.value, 0) for each, owner in owners.items()}
-    sums = {"pot": sum(split.payouts.values()), "positive_sum": str(sum(positive.values()))}
-    if split.weights == positive:
-        return dict.fromkeys(owners, sums | {"weight": None, "weight_sum": None})
-    sums["weight_sum"] = str(sum(split.weights.values()))
-    return {each: sums | {"weight": weight} for each, weight in split.weights.items()}
+def payouts_of(
+    terms: Terms, owners: Mapping[str, Owner], groups: Groups
+) -> tuple[Split, list[Payout]]:
+    """The split, and the entry that each of `owners` is due."""
+    split, rule = split_of(terms, owners, groups), logged_rule(terms.payout_rule)
+    merged = merged_owners(_capped(terms, owners), groups)
+    group_of = {each: ids for ids in merged for each in ids}
+    basis = rule.bases([*merged.values()])[0] if rule.bases else None
+    pot, weight_sum = sum(split.payouts.values()), sum(split.weights.values())
+
+    def payout(contributor: str, owner: Owner) -> Payout:
+        by_loss, weighed = owner.by_loss, rule is not PROPORTIONAL
+        weighing = Weighing(
+            rule=rule.id,
+            value=owner.value,
+            rows=merged[group_of[contributor]].rows,
+            by_loss=Measure.model_validate(by_loss, from_attributes=True) if by_loss else None,
+            value_sum=str(basis.value_sum) if basis else None,
+            row_sum=str(basis.row_sum) if basis else None,
+        )
+        return Payout(
+            valuation=terms.valuation,
+            contributor=contributor,
+            value=split.weights[contributor] if weighed else owner.value,
+            stderr=owner.stderr,
+            validation_stderr=owner.validation_stderr,
+            positive_sum=str(weight_sum),
+            pot=pot,
+            amount=split.payouts[contributor],
+            shared_by=len(group_of[contributor]),
+            weighing=weighing if weighed else None,
+        )
+
+    return split, [payout(*each) for each in owners.items()]
+
+
+def owner_of(payout: Payout, rows: int) -> Owner:
+    """What the payout says was measured."""
+    loss = payout.weighing.by_loss if payout.weighing else None
+    by_loss = Owner(loss.value, loss.stderr, rows, loss.validation_stderr) if loss else None
+    return Owner(payout.measured, payout.stderr, rows, payout.validation_stderr, by_loss)
+
+
+def _capped(terms: Terms, owners: Mapping[str, Owner]) -> dict[str, Owner]:
+    cap = terms.weight_cap
+    return {each: replace(o, rows=min(o.rows, cap or o.rows)) for each, o in owners.items()}
 
 
 def check_value(payout: Payout, recomputed: Recomputed) -> None:
@@ -142,20 +211,26 @@ def check_value(payout: Payout, recomputed: Recomputed) -> None:
             f"The value of {payout.contributor} is shared by {recomputed.shared_by} "
             f"contributors, and is given as shared by {payout.shared_by}."
         )
-    if not _agrees(payout.value, recomputed.value):
+    owner, whose = owner_of(payout, rows=0), f"of {payout.contributor}"
+    _check_measured(owner, recomputed, whose)
+    if owner.by_loss and recomputed.by_loss:
+        _check_measured(owner.by_loss, recomputed.by_loss, f"by loss {whose}")
+    elif owner.by_loss or recomputed.by_loss:
+        raise VerificationError(f"Only one of payout and evidence has a value by loss {whose}.")
+
+
+def _check_measured(owner: Owner, recomputed: Recomputed, whose: str) -> None:
+    if not _agrees(owner.value, recomputed.value):
         raise VerificationError(
-            f"The value of {payout.contributor} is given as {payout.value / UNITS_PER_VALUE}, "
+            f"The value {whose} is given as {owner.value / UNITS_PER_VALUE}, "
             f"but the evidence gives {recomputed.value}."
         )
-    if not (
-        stderr_units(recomputed.stderr) is None
-        if payout.stderr is None
-        else _agrees(payout.stderr, recomputed.stderr)
+    for name, given, due in (
+        ("standard error", owner.stderr, recomputed.stderr),
+        ("validation set's error", owner.validation_stderr, recomputed.validation_stderr),
     ):
-        raise VerificationError(
-            f"The standard error of {payout.contributor} is not the evidence's, "
-            f"{recomputed.stderr}."
-        )
+        if not (stderr_units(due) is None if given is None else _agrees(given, due)):
+            raise VerificationError(f"The {name} {whose} is not the evidence's, {due}.")
 
 
 def _agrees(units: int, recomputed: float) -> bool:

@@ -14,6 +14,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from fedworth.errors import VerificationError
 from fedworth.proofs import decode_entry, encode_entry
+from fedworth.proofs.weighing import Weighing
+from fedworth.steady import Basis
 from fedworth.valuation import MAX_AMOUNT
 from fedworth.valuation.payouts.split import BASIS_POINTS
 
@@ -217,12 +219,16 @@ class Terms(_Event):
 
 
 class Agreed(_Event):
-    """A contributor takes part. These entries come in the order of the game's players."""
+    """A contributor takes part. These entries come in the order of the game's players.
+
+    `distinct_rows` counts a node's repeated rows once. It is left out where that makes no change.
+    """
 
     kind: Literal["agreed"] = "agreed"
     valuation: ValuationId
     contributor: ContributorId
     rows: Positive
+    distinct_rows: Positive | None = Field(default=None, exclude_if=lambda given: given is None)
     nodes: Annotated[list[dict[str, str]], Field(min_length=1)]
 
 
@@ -282,12 +288,14 @@ class Measured(_Event):
 class Payout(_Event):
     """One contributor's value and pay: all that its receipt needs, and nobody else's value.
 
-    `value` and `stderr` are in units of 1e-12; `stderr` is null where it is unknown. `positive_sum`
-    is decimal text, since a sum of values may pass 2**53. `shared_by` counts the contributors
-    of a group of copies; `value` and `amount` are then this one's part.
+    `amount` is the part `value / positive_sum` of the pot. So under a rule that weighs owners by
+    more than their values, those two fields hold the weight and the sum of all weights, and
+    `weighing` has the measured value. Read `measured` and `weight`, which hold under every rule.
 
-    Where the terms' rule gives other weights than the positive values, `weight` and `weight_sum`
-    say what the pot was split by. Otherwise they are left out.
+    Values, errors and weights are in units of 1e-12. `stderr` is from the sampling of coalitions;
+    `validation_stderr` is left out where it is 0. Either is null where it is unbounded.
+    `positive_sum` is decimal text, since it may pass 2**53. `shared_by` counts the contributors
+    of a group of copies; values, errors, weight and amount are then this one's part.
     """
 
     kind: Literal["payout"] = "payout"
@@ -299,8 +307,27 @@ class Payout(_Event):
     pot: Count
     amount: Count
     shared_by: Positive = 1
-    weight: Count | None = Field(default=None, exclude_if=lambda given: given is None)
-    weight_sum: str | None = Field(default=None, exclude_if=lambda given: given is None)
+    validation_stderr: Count | None = Field(default=0, exclude_if=lambda given: given == 0)
+    weighing: Weighing | None = Field(default=None, exclude_if=lambda given: given is None)
+
+    @property
+    def measured(self) -> int:
+        """The contributor's value."""
+        return (self.weighing or self).value
+
+    @property
+    def weight(self) -> int:
+        return max(self.value, 0)
+
+    @property
+    def weight_sum(self) -> int:
+        return int(self.positive_sum)
+
+    @property
+    def basis(self) -> Basis | None:
+        """Under `steady`, the steps to the weight. Among copies, they are the whole group's."""
+        errors = self.stderr, self.validation_stderr
+        return self.weighing.basis(*errors, self.shared_by) if self.weighing else None
 
     def transfer(self) -> Transfer:
         return Transfer(escrow_of(self.valuation), self.contributor, self.amount)

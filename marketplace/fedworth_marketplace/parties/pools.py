@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from fedworth.errors import InputError
 from fedworth.proofs import canonical_json
-from fedworth.valuation import MAX_AMOUNT, METHODS
+from fedworth.valuation import MAX_AMOUNT, METHODS, PAYOUT_RULES
 from fedworth.valuation.payouts.split import BASIS_POINTS
 from fedworth_marketplace.db.records import Pool, new_id
 from fedworth_marketplace.errors import ConflictError, NotFoundError
@@ -21,8 +21,6 @@ from fedworth_marketplace.parties.principals import clean_line, clean_name
 MAX_LICENCE_LENGTH = 500
 MAX_WAIT_SECONDS = 7 * 24 * 3600
 MAX_VALIDATION_DAYS = 3650
-PAYOUT_RULE = "proportional"
-"""Of every pool: a name in `PAYOUT_RULES`. Each order's terms fix it."""
 
 
 def default_methods() -> list[str]:
@@ -51,6 +49,8 @@ class Rules:
     """The most rows that a contributor counts for. A larger one's rows are weighed down."""
     default_model: str = "auto"
     """For orders that name none. `logistic` stands for `ridge` where the label is a number."""
+    payout_rule: str = "steady"
+    """A name in `PAYOUT_RULES`. Each order's terms fix it."""
 
 
 def create(books: Books, name: str, schema: dict[str, Any], rules: Rules) -> Pool:
@@ -73,6 +73,10 @@ def create(books: Books, name: str, schema: dict[str, Any], rules: Rules) -> Poo
     if rules.weight_cap is not None and not 1 <= rules.weight_cap <= MAX_AMOUNT:
         raise InputError(
             "A pool's weight_cap is a count of rows, at least 1. For none, leave it out."
+        )
+    if rules.payout_rule not in PAYOUT_RULES:
+        raise InputError(
+            f"A pool's payout_rule is {' or '.join(PAYOUT_RULES)}, not {rules.payout_rule!r}."
         )
     linear = "logistic" if schema.get("classes") else "ridge"
     default_model = linear if rules.default_model == "logistic" else rules.default_model

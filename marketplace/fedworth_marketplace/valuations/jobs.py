@@ -17,7 +17,7 @@ from sqlalchemy.orm import Session
 
 from fedworth.errors import InputError
 from fedworth.proofs import hash_terms
-from fedworth.valuation import Split, owners_of
+from fedworth.valuation import Estimate, Split, owners_in
 from fedworth.valuation.sharing import Groups
 from fedworth_marketplace.db.records import Pool, Principal, ValuationFile, ValuationRecord, now
 from fedworth_marketplace.db.records.jobs import Lease, SavedBatch
@@ -77,12 +77,11 @@ class Job:
 
 @dataclass(frozen=True)
 class Outcome:
-    """`values` and `stderr` are in the roster's order, without the dropped. `model` may be None
-    if no value is positive. `summary` is JSON that the buyer is shown after settlement."""
+    """`estimate` is in the roster's order, without the dropped. `model` may be None if no
+    weight is positive. `summary` is JSON that the buyer is shown after settlement."""
 
     evidence: bytes
-    values: Sequence[float]
-    stderr: Sequence[float]
+    estimate: Estimate
     model: bytes | None
     summary: Mapping[str, Any]
 
@@ -170,10 +169,7 @@ def settle(market: Marketplace, job_id: str, outcome: Outcome, *, lease: int) ->
     with market.read() as session:
         valuation, _ = leases.held(session, job_id, lease)
         terms = orders.terms_of(session, valuation)
-        rows = {
-            participant.contributor_id: participant.row_count
-            for participant in orders.players_of(session, valuation)
-        }
+        rows = rosters.distinct_rows(session, valuation)
         groups = rosters.copies_of(session, valuation)
     if valuation.seed is None:
         raise ConflictError(f"{job_id} cannot be settled before its roster is recorded.")
@@ -193,6 +189,8 @@ def settle(market: Marketplace, job_id: str, outcome: Outcome, *, lease: int) ->
             participant.payout_entry = books.record(payout)
         if split.refund:
             reason = "No contributor's data had a positive value on this validation set."
+            if any(payout.measured > 0 for payout in payouts):
+                reason = "By its loss, no contributor's data helps on this validation set."
             endings.refund(books, valuation, "no-positive-value", reason)
         elif outcome.model is None:
             raise InputError(f"{job_id} pays contributors, so its buyer is owed a model.")
@@ -274,24 +272,10 @@ def _checked_payouts(
     terms: entries.Terms, seed: int, rows: Mapping[str, int], groups: Groups, outcome: Outcome
 ) -> tuple[Split, list[entries.Payout]]:
     """`rows` are each player's, in the roster's order."""
-    if not len(rows) == len(outcome.values) == len(outcome.stderr):
+    if len(rows) != len(outcome.estimate.values):
         raise InputError(f"The roster needs {len(rows)} values and standard errors.")
     recomputed = checks.check_evidence(outcome.evidence, terms, seed, list(rows), groups)
-    owners = owners_of(rows, outcome.values, outcome.stderr)
-    split = checks.split_of(terms, owners, groups)
-    arithmetic = checks.arithmetic_of(owners, split)
-    payouts = [
-        entries.Payout(
-            valuation=terms.valuation,
-            contributor=player,
-            value=owner.value,
-            stderr=owner.stderr,
-            amount=split.payouts[player],
-            shared_by=expected.shared_by,
-            **arithmetic[player],
-        )
-        for (player, owner), expected in zip(owners.items(), recomputed, strict=True)
-    ]
+    split, payouts = checks.payouts_of(terms, owners_in(rows, outcome.estimate), groups)
     for payout, expected in zip(payouts, recomputed, strict=True):
         checks.check_value(payout, expected)
     return split, payouts

@@ -203,7 +203,7 @@ def _queue(books: Books, buyer_id: str, pool: Pool, order: Order) -> str:
         currency=books.currency.code,
         decimals=books.currency.decimals,
         fee_basis_points=pool.fee_basis_points,
-        payout_rule=PAYOUT_RULES[pools.PAYOUT_RULE].id,
+        payout_rule=PAYOUT_RULES[pool.payout_rule].id,
         fewest_contributors=pool.fewest_contributors,
         settings=order.settings,
         overrides=order.overrides,

@@ -37,6 +37,8 @@ class Player:
     """For each node, its classes with their counts of rows. These are not logged."""
     models: Sequence[str] = ()
     """Those of the order's that all its nodes serve. Nor are these logged."""
+    distinct: Sequence[int] = ()
+    """For each node, its count of different rows. The sum is logged. Without them, all differ."""
 
 
 @dataclass(frozen=True)
@@ -143,6 +145,7 @@ def roster_of(session: Session, valuation: ValuationRecord) -> LoggedRoster | No
             [Participation.from_json(node) for node in held["participations"]],
             [[(y, rows) for y, rows in node] for node in held["cells"]],
             held.get("models", ()),
+            held.get("distinct", ()),
         )
         for participant in participants
         if (held := participant.nodes)
@@ -159,6 +162,15 @@ def copies_of(session: Session, valuation: ValuationRecord) -> sharing.Groups:
     return sharing.among(
         _groups(participants), (s.contributor_id for s in participants if s.player is not None)
     )
+
+
+def distinct_rows(session: Session, valuation: ValuationRecord) -> dict[str, int]:
+    """Of those who still take part, in their order: the rows that a payout rule counts."""
+    return {
+        each.contributor_id: sum((each.nodes or {}).get("distinct", ())) or each.row_count
+        for each in _agreed(session, valuation)
+        if each.player is not None
+    }
 
 
 def require_none_left(session: Session, valuation: ValuationRecord) -> None:
@@ -234,10 +246,12 @@ def _seat(
     for number, player in enumerate(players):
         if any(each.public_key not in owners for each in player.participations):
             raise NodeLeftError(f"{player.contributor} signed with a key that is not in the pool.")
+        distinct = sum(player.distinct) or player.rows
         agreed = entries.Agreed(
             valuation=valuation.id,
             contributor=player.contributor,
             rows=int(player.rows),
+            distinct_rows=None if distinct == player.rows else distinct,
             nodes=[participation.to_json() for participation in player.participations],
         )
         nonces += checks.check_agreement(agreed, terms_hash, owners)
@@ -253,6 +267,7 @@ def _seat(
                     "participations": agreed.nodes,
                     "cells": player.cells,
                     "models": player.models,
+                    "distinct": player.distinct,
                     "copies": led.get(player.contributor),
                 },
             )

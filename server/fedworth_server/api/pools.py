@@ -46,6 +46,11 @@ class PoolRequest(Body):
         description="For orders that name no model: `auto`, or `logistic`, which stands for "
         "`ridge` where the label is a number.",
     )
+    payout_rule: str = Field(
+        default=pools.Rules.payout_rule,
+        description="`steady` pays by rows, moved as far as the measured values prove. "
+        "`proportional` pays by the positive values alone.",
+    )
 
     model_config = examples(
         {

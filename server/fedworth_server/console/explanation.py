@@ -61,7 +61,7 @@ def explain(
     owner = int(player_numbers(members, rosters.copies_of(session, valuation))[place])
     payout, stored = payouts[place], (valuation.id, FileKind.EVIDENCE)
     evidence = Evidence.from_bytes(session.get_one(ValuationFile, stored).content)
-    (value,) = bars([payout.value / UNITS_PER_VALUE], [interval_of(valuation, place)])
+    (value,) = bars([payout.measured / UNITS_PER_VALUE], [interval_of(valuation, place)])
     labels = session.get_one(Pool, valuation.pool_id).schema["classes"]
     return Explanation(
         payout,
@@ -77,12 +77,11 @@ def explain(
 
 
 def _arithmetic(payout: Payout, currency: Currency) -> Arithmetic:
-    weight = payout.value if payout.weight is None else payout.weight
-    counted, total = max(weight, 0), int(payout.weight_sum or payout.positive_sum)
+    counted, total = payout.weight, payout.weight_sum
     rounded_down = payout.pot * counted // total
     finer = payout.pot * counted * 10**_FURTHER_PLACES // total
     return Arithmetic(
-        weight=Decimal(weight) / UNITS_PER_VALUE,
+        weight=Decimal(payout.value) / UNITS_PER_VALUE,
         weight_sum=Decimal(total) / UNITS_PER_VALUE,
         share=counted / total,
         unrounded=Decimal(f"{finer}e-{currency.decimals + _FURTHER_PLACES}"),

@@ -79,7 +79,9 @@ class Offer:
             raise InputError("It must count the rows of each of its players once.")
         sketch = self._sketch(document.get("sketch"), sum(rows)) if self._sketched else None
         cells = tuple(zip(classes, rows, strict=True))
-        return Acceptance(contributor, participation, cells, self._served(document), sketch)
+        distinct = whole("distinct", document.get("distinct", sum(rows)), most=sum(rows))
+        models = self._served(document)
+        return Acceptance(contributor, participation, cells, models, distinct, sketch)
 
     def _served(self, document: dict[str, Any]) -> frozenset[str]:
         """A node of the first release names none, and serves the one that it can read."""

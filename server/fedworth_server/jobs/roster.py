@@ -27,6 +27,8 @@ class Acceptance:
     cells: tuple[tuple[int, int], ...]
     models: frozenset[str]
     """Those of the order's that it serves."""
+    distinct: int
+    """How many of its rows differ, or all of them if it does not tell."""
     sketch: Sketch | None = field(default=None, compare=False, repr=False)
     """Where copies are looked for. It is never stored."""
 
@@ -49,13 +51,7 @@ class Roster:
 
     @classmethod
     def from_log(cls, logged: rosters.LoggedRoster) -> Self:
-        agreed = {
-            player.contributor: [
-                Acceptance(player.contributor, signed, tuple(cells), frozenset(player.models))
-                for signed, cells in zip(player.participations, player.cells, strict=True)
-            ]
-            for player in logged.players
-        }
+        agreed = {player.contributor: _acceptances(player) for player in logged.players}
         return cls(agreed, logged.dropped, logged.copies)
 
     def for_log(self) -> list[rosters.Player]:
@@ -66,6 +62,7 @@ class Roster:
                 [s.participation for s in acceptances],
                 [s.cells for s in acceptances],
                 sorted(self.models(owner)),
+                [s.distinct for s in acceptances],
             )
             for owner, acceptances in self.agreed.items()
         ]
@@ -109,6 +106,9 @@ class Roster:
 
     def rows(self, owner: str) -> int:
         return sum(rows for acceptance in self.agreed[owner] for _, rows in acceptance.cells)
+
+    def distinct_rows(self, owner: str) -> int:
+        return sum(acceptance.distinct for acceptance in self.agreed[owner])
 
     def models(self, owner: str) -> frozenset[str]:
         return frozenset.intersection(*(each.models for each in self.agreed[owner]))
@@ -166,3 +166,11 @@ class Roster:
         """A copy that steps in for a dropped one counts for no more rows than that one did."""
         first = next((group[0] for group in self.copies if owner in group), owner)
         return weight_under(min(self.rows(first), cap or self.rows(first)), self.rows(owner))
+
+
+def _acceptances(player: rosters.Player) -> list[Acceptance]:
+    distinct = player.distinct or [sum(rows for _, rows in cells) for cells in player.cells]
+    return [
+        Acceptance(player.contributor, signed, tuple(cells), frozenset(player.models), count)
+        for signed, cells, count in zip(player.participations, player.cells, distinct, strict=True)
+    ]

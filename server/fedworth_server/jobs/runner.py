@@ -24,7 +24,7 @@ from fedworth.federation.wire import MESSAGE_BYTES
 from fedworth.learning import Cohort, model_from_json
 from fedworth.learning.faults import SiteError
 from fedworth.tables import Encoding, Rows, Schema, conform, read_table
-from fedworth.valuation import Estimate, Split, owners_of, sharing, to_units
+from fedworth.valuation import Estimate, Split, logged_rule, owners_in, sharing
 from fedworth_marketplace.ledger import checks
 from fedworth_marketplace.market import Marketplace
 from fedworth_marketplace.valuations import jobs, rosters
@@ -141,24 +141,22 @@ class Runner:
             self._context.work()
 
         cohort, players = self._cohort(roster, prepared)
-        run = Run(prepared, cohort, players, seed, report, save)
+        run = Run(prepared, cohort, players, seed, report, save, logged_rule(job.terms.payout_rule))
         check_trainings(run.plan, self._limits)
         game_id = job.terms_hash.hex()
         result = run.estimate(game_id, run.evidence_of(game_id, known) if known else None)
-        delivery = run.deliver([*map(to_units, result.values)])
         result = sharing.shared(result, sharing.player_numbers(roster.members, roster.groups))
-        summary = _summary(job, roster, result, [*delivery.warnings, *self._notes(roster)]) | {
+        rows = {member: roster.distinct_rows(member) for member in roster.members}
+        split = checks.split_of(job.terms, owners_in(rows, result), roster.groups)
+        delivery = run.deliver([split.weights[owner] for owner in roster.owners])
+        notes = [*delivery.warnings, *self._notes(roster)]
+        summary = _summary(job, roster, result, split, notes) | {
             "rounds": self._tuning_rounds + cohort.rounds,
             "model": prepared.settings.model.to_json(),
             "scores": delivery.scores and asdict(delivery.scores),
         }
-        return Outcome(
-            result.evidence.to_bytes(),
-            result.values.tolist(),
-            result.stderr.tolist(),
-            delivery.model.to_bytes() if delivery.model else None,
-            summary,
-        )
+        model = delivery.model.to_bytes() if delivery.model else None
+        return Outcome(result.evidence.to_bytes(), result, model, summary)
 
     def _choose(self, roster: Roster) -> Choice:
         """Tune the models that all members serve, and log the best."""
@@ -226,9 +224,9 @@ def _prepare(market: Marketplace, job: Job, device: torch.device) -> Preparation
     return prepared.with_inputs(encoding, projection, rows, base)
 
 
-def _summary(job: Job, roster: Roster, result: Estimate, notes: list[str]) -> dict[str, Any]:
-    rows = {member: roster.rows(member) for member in roster.members}
-    split = checks.split_of(job.terms, owners_of(rows, result.values, result.stderr), roster.groups)
+def _summary(
+    job: Job, roster: Roster, result: Estimate, split: Split, notes: list[str]
+) -> dict[str, Any]:
     payouts = payout_intervals(result, job.terms.budget - split.fee, list(split.payouts.values()))
     return {
         "trainings": result.trainings,

@@ -64,6 +64,7 @@ def quote(
             *planned.warnings,
         ],
         notes=_model_notes(checked.model, inputs),
+        payout_rule=found.payout_rule,
     )
 
 

@@ -3,6 +3,7 @@
 from sqlalchemy.orm import Session
 
 from fedworth.api.valuations import Refusal, Result, Share, Valuation
+from fedworth.valuation import logged_rule
 from fedworth.valuation.payouts.split import UNITS_PER_VALUE
 from fedworth_marketplace.db.records import ValuationRecord
 from fedworth_marketplace.valuations import orders, retention
@@ -44,17 +45,26 @@ def valuation_of(session: Session, valuation: ValuationRecord) -> Valuation:
 def result_of(session: Session, valuation: ValuationRecord) -> Result:
     """Raises ConflictError unless the valuation is settled."""
     terms, payouts = orders.terms_of(session, valuation), orders.payouts_of(session, valuation)
+    resampled = any(payout.validation_stderr != 0 for _, payout in payouts)
     shares = [
         Share(
             contributor=payout.contributor,
             name=participant.contributor.name,
             rows=participant.row_count,
-            value=payout.value / UNITS_PER_VALUE,
-            stderr=None if payout.stderr is None else payout.stderr / UNITS_PER_VALUE,
+            value=payout.measured / UNITS_PER_VALUE,
+            stderr=_error(payout.stderr),
             payout=payout.amount,
+            validation_stderr=_error(payout.validation_stderr) if resampled else None,
+            weight=payout.weight / UNITS_PER_VALUE,
         )
         for participant, payout in payouts
     ]
     method = terms.ordered["method"]["name"]
-    summary = valuation.summary or {}
-    return Result(valuation.id, method, terms.budget, valuation.fee, terms.licence, shares, summary)
+    summary, rule = valuation.summary or {}, logged_rule(terms.payout_rule).name
+    return Result(
+        valuation.id, method, terms.budget, valuation.fee, terms.licence, shares, summary, rule
+    )
+
+
+def _error(units: int | None) -> float | None:
+    return None if units is None else units / UNITS_PER_VALUE

@@ -43,7 +43,7 @@ def test_the_revisions_give_exactly_the_models(engine):
     assert constraints(engine) == declared
 
 
-def test_a_pool_of_the_first_release_gets_no_default_model(engine):
+def test_a_pool_of_the_first_release_keeps_its_model_and_its_payout_rule(engine):
     row = {"id": "pool_1", "name": "old", "schema": {}, "created_at": datetime.now(UTC)}
     with engine.begin() as connection:
         command.upgrade(configure(connection), "0003")
@@ -52,7 +52,8 @@ def test_a_pool_of_the_first_release_gets_no_default_model(engine):
         connection.execute(pools.insert().values(row | rules))
     upgrade(engine)
     with Session(engine) as session:
-        assert session.execute(select(Pool.name, Pool.default_model)).all() == [("old", None)]
+        kept = session.execute(select(Pool.name, Pool.default_model, Pool.payout_rule)).all()
+    assert kept == [("old", None, "proportional")]
 
 
 def test_servers_that_start_together_migrate_once(engine):

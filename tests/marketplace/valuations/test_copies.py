@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fedworth.errors import VerificationError
-from fedworth.valuation import split_budget
+from fedworth.valuation import sharing, split_budget
 from fedworth_marketplace import audit
 from fedworth_marketplace.ledger.entries import Agreed, Copies
 from fedworth_marketplace.valuations import jobs, rosters
@@ -26,14 +26,15 @@ def merged(stall, job, *places):
     )
 
 
-def outcome(job, seed, worths, values):
-    return replace(outcome_of(job, seed, worths), values=values, stderr=[0] * len(values))
+def outcome(job, seed, worths, players):
+    played = outcome_of(job, seed, worths)
+    return replace(played, estimate=sharing.shared(played.estimate, np.array(players)))
 
 
 def test_a_group_shares_one_payout(tmp_path):
     stall, job = started(tmp_path)
     seed = merged(stall, job, 0, 2, 3)
-    jobs.settle(stall.market, job.id, outcome(job, seed, [3, 12], [1, 12, 1, 1]), lease=job.lease)
+    jobs.settle(stall.market, job.id, outcome(job, seed, [3, 12], [0, 1, 0, 0]), lease=job.lease)
     assert [stall.balance(each) for each in stall.contributors] == [667, 8002, 667, 666]
     assert audit.verify_live(stall.market.engine, stall.verifier_key).settled == 1
 
@@ -42,7 +43,7 @@ def test_the_next_copy_takes_its_own_place_in_the_game_after_a_drop(tmp_path):
     stall, job = started(tmp_path)
     seed, drop = merged(stall, job, 0, 2, 3), {stall.contributors[0]: rosters.Drop("absent", "")}
     rosters.record_drops(stall.market, job.id, drop, lease=job.lease, keep_batches=True)
-    jobs.settle(stall.market, job.id, outcome(job, seed, [1, 2], [1, 1, 1]), lease=job.lease)
+    jobs.settle(stall.market, job.id, outcome(job, seed, [1, 2], [0, 1, 1]), lease=job.lease)
     assert [stall.balance(each) for each in stall.contributors] == [0, 3334, 3334, 3334]
     assert audit.verify_live(stall.market.engine, stall.verifier_key).settled == 1
 
@@ -73,7 +74,7 @@ def test_the_audit_refuses_a_false_part(tmp_path, monkeypatch, forged, why):
         return split, [*payouts[:-1], payouts[-1].model_copy(update=forged)]
 
     monkeypatch.setattr(jobs, "_checked_payouts", forging)
-    jobs.settle(stall.market, job.id, outcome(job, seed, [3, 12], [1, 12, 1, 1]), lease=job.lease)
+    jobs.settle(stall.market, job.id, outcome(job, seed, [3, 12], [0, 1, 0, 0]), lease=job.lease)
     with pytest.raises(audit.WrongEntryError, match=why):
         audit.verify_live(stall.market.engine, stall.verifier_key)
 

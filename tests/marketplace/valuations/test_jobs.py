@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from fedworth.errors import InputError, VerificationError
@@ -63,12 +64,18 @@ def test_with_no_positive_value_the_buyer_gets_its_money_and_nothing_else(stall,
 def test_an_outcome_that_would_fail_the_audit_writes_nothing(stall, job, seed):
     size, honest = stall.log_size(), outcome_of(job, seed, [1, 2, 3])
     by_delta = outcome_of(replace(job, settings={"method": "delta"}), seed, [1, 2, 3])
+    unsure = replace(honest.estimate._errors, stderr=np.array([0, 0, 0.5]))
+
+    def claiming(**numbers):
+        return replace(honest, estimate=replace(honest.estimate, **numbers))
+
     for wrong, error, why in [
         (by_delta, VerificationError, "the terms say"),
-        (replace(honest, values=[1, 2, 3.001]), VerificationError, "evidence gives"),
-        (replace(honest, stderr=[0, 0, 0.5]), VerificationError, "standard error"),
+        (claiming(values=np.array([1, 2, 3.001])), VerificationError, "evidence gives"),
+        (claiming(_errors=unsure), VerificationError, "standard error"),
+        (claiming(_resampled=lambda: np.eye(3)), VerificationError, "validation set's error"),
         (outcome_of(job, seed + 1, [1, 2, 3]), VerificationError, "seed"),
-        (replace(honest, values=[1, 2]), InputError, "needs 3 values"),
+        (claiming(values=np.array([1, 2])), InputError, "needs 3 values"),
         (replace(honest, model=None), InputError, "owed a model"),
     ]:
         with pytest.raises(error, match=why):

@@ -21,7 +21,7 @@ def toy(tmp_path, monkeypatch):
     """Settled under the toy rule, by the toy method, with a cap of 25 rows."""
     toy_method.register(monkeypatch)
     toy_rule.register(monkeypatch)
-    stall = Stall(tmp_path, fee_basis_points=2000, weight_cap=25)
+    stall = Stall(tmp_path, fee_basis_points=2000, weight_cap=25, payout_rule="by_rows")
     stall.settled = stall.order(8750, method="rising")
     stall.play([0.9, -0.2, 0.1])
     yield stall
@@ -41,9 +41,10 @@ def test_an_order_is_paid_receipted_and_audited_under_its_rule(toy):
     assert audit.verify_live(toy.market.engine, toy.verifier_key).settled == 1
 
 
-def test_the_terms_keep_their_rule_when_the_pools_changes(toy, monkeypatch):
+def test_the_terms_keep_their_rule_when_the_pools_changes(toy):
     toy.order(8750)
-    monkeypatch.setattr(pools, "PAYOUT_RULE", "proportional")
+    with toy.market.write() as books:
+        pools.get(books.session, "pool").payout_rule = "proportional"
     toy.order(8750)
     paid = [list(toy.play([9, -2, 1]).payouts.values()) for _ in range(2)]
     assert paid == [[2000, 0, 5000], [6300, 0, 700]]
@@ -54,7 +55,7 @@ def test_the_audit_works_out_the_weights_itself(toy, tmp_path, monkeypatch):
     audit.export(toy.market.engine, tmp_path / "export")
     doubled = replace(toy_rule.BY_ROWS, weigh=lambda o: [2 * w for w in toy_rule.BY_ROWS.weigh(o)])
     monkeypatch.setitem(PAYOUT_RULES, "by_rows", doubled)
-    with pytest.raises(audit.WrongEntryError, match="or a weight"):
+    with pytest.raises(audit.WrongEntryError, match="pays on a weight of"):
         audit.verify(tmp_path / "export", toy.verifier_key)
     monkeypatch.delitem(PAYOUT_RULES, "by_rows")
     with pytest.raises(audit.WrongEntryError, match="payout rule 'by-rows-v1' is unknown"):

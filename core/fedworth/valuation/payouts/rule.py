@@ -1,9 +1,9 @@
 """A payout rule gives each owner a weight, and the pot is split by the weights."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from fedworth import steady
 from fedworth.valuation.payouts.split import Split, split_budget, stderr_units, to_units
 from fedworth.valuation.result import Estimate
 from fedworth.valuation.sharing import Groups, representatives
@@ -24,9 +24,7 @@ class Owner:
 
     @property
     def total_stderr(self) -> int | None:
-        if self.stderr is None or self.validation_stderr is None:
-            return None
-        return math.isqrt(self.stderr**2 + self.validation_stderr**2)
+        return steady.total_stderr(self.stderr, self.validation_stderr)
 
     @property
     def loss_value(self) -> int:
@@ -75,6 +73,8 @@ class PayoutRule:
     """The two labels explain a payout to its contributor."""
     needs_losses: bool = False
     """Whether it reads an owner's value by log loss, whatever the method and metric."""
+    bases: Callable[[Sequence[Owner]], Sequence[steady.Basis]] | None = None
+    """Where a receipt can work a weight out again: all that each one follows from."""
 
     def split(
         self,
@@ -84,17 +84,24 @@ class PayoutRule:
         groups: Groups = (),
     ) -> Split:
         """Each of `groups` is weighed as one owner, and its members have equal parts of that."""
-        members = {each: [each] for each in representatives(list(owners), groups)}
-        members |= {group[0]: list(group) for group in groups}
-        merged = [_merged([owners[each] for each in ids]) for ids in members.values()]
+        merged = merged_owners(owners, groups)
         parts = {
             each: weight // len(ids)
-            for ids, weight in zip(members.values(), self.weigh(merged), strict=True)
+            for ids, weight in zip(merged, self.weigh([*merged.values()]), strict=True)
             for each in ids
         }
         return split_budget(
             budget, {each: parts[each] for each in owners}, fee_basis_points, groups
         )
+
+
+def merged_owners(owners: Mapping[str, Owner], groups: Groups) -> dict[tuple[str, ...], Owner]:
+    """The owners as a rule sees them, by the ids of their members: each group is one."""
+    members: dict[str, tuple[str, ...]] = {
+        each: (each,) for each in representatives(list(owners), groups)
+    }
+    members |= {group[0]: tuple(group) for group in groups}
+    return {ids: _merged([owners[each] for each in ids]) for ids in members.values()}
 
 
 def _merged(copies: Sequence[Owner]) -> Owner:

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from fedworth.steady import Basis, margin
+from fedworth.steady import RULE_ID, Basis, may_be_positive
 from fedworth.valuation.payouts.rule import Owner, PayoutRule
 
 
 def bases(owners: Sequence[Owner]) -> list[Basis]:
-    helps = [owner.loss_value + margin(owner.loss_stderr) > 0 for owner in owners]
-    possible = [owner.value + margin(owner.total_stderr) > 0 for owner in owners]
+    helps = [may_be_positive(owner.loss_value, owner.loss_stderr) for owner in owners]
+    possible = [may_be_positive(owner.value, owner.total_stderr) for owner in owners]
     value_sum = sum(max(owner.value, 0) for owner in owners)
     row_sum = sum(owner.rows for owner, counts in zip(owners, possible, strict=True) if counts)
     return [
@@ -19,7 +19,8 @@ def bases(owners: Sequence[Owner]) -> list[Basis]:
 
 STEADY = PayoutRule(
     name="steady",
-    id="steady-v1",
+    id=RULE_ID,
     weigh=lambda owners: [basis.weight for basis in bases(owners)],
     needs_losses=True,
+    bases=bases,
 )

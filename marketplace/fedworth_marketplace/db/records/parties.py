@@ -69,6 +69,7 @@ class Pool(Record):
     weight_cap: Mapped[int | None]
     default_model: Mapped[str | None]
     """Null in a pool of the first release: `logistic`, or `ridge` for a numeric label."""
+    payout_rule: Mapped[str] = mapped_column(server_default="proportional")
     created_at: Mapped[datetime] = mapped_column(default=now)
 
 

@@ -1,0 +1,54 @@
+"""The part of a payout's entry that says how a measured value became a weight."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from fedworth import steady
+
+Stderr = Annotated[int, Field(ge=0)] | None
+"""In units of 1e-12, and null where it is unbounded."""
+Sum = Annotated[str, Field(pattern=r"^[0-9]{1,40}$")]
+"""Decimal text, since a sum may pass 2**53."""
+
+
+class Measure(BaseModel):
+    """A value, with its errors from the sampling of coalitions and from the validation set."""
+
+    model_config = ConfigDict(frozen=True, strict=True, extra="forbid")
+
+    value: int
+    stderr: Stderr
+    validation_stderr: Stderr
+
+    def of_group(self, size: int) -> tuple[int, int | None]:
+        """The value and total error of the copies of which this is one equal part."""
+        errors = [each and each * size for each in (self.stderr, self.validation_stderr)]
+        return self.value * size, steady.total_stderr(*errors)
+
+
+class Weighing(BaseModel):
+    """`value` is the measured one, whose errors are in the payout itself. `rows` are distinct and
+    capped; among copies, they are those of the first. `by_loss` is null where the value is itself
+    by log loss or squared error, and the sums are null under a rule that has none."""
+
+    model_config = Measure.model_config
+
+    rule: str
+    value: int
+    rows: Annotated[int, Field(gt=0)]
+    by_loss: Measure | None = None
+    value_sum: Sum | None = None
+    row_sum: Sum | None = None
+
+    def basis(
+        self, stderr: int | None, validation_stderr: int | None, shared_by: int
+    ) -> steady.Basis | None:
+        """Of the whole group, among copies. None unless the rule is `steady`, with its sums."""
+        if self.rule != steady.RULE_ID or self.value_sum is None or self.row_sum is None:
+            return None
+        own = Measure(value=self.value, stderr=stderr, validation_stderr=validation_stderr)
+        helps = steady.may_be_positive(*(self.by_loss or own).of_group(shared_by))
+        return steady.Basis(
+            *own.of_group(shared_by), self.rows, helps, int(self.value_sum), int(self.row_sum)
+        )
