@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, cast
 
+import numpy as np
 import torch
 from flwr.app import ConfigRecord, Context, Message
 from flwr.clientapp import ClientApp
@@ -13,7 +14,7 @@ from fedworth.engine import Settings, encode, split_into_players
 from fedworth.federation.participant import RefusalError, guarded
 from fedworth.federation.wire import FORGOTTEN, pack, unpack
 from fedworth.learning import Arrays, Data, pick_device
-from fedworth.tables import Encoding, conform, read_table
+from fedworth.tables import Encoding, Rows, conform, read_table
 
 _AGREED = "fedworth"
 """In the context's state, which the SuperNode keeps to itself between a run's messages."""
@@ -26,10 +27,11 @@ app = ClientApp(mods=[guarded])
 @app.query("join")
 def _join(message: Message, context: Context) -> Message:
     name, offer = _configured(context, "name"), unpack(message.content)[0]["offer"]
-    settings, data, digest = _read(context, offer)
+    settings, data, held = _read(context, offer)
     cells, rows, _ = _players(settings, data)
-    context.state[_AGREED] = ConfigRecord({"offer": json.dumps(offer), "digest": digest})
-    acceptance = {"name": name, "classes": [y for _, y in cells], "rows": rows}
+    context.state[_AGREED] = ConfigRecord({"offer": json.dumps(offer), "digest": held.digest()})
+    acceptance: dict[str, Any] = {"name": name, "classes": [y for _, y in cells], "rows": rows}
+    acceptance["distinct"] = int(held.distinct(np.zeros(len(held), np.int64))[0])
     return Message(pack(acceptance), reply_to=message)
 
 
@@ -37,8 +39,8 @@ def _join(message: Message, context: Context) -> Message:
 def _round(message: Message, context: Context) -> Message:
     if (agreed := context.state.config_records.get(_AGREED)) is None:
         raise RefusalError(FORGOTTEN)
-    settings, data, digest = _read(context, json.loads(str(agreed["offer"])))
-    if digest != agreed["digest"]:
+    settings, data, held = _read(context, json.loads(str(agreed["offer"])))
+    if held.digest() != agreed["digest"]:
         raise RefusalError("The node's data has changed since it joined the run.")
     document, request = unpack(message.content)
     cells, _, players = _players(settings, data)
@@ -62,13 +64,13 @@ def _round(message: Message, context: Context) -> Message:
     return Message(pack({}, reply), reply_to=message)
 
 
-def _read(context: Context, offer: dict[str, Any]) -> tuple[Settings, Data, bytes]:
+def _read(context: Context, offer: dict[str, Any]) -> tuple[Settings, Data, Rows]:
     encoding = Encoding.from_json(offer["encoding"])
     settings = Settings.from_json(offer["settings"])
     table = read_table(Path(_configured(context, "data")), image_size=encoding.schema.image_size)
     rows = conform(table, encoding.schema)
     device = pick_device(str(context.node_config.get("device", "auto")))
-    return settings, encode(encoding, rows, device), rows.digest()
+    return settings, encode(encoding, rows, device), rows
 
 
 def _players(

@@ -9,8 +9,10 @@ from typing import Self
 from fedworth.engine import Preparation, Settings
 from fedworth.errors import InputError
 from fedworth.learning import pick_device
-from fedworth.parameters import number, whole
+from fedworth.parameters import choice, number, whole
 from fedworth.tables import Rows, conform, read_schema, read_table
+from fedworth.valuation import PAYOUT_RULES
+from fedworth.valuation.payouts.rule import PayoutRule
 
 _SETTINGS = ("method", "model", "metric", "positive", "class-weight", "max-trainings", "precision")
 
@@ -24,6 +26,7 @@ class Order:
     budget: int | None
     """In minor units."""
     out: Path | None
+    rule: PayoutRule
 
     @classmethod
     def from_config(cls, config: Mapping[str, object]) -> Self:
@@ -36,6 +39,9 @@ class Order:
                 "`private_ridge` needs a node that keeps a privacy budget and runs only its own "
                 "code, which a SuperNode does not. Use a marketplace, or another model."
             )
+        rule = choice(
+            "payout rule", given.get("payout-rule", settings.model.payout_rule), PAYOUT_RULES
+        )
         out = _path(given, "out") if "out" in given else None
         if out and (out.exists() or not out.parent.is_dir()):
             raise InputError(f"`out` must name a new folder within one that exists, not {out}.")
@@ -52,6 +58,7 @@ class Order:
             whole("seed", config["seed"], least=0),
             whole("budget", given["budget"], least=0) if "budget" in given else None,
             out,
+            PAYOUT_RULES[rule],
         )
 
 

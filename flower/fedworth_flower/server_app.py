@@ -8,14 +8,16 @@ from typing import Any
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
-from fedworth.engine import WHOLE, PlayerCells, Run
+from fedworth.engine import WHOLE, PlayerCells, Run, payout_intervals
 from fedworth.engine.run import Delivery
 from fedworth.errors import InputError, NodeError
 from fedworth.federation.coordinator import RemoteJob
 from fedworth.federation.wire import MESSAGE_BYTES
 from fedworth.learning import Cohort, Model
 from fedworth.parameters import whole
-from fedworth.valuation import Estimate, split_budget, to_units
+from fedworth.valuation import Estimate, Split
+from fedworth.valuation.payouts.rule import owners_in
+from fedworth.valuation.payouts.split import UNITS_PER_VALUE
 from fedworth_flower.order import Order
 
 POLL_SECONDS = 0.5
@@ -31,6 +33,7 @@ class Member:
     name: str
     classes: list[int]
     rows: list[int]
+    distinct: int
     node: int
 
 
@@ -52,13 +55,17 @@ def main(grid: Grid, context: Context) -> None:
     device = prepared.validation.features.device
     cohort = Cohort(holdings, exchange, device, MESSAGE_BYTES, base=prepared.base_site())
     prepared = prepared.with_model(prepared.settings.model.chosen(cohort, prepared.validation))
-    run = Run(prepared, cohort, players, order.seed)
+    run = Run(prepared, cohort, players, order.seed, rule=order.rule)
     forecast = run.forecast()
     print(f"Trainings: at most {forecast.trainings:,}. Rounds: about {forecast.rounds:,}.")
+    for warning in forecast.warnings:
+        print(f"Warning: {warning}")
 
     result = run.estimate(game_id)
-    delivery = run.deliver([*map(to_units, result.values)])
-    report = json.dumps(_report(names, result, order.budget, prepared.settings.model, delivery))
+    rows = {name: sum(each.distinct for each in members if each.name == name) for name in names}
+    split = order.rule.split(order.budget or 0, owners_in(rows, result))
+    delivery = run.deliver([*split.weights.values()])
+    report = json.dumps(_report(order, result, split, prepared.settings.model, delivery))
     print(report)
     if order.out:
         order.out.mkdir()
@@ -106,26 +113,33 @@ def _member(node: int, acceptance: dict[str, Any], known: range) -> Member:
             classes = [whole("classes", y, known.start, known.stop - 1) for y in classes]
             rows = [whole("rows", count, most=MAX_ROWS) for count in rows]
             if name.isprintable() and 0 < len(set(classes)) == len(classes) == len(rows):
-                return Member(name, classes, rows, node)
+                distinct = whole("distinct", acceptance.get("distinct", sum(rows)), most=sum(rows))
+                return Member(name, classes, rows, distinct, node)
     raise InputError("It must give a printable name, and count each of its players' rows once.")
 
 
 def _report(
-    names: list[str], result: Estimate, budget: int | None, model: Model, delivery: Delivery
+    order: Order, result: Estimate, split: Split, model: Model, delivery: Delivery
 ) -> dict[str, Any]:
-    """The document of `fedworth value --json`, with warnings in place of intervals."""
-    values: list[dict[str, Any]] = [
-        {"player": name, "value": float(value), "stderr": float(stderr)}
-        for name, value, stderr in zip(names, result.values, result.stderr, strict=True)
-    ]
-    if budget is not None:
-        split = split_budget(budget, {each["player"]: to_units(each["value"]) for each in values})
-        values = [each | {"payout": split.payouts[each["player"]]} for each in values]
+    """The document of `fedworth value --json`, with the warnings too."""
+    columns: dict[str, Any] = {
+        "player": list(split.weights),
+        "value": result.values.tolist(),
+        "stderr": result.stderr.tolist(),
+        "validation_stderr": result.validation_stderr.tolist(),
+        "interval": result.interval().tolist(),
+        "weight": [weight / UNITS_PER_VALUE for weight in split.weights.values()],
+    }
+    if order.budget is not None:
+        columns["payout"] = payouts = list(split.payouts.values())
+        columns["payout_interval"] = payout_intervals(result, order.budget, payouts)
+    values = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     return {
         "method": result.method,
         "exact": result.exact,
         "converged": result.converged,
         "trainings": result.trainings,
+        "payout_rule": order.rule.name,
         "warnings": [*result.warnings, *delivery.warnings],
         "model": model.to_json(),
         "scores": delivery.scores and asdict(delivery.scores) | {"note": delivery.scores.note},

@@ -42,7 +42,15 @@ def test_json_is_the_documented_shape_and_nothing_else(value, heart):
     assert (model["name"], model["l2"]) == ("logistic", 0.1)
     assert scores.keys() == {"metric", "rows", "model", "baseline", "gain", "note"}
     assert scores["baseline"]["log_loss"] == pytest.approx(math.log(2))
+    assert document.pop("payout_rule") == "proportional"
     assert document == {"method": "delta", "exact": True, "converged": True, "trainings": 11}
+    assert first.pop("weight") == pytest.approx(first["value"])
+    # Student's t for 64 resamples is 2.00.
+    margin = 2 * first.pop("validation_stderr")
+    ends = [first["value"] - margin, first["value"] + margin]
+    assert first.pop("interval") == pytest.approx(ends, abs=1e-4)
+    low, high = first.pop("payout_interval")
+    assert low < 30_000 < 36_000 < high
     expected = {"player": "cleveland", "value": 0.08843828, "stderr": 0.0, "payout": 32945}
     assert first == pytest.approx(expected, abs=AGREEMENT)
 
@@ -96,8 +104,41 @@ def test_options_reach_the_method_and_the_model(value, points):
 
 def test_the_plan_is_told_without_a_result(value, points):
     printed = value(*points, "--owner", 4, "--method", "shapley", "--plan")
-    assert printed.out.startswith("3 players. Exact, with 8 trainings in about")
-    assert len(printed.out.splitlines()) == 1
+    assert printed.out.startswith("3 players. Exact over coalitions, with 8 trainings in about")
+    (warning,) = printed.out.splitlines()[1:]
+    assert "only 12 rows" in warning
+
+
+def test_a_small_validation_set_is_warned_of_once_and_before_the_trainings(value, points):
+    notes = value(*points, "--owner", 4, "--model", "logistic").err
+    assert notes.count("only 12 rows") == 1
+    assert notes.index("only 12 rows") < notes.index("0 of ")
+
+
+@pytest.mark.parametrize("rule", ["steady", "proportional"])
+def test_the_table_names_the_rule_and_has_the_numbers_of_the_json(value, heart, rule):
+    options = *heart, "--model", "logistic", "--budget", "1000.00", "--payout-rule", rule
+    document = json.loads(value(*options, "--json").out)
+    text = value(*options).out.partition("Model:")[0]
+    assert document["payout_rule"] == rule
+    assert f"The payout rule is `{rule}`" in " ".join(text.split())
+    assert max(map(len, text.splitlines())) <= 80
+    for line, each in zip(text.splitlines()[2:], document["values"], strict=False):
+        numbers = [each["value"], each["interval"][1] - each["value"]]
+        numbers += [each["weight"]] * (rule == "steady")
+        numbers += [cents / 100 for cents in (each["payout"], *each["payout_interval"])]
+        shown = [float(cell) for cell in line.split()[2:] if cell != "to"]
+        assert shown == pytest.approx(numbers, abs=5e-5)
+
+
+def test_the_delivered_model_is_saved_to_a_new_file(value, points, tmp_path):
+    options = *points, "--owner", 4, "--model", "ridge", "--out", tmp_path / "model"
+    value(*options)
+    expected = fedworth.value(points[0], header=False, label="3", owner="4", model="ridge")
+    rows = {"1": [0, 6], "2": [1, 4]}
+    found = fedworth.load_model(tmp_path / "model").predict(rows)
+    assert list(found) == list(expected.model.predict(rows))
+    assert "already exists" in value(*options, status=2).err
 
 
 def test_kept_evidence_lets_a_run_go_on_but_not_with_another_model(value, points, tmp_path):
@@ -133,6 +174,7 @@ def test_a_run_that_is_interrupted_before_any_estimate_keeps_its_trainings(
     ("options", "cause"),
     [
         (["--budget", "10.001"], "10.001"),
+        (["--payout-rule", "fair"], "proportional, steady"),
         (["--method", "best"], "Choose one of"),
         (["--stop", "soon"], "Cannot read the stopping rule"),
         (["--max-trainings", 3], "Allow at least"),

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Context, Exit, Option
 
-from fedworth.errors import InputError, VerificationError
+from fedworth.errors import FedworthError, InputError, VerificationError
 from fedworth.files import write_file
 from fedworth_cli.arguments import settings
 from fedworth_cli.arguments.options import ImageSize, Json, TextEncoding
 from fedworth_cli.printing import output, results
 from fedworth_cli.printing.scores import say_scores
+from fedworth_cli.printing.values import Line, say_legend, say_values
 from fedworth_cli.process import Device
 from fedworth_marketplace.money.currency import Currency
 
@@ -50,10 +51,19 @@ def value(
     seed: int = 0,
     device: Device = "auto",
     budget: Annotated[str | None, Option(metavar="AMOUNT", help="To split, like 1000.00.")] = None,
+    payout_rule: Annotated[
+        str | None,
+        Option(
+            metavar="RULE",
+            help="steady: by rows, moved as far as the values prove; the default for auto and "
+            "trees. proportional: by the values alone.",
+        ),
+    ] = None,
     merge_copies: Annotated[
         bool, Option("--merge-copies", help="Owners with the same rows share one value.")
     ] = False,
     weight_cap: settings.WeightCap = None,
+    out: results.ModelFile = None,
     report: results.ReportFile = None,
     csv: results.CsvFile = None,
     evidence: Annotated[
@@ -72,25 +82,35 @@ def value(
     fedworth value north.csv south.csv --label sold --validation mine.csv --method shapley
     fedworth value north.csv south.csv --label sold --validation held.csv --base mine.csv
     fedworth value patients.csv --label disease --model trees --model-option depth=4
-    fedworth value patients.csv --label disease --report report.html --csv values.csv
+    fedworth value patients.csv --label disease --report report.html --out model.safetensors
     fedworth value north/ south/ --image-size 64 --backbone resnet18
     """
-    if plan and (report or csv):
-        raise InputError("--plan values nobody, so there is nothing for --report or --csv.")
+    if plan and (out or report or csv):
+        raise InputError("--plan values nobody, so there is nothing for --out, --report or --csv.")
     new_evidence = evidence if evidence and not evidence.exists() else None
-    results.check_writable({"--report": report, "--csv": csv, "--evidence": new_evidence})
+    results.check_writable(
+        {"--out": out, "--report": report, "--csv": csv, "--evidence": new_evidence}
+    )
 
     import fedworth
     from fedworth_client.progress import progress_bar
 
     chosen = settings.valuation(context.params)
     amount = None if budget is None else Currency().parse(budget)
+    warned: list[str] = []
+
+    def warn(warnings: tuple[str, ...]) -> None:
+        for warning in warnings:
+            if warning not in warned:
+                warned.append(warning)
+                output.note(f"Warning: {warning}")
 
     def announce(forecast: "Forecast") -> None:
         if plan:
             _say_plan(forecast, as_json)
             raise Exit
         output.note(_describe(forecast))
+        warn(forecast.warnings)
 
     with progress_bar() as show:
         result = fedworth.value(
@@ -101,6 +121,7 @@ def value(
             seed=seed,
             device=device,
             budget=amount,
+            payout_rule=payout_rule,
             merge_copies=merge_copies,
             weight_cap=weight_cap,
             resume=_load(evidence) if evidence and evidence.exists() else None,
@@ -117,20 +138,24 @@ def value(
     else:
         _say_table(result)
         say_scores(result.scores, result.chosen_model)
-    for warning in result.warnings:
-        output.note(f"Warning: {warning}")
+    warn(result.warnings)
     if csv:
         results.write(csv, fedworth.report(result).to_csv())
         output.note(f"The values are in {csv}.")
     if report:
         results.write(report, fedworth.report(result).to_html())
         output.note(f"The report is in {report}.")
+    if out:
+        if result.model is None:
+            raise FedworthError(f"No owner's data helps, so there is no model to write to {out}.")
+        results.write(out, result.model.to_bytes())
+        output.note(f"The model is in {out}.")
 
 
 def _describe(forecast: "Forecast") -> str:
     if not forecast.trainings:
         return f"{forecast.players:,} players. Nothing is trained."
-    effort = "Exact, with" if forecast.exact else "Sampled, with up to"
+    effort = "Exact over coalitions, with" if forecast.exact else "Sampled, with up to"
     return (
         f"{forecast.players:,} players. {effort} {forecast.trainings:,} trainings "
         f"in about {forecast.rounds:,} rounds."
@@ -146,13 +171,16 @@ def _say_plan(forecast: "Forecast", as_json: bool) -> None:
 
 def _document(result: "Valuation") -> dict[str, Any]:
     estimate = result.estimate
+    uncertain = not estimate.exact or estimate.validation_stderr.any()
     columns: dict[str, Any] = {
         "player": result.players,
         "value": estimate.values.tolist(),
         "stderr": estimate.stderr.tolist(),
-        "interval": None if estimate.exact else estimate.interval().tolist(),
+        "validation_stderr": estimate.validation_stderr.tolist(),
+        "interval": estimate.interval().tolist() if uncertain else None,
+        "weight": None if result.weights is None else result.weights.tolist(),
         "payout": result.payouts,
-        "payout_interval": None if estimate.exact else result.payout_intervals,
+        "payout_interval": result.payout_intervals if uncertain else None,
     }
     present = {name: column for name, column in columns.items() if column is not None}
     return {
@@ -161,6 +189,7 @@ def _document(result: "Valuation") -> dict[str, Any]:
         "converged": estimate.converged,
         **({"guaranteed": estimate.guaranteed} if estimate.evidence.method.guarantee else {}),
         "trainings": estimate.trainings,
+        "payout_rule": result.payout_rule,
         **({"copies": result.copies} if result.copies else {}),
         "model": result.chosen_model,
         "scores": result.scores and asdict(result.scores) | {"note": result.scores.note},
@@ -171,21 +200,21 @@ def _document(result: "Valuation") -> dict[str, Any]:
 
 
 def _say_table(result: "Valuation") -> None:
-    estimate, money = result.estimate, Currency().number
-    columns = {
-        "player": list(result.players),
-        "rows": [f"{rows:,}" for rows in result.rows],
-        f"{estimate.method} value": [f"{each:.6f}" for each in estimate.values],
-    }
-    if not estimate.exact:
-        columns["95% interval"] = [f"{low:.6f} to {high:.6f}" for low, high in estimate.interval()]
-    if result.payouts and result.payout_intervals:
-        columns["payout"] = list(map(money, result.payouts))
-        if not estimate.exact:
-            columns["95% of payout"] = [
-                f"{money(a)} to {money(b)}" for a, b in result.payout_intervals
-            ]
-    output.say_table(list(columns), zip(*columns.values(), strict=True))
+    estimate, blank = result.estimate, [None] * len(result.players)
+    weighed = result.payout_rule != "proportional"
+    lines = map(
+        Line,
+        result.players,
+        result.rows,
+        estimate.values.tolist(),
+        estimate.interval().tolist(),
+        result.weights.tolist() if result.weights is not None and weighed else blank,
+        result.payouts or blank,
+        result.payout_intervals or blank,
+    )
+    say_values("player", list(lines), Currency().number, {})
+    resampled = estimate.evidence.resampled is not None
+    say_legend(estimate.method, result.payout_rule, exact=estimate.exact, resampled=resampled)
     if estimate.guaranteed:
         output.note("The guarantee holds.")
     if not estimate.exact and estimate.trainings:

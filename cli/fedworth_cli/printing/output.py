@@ -67,14 +67,16 @@ def answer_rows(
         note(none)
 
 
-def say_table(headings: Sequence[str], rows: Iterable[Sequence[str]], *, left: int = 1) -> None:
+def say_table(
+    headings: Sequence[str], rows: Iterable[Sequence[str]], *, left: int = 1, tight: bool = False
+) -> None:
     """The first `left` columns are aligned left, and the rest, the numbers, right."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=tight)
     for position, heading in enumerate(headings):
         table.add_column(Text(heading), justify="left" if position < left else "right")
     for row in rows:

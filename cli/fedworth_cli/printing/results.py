@@ -11,6 +11,9 @@ from fedworth.errors import InputError
 ReportFile = Annotated[
     Path | None, Option("--report", metavar="FILE", help="Write a report here, as one HTML page.")
 ]
+ModelFile = Annotated[
+    Path | None, Option("--out", metavar="FILE", help="A new file for the model, in safetensors.")
+]
 CsvFile = Annotated[
     Path | None, Option("--csv", metavar="FILE", help="Write the values and payouts here.")
 ]

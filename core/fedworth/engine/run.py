@@ -19,7 +19,7 @@ from fedworth.engine.scores import Scores, ScoreTable
 from fedworth.learning import Cohort
 from fedworth.model_scores import ERRORS, ModelScores
 from fedworth.valuation import Estimate, Evidence, estimate
-from fedworth.valuation.payouts.caution import split_warnings
+from fedworth.valuation.payouts.caution import metric_step, split_warnings, validation_warnings
 from fedworth.valuation.payouts.proportional import PROPORTIONAL
 from fedworth.valuation.payouts.rule import PayoutRule
 from fedworth.valuation.players import Players
@@ -85,6 +85,11 @@ class Run:
         )
         self.plan, self._method = self._planned.plan, self._planned.method
         self._precision: float | None = None
+        labels = validation.targets.cpu().numpy()
+        self._cautions = validation_warnings(labels, prepared.encoding.schema.classes)
+        # By class, every metric counts a row as one of all.
+        metric = "accuracy" if settings.by_class else settings.metric
+        self._step = metric_step(metric, labels, validation.classes, validation.positive)
         numbers = self.plan.trainings * RESAMPLES * (validation.classes if settings.by_class else 1)
         loss = settings.model.metrics[0] if validation.classes else "squared_error"
         is_other = loss in ERRORS and loss != settings.metric
@@ -103,7 +108,7 @@ class Run:
     def forecast(self) -> Forecast:
         plan, sites = self.plan, len(self._cohort.holdings)
         rounds = self._planned.rounds(sites, self._game.trainer.batch_size) if plan.trainings else 0
-        players, warnings = self._cohort.game_players, self._planned.warnings
+        players, warnings = self._cohort.game_players, (*self._cautions, *self._planned.warnings)
         return Forecast(players, plan.exact, plan.trainings, rounds, warnings)
 
     def evidence_of(self, game_id: str, scores: Scores) -> Evidence:
@@ -120,8 +125,10 @@ class Run:
         resume: Evidence | None = None,
         on_estimate: Callable[[Estimate], object] | None = None,
         on_evidence: Callable[[Evidence], object] | None = None,
+        *,
+        for_pay: bool = True,
     ) -> Estimate:
-        """A value for each owner."""
+        """A value for each owner. `for_pay` warns of what makes them unfit to split money on."""
 
         def observe(so_far: Estimate) -> None:
             self._precision = so_far.precision if math.isfinite(so_far.precision) else None
@@ -151,7 +158,9 @@ class Run:
             warnings.append(f"Unscaled: {', '.join(names)}.")
         if result.trainings and evidence.resampled is None:
             warnings.append(_NOT_RESAMPLED)
-        warnings += split_warnings(result, len(prepared.validation.targets), self._rule)
+        if for_pay:
+            rows = len(prepared.validation.targets)
+            warnings += [*self._cautions, *split_warnings(result, rows, self._rule, self._step)]
         return replace(result, warnings=tuple(warnings))
 
     def _completed(self, evidence: Evidence) -> Evidence:

@@ -6,7 +6,8 @@ from fedworth.engine import payout_intervals
 from fedworth.model_scores import ModelScores
 from fedworth.reports.valuation.findings import Money
 from fedworth.reports.valuation.report import Report, describe_model
-from fedworth.valuation import Evidence, owners_of, recompute
+from fedworth.valuation import Evidence, logged_rule, recompute
+from fedworth.valuation.payouts.rule import owners_in
 from fedworth.valuation.sharing import player_numbers, shared
 from fedworth_marketplace.db.records import Principal, ValuationFile
 from fedworth_marketplace.ledger import checks
@@ -38,7 +39,6 @@ def report_of(market: Marketplace, caller: Principal, valuation_id: str) -> Repo
         terms.budget,
         tuple(amounts),
         tuple(payout_intervals(estimate, sum(amounts), amounts)),
-        lambda each: checks.split_of(terms, owners_of(rows, each.values, each.stderr), copies),
         terms.currency,
         terms.decimals,
     )
@@ -68,5 +68,7 @@ def report_of(market: Marketplace, caller: Principal, valuation_id: str) -> Repo
         classes=tuple(pool.schema.get("classes") or ()),
         facts={name: text for name, text in facts.items() if text},
         warnings=tuple(summary.get("warnings", ())),
+        rule=logged_rule(terms.payout_rule),
+        split=lambda each: checks.split_of(terms, owners_in(rows, each), copies),
         scores=ModelScores(**scores) if (scores := summary.get("scores")) else None,
     )

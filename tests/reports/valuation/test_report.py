@@ -11,6 +11,7 @@ import pytest
 from sklearn.datasets import load_wine
 
 import fedworth
+from fedworth.reports.valuation.alternatives import alternatives
 from fedworth.reports.valuation.convergence import history
 from tests.support.pages import Markup
 
@@ -51,6 +52,32 @@ def test_each_other_semivalue_shows_what_a_run_of_it_pays(copied):
     assert column(page, "Values", -1) == paid(value(copied=copied, method="shapley"))
     for number, method in enumerate(("shapley", "delta", "banzhaf", "beta", "loo"), 1):
         assert column(page, OTHERS, number) == paid(value(copied=copied, method=method))
+
+
+@pytest.mark.parametrize(("copied", "metric"), [(True, None), (False, "accuracy")])
+def test_under_steady_shares_and_other_semivalues_follow_that_rule(copied, metric):
+    options = {"copied": copied, "metric": metric, "payout_rule": "steady"}
+    own = value(method="shapley", **options)
+    page = page_of(own)
+    assert "The payout rule is steady" in page.text
+    weights = dict(zip(own.players, own.weights, strict=True))
+    assert column(page, "Values", 4) == pytest.approx(weights, abs=5e-5)
+    assert own.weights != pytest.approx(own.values, abs=1e-3)
+    shares = {row[0]: float(row[5].partition("%")[0]) for row in page.tables["Values"][1:-1]}
+    assert shares == pytest.approx({name: cash / 10 for name, cash in paid(own).items()}, abs=0.06)
+    for number, method in enumerate(("shapley", "delta", "banzhaf", "beta", "loo"), 1):
+        expected = paid(value(method=method, **options))
+        assert column(page, OTHERS, number) == pytest.approx(expected, abs=0.011)
+
+
+def test_a_sampled_run_tells_other_semivalues_with_their_own_errors():
+    options = {"names": tuple("abcdefghij"), "metric": "accuracy", "payout_rule": "steady"}
+    sampled = value(method="shapley", max_trainings=900, precision=0, **options).estimate
+    found = {method.name: each for method, each in alternatives(sampled.evidence).items()}["beta"]
+    exact = value(method="beta", max_trainings=1024, **options).estimate
+    assert not sampled.exact
+    assert found.validation_stderr == pytest.approx(exact.validation_stderr, rel=0.2)
+    assert found.by_loss.values == pytest.approx(exact.by_loss.values, rel=0.05)
 
 
 def test_trainings_that_do_not_tell_another_semivalue_are_not_passed_off_as_it():
@@ -114,6 +141,10 @@ def test_the_csv_holds_every_cent_and_no_formula():
     assert [row["player"] for row in rows] == [re.sub("^=", "'=", name) for name in NAMES]
     assert [float(row["value"]) for row in rows] == valuation.values.tolist()
     assert tuple(int(row["payout"].replace(".", "")) for row in rows) == valuation.payouts
+    assert [float(row["weight"]) for row in rows] == valuation.weights.tolist()
+    for row, error in zip(rows, valuation.validation_stderr, strict=True):
+        assert (row["payout_rule"], float(row["validation_stderr"])) == ("proportional", error)
+        assert float(row["value_high"]) - float(row["value"]) > 1.96 * error > 0
 
 
 @pytest.mark.parametrize(

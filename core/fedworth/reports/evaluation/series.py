@@ -91,7 +91,7 @@ class Series:
         found = {}
         for name, settings in self.methods.items():
             run = trial.valuation(settings, lambda now: self._report(now.trainings))
-            found[name] = run.estimate(game_id="")
+            found[name] = run.estimate(game_id="", for_pay=False)
             self._done += found[name].trainings
         return found
 

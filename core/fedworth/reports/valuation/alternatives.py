@@ -1,10 +1,12 @@
 """What the other semivalues would have given, from the trainings at hand and no others."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from fedworth.valuation import METHODS, Estimate, Evidence, Method, recompute
+from fedworth.valuation.arrays import Bools
 from fedworth.valuation.estimators.stratified import (
     MIN_PER_STRATUM,
     StratifiedSampler,
@@ -37,7 +39,7 @@ def _estimate(evidence: Evidence, method: Method) -> Estimate | None:
     semivalue = Semivalue.of(method, n)
     counts, needed = np.bincount(sizes, minlength=n + 1), semivalue.populations
     if (counts >= needed).all():
-        return recompute(replace(evidence, method=method, estimator=EXACT, draws={}))
+        return recompute(_for(evidence, slice(None), method=method, estimator=EXACT, draws={}))
 
     # Only this estimator's coalitions are a uniform sample of each size, whatever the weights.
     useful, sampler = needed[sizes] > 0, StratifiedSampler(semivalue, evidence.seed)
@@ -47,13 +49,18 @@ def _estimate(evidence: Evidence, method: Method) -> Estimate | None:
         or useful.sum() < sampler.first_updates
     ):
         return None
-    found = recompute(
-        replace(
-            evidence,
-            method=method,
-            coalitions=evidence.coalitions[useful],
-            utilities=evidence.utilities[useful],
-            draws={"folds": deal_folds(sizes[useful])},
-        )
-    )
+    draws = {"folds": deal_folds(sizes[useful])}
+    found = recompute(_for(evidence, useful, method=method, draws=draws))
     return found if found.precision <= ROUGHEST else None
+
+
+def _for(evidence: Evidence, kept: Bools | slice, **changes: Any) -> Evidence:
+    """The `kept` trainings, with their resamples and losses, from which a payout follows too."""
+    return replace(
+        evidence,
+        coalitions=evidence.coalitions[kept],
+        utilities=evidence.utilities[kept],
+        resampled=None if evidence.resampled is None else evidence.resampled[kept],
+        by_loss=evidence.by_loss and _for(evidence.by_loss, kept, **changes),
+        **changes,
+    )

@@ -4,9 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 
+import numpy as np
+
 from fedworth.model_scores import ModelScores
 from fedworth.valuation import Estimate, Split
-from fedworth.valuation.arrays import Ints
+from fedworth.valuation.arrays import Floats, Ints
+from fedworth.valuation.payouts.rule import PayoutRule
+from fedworth.valuation.payouts.split import UNITS_PER_VALUE
 
 
 @dataclass(frozen=True)
@@ -16,8 +20,6 @@ class Money:
     budget: int
     payouts: tuple[int, ...]
     intervals: tuple[tuple[int, int], ...]
-    split: Callable[[Estimate], Split]
-    """What the valuation's payout rule, fee and groups of copies make of any values."""
     currency: str = ""
     decimals: int = 2
 
@@ -37,4 +39,11 @@ class Findings:
     classes: tuple[str, ...] = field(repr=False)
     facts: Mapping[str, str] = field(repr=False)
     warnings: tuple[str, ...] = field(repr=False)
+    rule: PayoutRule = field(repr=False)
+    split: Callable[[Estimate], Split] = field(repr=False)
+    """What the valuation's payout rule, fee and groups of copies make of any values."""
     scores: ModelScores | None = field(default=None, repr=False)
+
+    def weights(self, estimate: Estimate) -> Floats:
+        """On the scale of the values."""
+        return np.array([*self.split(estimate).weights.values()]) / UNITS_PER_VALUE

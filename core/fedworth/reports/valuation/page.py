@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,9 @@ from fedworth.reports.valuation.alternatives import alternatives
 from fedworth.reports.valuation.charts import Curve
 from fedworth.reports.valuation.convergence import history
 from fedworth.reports.valuation.findings import Findings, Money
-from fedworth.valuation import Estimate, Method
+from fedworth.valuation import Estimate, Method, Split
 from fedworth.valuation.arrays import Floats, Ints
+from fedworth.valuation.payouts.proportional import PROPORTIONAL
 from fedworth.valuation.sharing import shared
 
 LINES = (*COLOURS, GREY)
@@ -44,6 +45,8 @@ class Column:
     cells: Sequence[str]
     notes: Sequence[str] = ()
     total: str = ""
+    wide: bool = False
+    """Left out on a phone."""
 
 
 def render(report: Findings) -> str:
@@ -54,11 +57,12 @@ def render(report: Findings) -> str:
         report=report,
         estimate=estimate,
         sampled=not estimate.exact and estimate.trainings > 0,
+        resampled=estimate.evidence.resampled is not None,
         method=estimate.evidence.method.heading(estimate.evidence.players.n),
         order=order.tolist(),
         long=long,
         positive=int((estimate.values > 0).sum()),
-        money=money and _totals(money, estimate),
+        money=money and _totals(money, report.split(estimate)),
         values=_values(report),
         bars=_bars(estimate),
         ranked=long and charts.ranked(estimate.values, estimate.interval()),
@@ -70,8 +74,7 @@ def render(report: Findings) -> str:
     )
 
 
-def _totals(money: Money, estimate: Estimate) -> dict[str, str]:
-    split = money.split(estimate)
+def _totals(money: Money, split: Split) -> dict[str, str]:
     paid = sum(money.payouts)
     amounts = {"Paid for data": paid, "Operator's fee": split.fee, "Not paid out": split.refund}
     shown = {name: amount for name, amount in amounts.items() if amount}
@@ -83,19 +86,23 @@ def _totals(money: Money, estimate: Estimate) -> dict[str, str]:
 
 def _values(report: Findings) -> list[Column]:
     estimate, money = report.estimate, report.money
-    figure, sampled = _figures(estimate.values), estimate.stderr.any()
+    figure, unsure = _figures(estimate.values), estimate.total_stderr.any()
     columns = [
-        Column("Rows", [f"{rows:,}" for rows in report.rows], total=f"{sum(report.rows):,}"),
+        Column(
+            "Rows", [f"{rows:,}" for rows in report.rows], total=f"{sum(report.rows):,}", wide=True
+        ),
         Column(
             "Value",
             list(map(figure, estimate.values)),
-            [f"{figure(low)} to {figure(high)}" for low, high in estimate.interval() if sampled],
+            [f"{figure(low)} to {figure(high)}" for low, high in estimate.interval() if unsure],
         ),
-        _shares("Share", estimate),
     ]
+    if report.rule is not PROPORTIONAL:
+        columns.append(Column("Weight", list(map(figure, report.weights(estimate)))))
+    columns.append(replace(_shares("Share", report, estimate), wide=money is not None))
     if money:
         heading = f"Payout ({money.currency})" if money.currency else "Payout"
-        columns.append(_payouts(heading, money, money.payouts, money.intervals if sampled else ()))
+        columns.append(_payouts(heading, money, money.payouts, money.intervals if unsure else ()))
     return columns
 
 
@@ -166,6 +173,8 @@ def _convergence(report: Findings, order: Ints) -> dict[str, Any] | None:
     stops = [*(shared(stop, report.numbers) for stop in earlier), report.estimate]
     values = np.stack([stop.values for stop in stops], 1)
     margins = np.stack([stop.interval()[:, 1] for stop in stops], 1) - values
+    # A replay has no resamples, and more trainings do not shrink that part of the error.
+    margins[:, :-1] = np.hypot(margins[:, :-1], _Z * report.estimate.validation_stderr[:, None])
     curves = _curves(report, order, values, margins)
     return {"chart": charts.convergence(stops, curves), "curves": curves}
 
@@ -175,13 +184,13 @@ def _others(report: Findings) -> dict[str, Any]:
 
     def column(method: Method, found: Estimate) -> Column:
         if money is None:
-            return _shares(method.heading(n), found)
+            return _shares(method.heading(n), report, found)
         if found is estimate:
             payouts, intervals = list(money.payouts), list(money.intervals)
         else:
-            payouts = list(money.split(found).payouts.values())
+            payouts = list(report.split(found).payouts.values())
             intervals = payout_intervals(found, sum(payouts), payouts)
-        shown = intervals if found.stderr.any() else ()
+        shown = intervals if found.total_stderr.any() else ()
         return _payouts(method.heading(n), money, payouts, shown)
 
     others = alternatives(estimate.evidence).items()
@@ -211,15 +220,16 @@ def _curves(report: Findings, order: Ints, middles: Floats, margins: Floats) -> 
     ]
 
 
-def _shares(heading: str, estimate: Estimate) -> Column:
-    positive = np.maximum(estimate.values, 0)
-    shares = positive / (positive.sum() or 1)
+def _shares(heading: str, report: Findings, estimate: Estimate) -> Column:
+    weights = report.weights(estimate)
+    shares = weights / (weights.sum() or 1)
     form = ".1%" if len(shares) <= SHORT_TABLE else ".3%"
-    ends = estimate.share_interval() if estimate.stderr.any() else ()
+    low, high = estimate.share_interval().T
+    ends = zip(np.minimum(low, shares), np.maximum(high, shares), strict=True)
     return Column(
         heading,
         [format(share, form) for share in shares],
-        [f"{low:{form}} to {high:{form}}" for low, high in ends],
+        [f"{low:{form}} to {high:{form}}" for low, high in ends if estimate.total_stderr.any()],
         format(shares.sum(), form),
     )
 

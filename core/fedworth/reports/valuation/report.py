@@ -9,8 +9,8 @@ from fedworth.errors import InputError
 from fedworth.model_scores import described
 from fedworth.reports.valuation.findings import Findings, Money
 from fedworth.spreadsheet import write_csv
-from fedworth.valuation import Estimate, Split, owners_of
-from fedworth.valuation.payouts.proportional import PROPORTIONAL
+from fedworth.valuation import PAYOUT_RULES, Estimate, Split
+from fedworth.valuation.payouts.rule import owners_in
 from fedworth.valuation.sharing import player_numbers
 
 
@@ -43,6 +43,10 @@ class Report(Findings):
                 columns[name] = [money.major(amount) for amount in column]
             if money.currency:
                 columns["currency"] = [money.currency] * len(self.players)
+        # Last, so that the first release's columns keep their places.
+        columns["validation_stderr"] = self.estimate.validation_stderr.tolist()
+        columns["weight"] = self.weights(self.estimate).tolist()
+        columns["payout_rule"] = [self.rule.name] * len(self.players)
         return write_csv(list(columns), zip(*columns.values(), strict=True))
 
 
@@ -54,17 +58,14 @@ def report(valuation: Valuation) -> Report:
             "For a marketplace's valuation, call the client's `report`."
         )
     money, base = None, valuation._base_rows
+    budget, rule = sum(valuation.payouts or ()), PAYOUT_RULES[valuation.payout_rule]
     if valuation.payouts and valuation.payout_intervals:
-        budget, rows = (
-            sum(valuation.payouts),
-            dict(zip(valuation.players, valuation.rows, strict=True)),
-        )
+        money = Money(budget, valuation.payouts, valuation.payout_intervals)
+    rows = {name: owner.rows for name, owner in valuation._owners.items()}
 
-        def split(found: Estimate) -> Split:
-            owners = owners_of(rows, found.values, found.stderr)
-            return PROPORTIONAL.split(budget, owners, groups=valuation.copies)
+    def split(found: Estimate) -> Split:
+        return rule.split(budget, owners_in(rows, found), groups=valuation.copies)
 
-        money = Money(budget, valuation.payouts, valuation.payout_intervals, split)
     return Report(
         "Local data",
         valuation.players,
@@ -75,6 +76,8 @@ def report(valuation: Valuation) -> Report:
         valuation._classes,
         describe_model(valuation._settings) | ({"Base": f"{base:,} rows"} if base else {}),
         valuation.warnings,
+        rule,
+        split,
         valuation.scores,
     )
 

@@ -51,4 +51,7 @@ class Classwise(Method):
         return f"`{self.name}`", ["stratified", "permutations"]
 
     def warnings(self, n: int) -> list[str]:
-        return ["Class-wise values pay mislabelled data too. `delta` and `shapley` pay it less."]
+        return [
+            "Class-wise values credit mislabelled data too. The payout rule `proportional` pays "
+            "for it, whereas `steady` pays nothing to an owner who is shown not to help."
+        ]

@@ -8,4 +8,5 @@ PROPORTIONAL = PayoutRule(
     weigh=lambda owners: [max(owner.value, 0) for owner in owners],
     weight_label="your value",
     sum_label="the sum of all positive values",
+    summary="The pot is split in proportion to the positive values.",
 )

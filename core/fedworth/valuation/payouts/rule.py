@@ -75,6 +75,10 @@ class PayoutRule:
     """Whether it reads an owner's value by log loss, whatever the method and metric."""
     bases: Callable[[Sequence[Owner]], Sequence[steady.Basis]] | None = None
     """Where a receipt can work a weight out again: all that each one follows from."""
+    allows_for_error: bool = False
+    """Whether its weights hold still where values move by chance."""
+    summary: str = ""
+    """A sentence for buyers and contributors."""
 
     def split(
         self,

@@ -23,4 +23,6 @@ STEADY = PayoutRule(
     weigh=lambda owners: [basis.weight for basis in bases(owners)],
     needs_losses=True,
     bases=bases,
+    allows_for_error=True,
+    summary="Each owner gets its share by rows, moved as far as its measured value proves.",
 )
