@@ -130,6 +130,10 @@ def each(change, only=None):
     return changed
 
 
+def uphill(gradients):
+    return torch.cat([-gradients[..., :-1], gradients[..., -1:]], dim=-1)
+
+
 @pytest.mark.parametrize(
     ("change", "cause", "why"),
     [
@@ -137,7 +141,8 @@ def each(change, only=None):
         (exhausted, "failed", "out of memory"),
         (each(lambda v: v[..., :1]), "bad-reply", "wrong shape"),
         (each(lambda v: v * torch.nan, "gradients"), "bad-reply", "not finite"),
-        (each(torch.neg, "gradients"), "false-gradients", "contradict its own losses"),
+        (each(uphill, "gradients"), "false-gradients", "contradict its own losses"),
+        (each(lambda v: 2 * v, "losses"), "false-gradients", "do not fit its count of rows"),
     ],
 )
 def test_a_faulty_node_is_dropped_and_the_others_are_valued_without_it(live, change, cause, why):

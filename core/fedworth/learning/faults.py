@@ -13,6 +13,11 @@ class Fault:
     reason: str
 
 
+UNLIKE_ITS_COUNT = Fault("false-gradients", "Its replies do not fit its count of rows.")
+SLACK = 0.01
+"""The part of what a count of rows gives, by which a reply may miss it. Rounding loses far less."""
+
+
 class SiteError(NodeError):
     """`faults` are by the site's number."""
 

@@ -13,13 +13,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
-from fedworth.learning.faults import Fault, NotFiniteError, SiteError
+from fedworth.learning.faults import UNLIKE_ITS_COUNT, Fault, NotFiniteError, SiteError
 from fedworth.tables.binning import Binning
 
 Arrays = dict[str, Tensor]
 Shapes = Mapping[str, tuple[int, ...]]
 Exchange = Callable[[str, Mapping[int, Arrays]], Mapping[int, Arrays]]
 """Carries one round: a task and a request per site number go out, a reply per site comes back."""
+Fits = Callable[[int, Tensor, Arrays], bool]
+"""Whether a site's rows can give a reply: from its number, the members it was sent, and that."""
 
 _MISSHAPEN = Fault("bad-reply", "It answered with arrays of the wrong shape or type.")
 _NOT_FINITE = Fault("bad-reply", "It answered with numbers that are not finite.")
@@ -142,7 +144,7 @@ class Cohort:
         self.rounds = 0
         self.n_players = self.game_players + len(self._base)
         self.players = [torch.tensor(holding.players, device=device) for holding in holdings]
-        self.rows = self._by_player([torch.tensor(h.rows, device=device) for h in holdings])
+        self.rows = self.by_player([torch.tensor(h.rows, device=device) for h in holdings])
         self.weights = torch.ones(self.n_players, dtype=torch.float64, device=device)
         for holding, players in zip(holdings, self.players, strict=True):
             self.weights[players] = holding.weight
@@ -179,22 +181,34 @@ class Cohort:
         """From `[..., game_players]` booleans to `[..., n_players]`."""
         return pad(coalitions, (0, len(self._base)), value=True)
 
-    def per_player(self, task: str, shapes: Shapes, **request: Tensor) -> Arrays:
-        """Ask once about every player. Each answer is `[players, *shape]`, not yet weighed."""
+    def per_site(self, task: str, shapes: Shapes, **request: Tensor) -> list[Arrays]:
+        """Ask once about every player. Each answer is `[the site's players, *shape]`."""
         expected = {
             site: {name: (len(holding.rows), *shape) for name, shape in shapes.items()}
             for site, holding in enumerate(self.holdings)
         }
-        replies = self.ask(task, dict.fromkeys(expected, request), expected).values()
-        return {name: self._by_player([reply[name] for reply in replies]) for name in shapes}
+        return list(self.ask(task, dict.fromkeys(expected, request), expected).values())
+
+    def per_player(self, task: str, shapes: Shapes, **request: Tensor) -> Arrays:
+        """The same, added up. Each answer is `[players, *shape]`, not yet weighed."""
+        replies = self.per_site(task, shapes, **request)
+        return {name: self.by_player([reply[name] for reply in replies]) for name in shapes}
 
     def total(
-        self, task: str, members: Tensor, models: Tensor, shapes: Shapes, **common: Tensor
+        self,
+        task: str,
+        members: Tensor,
+        models: Tensor,
+        shapes: Shapes,
+        fits: Fits | None = None,
+        /,
+        **common: Tensor,
     ) -> Arrays:
         """Send each site the models of the coalitions that it belongs to, and add the answers.
 
         `members` is `[coalitions, players]`, `models` is `[coalitions, ...]`, and each sum is
-        `[coalitions, *shape]`, with every site's answer times its weight.
+        `[coalitions, *shape]`, with every site's answer times its weight. Sites whose answers
+        fail `fits` are blamed.
         """
         if self._one_site and not self.remote:
             whole = {name: (len(models), *shape) for name, shape in shapes.items()}
@@ -211,7 +225,12 @@ class Cohort:
                 requests[site] = own | common
                 expected[site] = {name: (len(index), *shape) for name, shape in shapes.items()}
         sums = {name: models.new_zeros(len(models), *shape) for name, shape in shapes.items()}
-        for site, reply in self.ask(task, requests, expected).items():
+        replies = self.ask(task, requests, expected)
+        if false := [
+            s for s in replies if fits and not fits(s, requests[s]["members"], replies[s])
+        ]:
+            raise self.blame_sites(false, UNLIKE_ITS_COUNT)
+        for site, reply in replies.items():
             weight = self.holdings[site].weight
             for name, total in sums.items():
                 total.index_add_(0, chosen[site], reply[name].to(total.dtype), alpha=weight)
@@ -232,7 +251,7 @@ class Cohort:
     def _names(self) -> list[str]:
         return [holding.name for holding in self.holdings]
 
-    def _by_player(self, parts: Sequence[Tensor]) -> Tensor:
+    def by_player(self, parts: Sequence[Tensor]) -> Tensor:
         """Add up each site's `[its players, ...]` into `[players, ...]`."""
         # No site's choice of precision may round the others' numbers.
         dtype = reduce(torch.promote_types, (part.dtype for part in parts))

@@ -26,14 +26,24 @@ def train(spec, key=None, change=None, features=SCALED):
     model.trainer(cohort, Data(features, Y, 3), 0).parameters(torch.ones(4, dtype=torch.bool))
 
 
+def slopes(change):
+    """With the intercept's left true, since the first round would give a false one away."""
+    return lambda g: torch.cat([change(g[..., :-1]), g[..., -1:]], dim=-1)
+
+
 @pytest.mark.parametrize(
     ("model", "key", "change", "cause"),
     [
-        ("logistic", "gradients", lambda g: -9 * g, "false-gradients"),
-        ("logistic", "gradients", lambda g: g + torch.randn_like(g), "false-gradients"),
-        ("logistic", "gradients", lambda g: g + 0.01 * torch.randn_like(g), "false-gradients"),
-        ("logistic", "gradients", lambda g: torch.full_like(g, 3e38), "false-gradients"),
-        ("logistic", "gradients", lambda g: g.double() * 1e300, "false-gradients"),
+        ("logistic", "gradients", slopes(lambda g: -9 * g), "false-gradients"),
+        ("logistic", "gradients", slopes(lambda g: g + torch.randn_like(g)), "false-gradients"),
+        (
+            "logistic",
+            "gradients",
+            slopes(lambda g: g + 0.01 * torch.randn_like(g)),
+            "false-gradients",
+        ),
+        ("logistic", "gradients", slopes(lambda g: torch.full_like(g, 3e38)), "false-gradients"),
+        ("logistic", "gradients", slopes(lambda g: g.double() * 1e300), "false-gradients"),
         ("logistic", "losses", lambda f: f / 0, "bad-reply"),
         ("logistic", "counts", lambda counts: counts + 1, "bad-reply"),
         ("logistic", "counts", lambda counts: counts.to(torch.int8), "bad-reply"),

@@ -8,11 +8,11 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 from torch.linalg import vecdot
-from torch.nn.functional import softplus
+from torch.nn.functional import pad, softplus
 
 from fedworth.errors import InputError, TrainingError
 from fedworth.learning.devices import batch_bytes, chunks, working_bytes
-from fedworth.learning.faults import Fault, NotFiniteError
+from fedworth.learning.faults import SLACK, Fault, NotFiniteError
 from fedworth.learning.linear.fault_attribution import attribute_faults
 from fedworth.learning.linear.lbfgs import Loss, Solver, StallError
 from fedworth.learning.linear.model import (
@@ -36,6 +36,8 @@ SUSPICIOUS = 5
 """Times the expected rounds. Nodes are then examined, long before the solver gives up."""
 TAME_WEIGHT = 1e12
 """No true loss overflows at weights up to this."""
+MAX_COUNTED = 2**24
+"""Single precision counts exactly up to here."""
 _MISCOUNTED = Fault("bad-reply", "Its rows are not as many as it signed up with.")
 
 
@@ -208,9 +210,10 @@ class LogisticTrainer(LinearTrainer):
             memory=2 if model.well_conditioned else 20,
         )
         # This tells the coordinator nothing new: any gradient at zero holds the class counts.
-        self.counts = cohort.per_player("census", {"counts": (self.classes,)})["counts"].double()
-        # Single precision counts exactly up to 2**24.
-        miscounted = (self.counts.sum(1) != cohort.rows) & (cohort.rows <= 2**24)
+        census = cohort.per_site("census", {"counts": (self.classes,)})
+        self._census = [reply["counts"].double() for reply in census]
+        self.counts = cohort.by_player(self._census)
+        miscounted = (self.counts.sum(1) != cohort.rows) & (cohort.rows <= MAX_COUNTED)
         if (miscounted := miscounted | (self.counts < 0).any(1)).any():
             raise cohort.blame(miscounted.nonzero()[:, 0], _MISCOUNTED)
         self._examined = False
@@ -247,11 +250,25 @@ class LogisticTrainer(LinearTrainer):
         def loss(live: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
             shapes = {"losses": (), "gradients": self.shape}
             models = weights + self.centre if self.model.prior else weights
-            sums = self.cohort.total("gradient", members[live], models, shapes, **self.common)
+            fits = self._fits_census if self.cohort.remote and not weights.any() else None
+            sums = self.cohort.total("gradient", members[live], models, shapes, fits, **self.common)
             factor = scale[live]
             return sums["losses"].mul_(factor), sums["gradients"].mul_(factor[:, None, None])
 
         return loss, rows * scale * self.bend
+
+    def _fits_census(self, site: int, members: Tensor, reply: Arrays) -> bool:
+        """At the start only intercepts count, so the loss and their slopes follow from it."""
+        if max(self.cohort.holdings[site].rows) > MAX_COUNTED:
+            return True
+        counts = members.double() @ self._census[site] * self.common.get("class_weights", 1)
+        log_shares = pad(self.centre[:, -1], (self.classes - self.shape[0], 0)).log_softmax(0)
+        losses, rows = -counts @ log_shares, counts.sum(1, keepdim=True)
+        slopes = (rows * log_shares.exp() - counts)[:, -self.shape[0] :]
+        return bool(
+            ((reply["losses"] - losses).abs() <= SLACK * losses).all()
+            and ((reply["gradients"][:, :, -1] - slopes).abs() <= SLACK * rows).all()
+        )
 
     def _watched(self, loss: Loss) -> Loss:
         rounds, suspicious = itertools.count(), SUSPICIOUS * self.model.expected_rounds(1, 1)

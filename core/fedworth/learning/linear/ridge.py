@@ -10,6 +10,7 @@ from torch import Tensor
 
 from fedworth.errors import InputError, TrainingError
 from fedworth.learning.devices import batch_bytes, chunks, working_bytes
+from fedworth.learning.faults import SLACK, UNLIKE_ITS_COUNT
 from fedworth.learning.linear.model import (
     AVERAGES,
     DEFAULT_L2,
@@ -21,6 +22,7 @@ from fedworth.learning.model import LABEL_METRICS, Model, Parameters
 from fedworth.learning.sites import Arrays, Cohort, Data
 from fedworth.learning.tasks import Shape, Task
 from fedworth.parameters import choice, flag, number
+from fedworth.tables.encoding import CLIP
 
 MAX_WIDTH = 4096
 """One player's moments then fill half of the largest message."""
@@ -98,7 +100,9 @@ class RidgeSite:
 class RidgeTrainer(LinearTrainer):
     def __init__(self, model: Ridge, cohort: Cohort, validation: Data) -> None:
         super().__init__(cohort, validation, model.average)
-        self.l2 = model.l2
+        self.l2, self.classes = model.l2, validation.classes
+        self.largest = CLIP if model.standardise else math.inf
+        """Of an encoded number."""
         width = self.validation.shape[1]
         self.shapes = {
             "squares": (width * (width + 1) // 2,),
@@ -118,7 +122,21 @@ class RidgeTrainer(LinearTrainer):
 
     @cached_property
     def moments(self) -> Arrays:
-        return self.cohort.per_player("moments", self.shapes)
+        moments = self.cohort.per_player("moments", self.shapes)
+        if self.cohort.remote and not (fit := self._fit_rows(**moments)).all():
+            raise self.cohort.blame((~fit).nonzero()[:, 0], UNLIKE_ITS_COUNT)
+        return moments
+
+    def _fit_rows(self, squares: Tensor, products: Tensor) -> Tensor:
+        """`[players]`. The intercept's square counts the rows, as do its products with classes."""
+        rows = self.cohort.rows.double()
+        most = rows * self.largest * (1 + SLACK)
+        fit = (squares[:, -1] - rows).abs() <= SLACK * rows
+        fit &= squares.abs().amax(1) <= most * self.largest
+        if self.classes:
+            fit &= (products[:, -1].sum(1) - rows).abs() <= SLACK * rows
+            fit &= products.abs().sum(2).amax(1) <= most
+        return fit
 
     def train(self, members: Tensor) -> Tensor:
         inside, (width, outputs) = members * self.cohort.weights, self.shapes["products"]

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedworth.learning.faults import Fault
+from fedworth.learning.faults import UNLIKE_ITS_COUNT, Fault
 from fedworth.learning.sites import Arrays, Cohort, Data
+from fedworth.learning.trees.counting import fits_rows
 from fedworth.learning.trees.fixed_point import SCORE_BITS, UNIT, hessian_unit
 from fedworth.learning.trees.frontier import Floats, Frontier, Replies, is_well_formed
 from fedworth.learning.trees.site import TreeSite, shards_of
@@ -64,7 +65,7 @@ class Growth:
         self.grown = np.zeros_like(trees)
         binning = setup.validation.binning
         assert binning is not None
-        self._bins = sum(binning.sizes)
+        self._bins, self._columns = sum(binning.sizes), len(binning.sizes)
         bounds = {site: self._bounds(site) for site in self._members}
         checked = sum(bounds.values()) if cohort.remote and bounds else np.empty((len(trees), 0))
         self._frontier = Frontier(binning, np.asarray(checked))
@@ -136,6 +137,13 @@ class Growth:
             if not is_well_formed(reply, shards, asked[site].sum(), self._bins)
         ]:
             raise cohort.blame_sites(misshapen, _MISSHAPEN)
+        if miscounted := [
+            site
+            for site, reply in replies.items()
+            if cohort.remote and step[1] == 0
+            if not fits_rows(requests[site], reply, cohort.holdings[site].rows, self._columns)
+        ]:
+            raise cohort.blame_sites(miscounted, UNLIKE_ITS_COUNT)
         return {site: (reply, asked[site]) for site, reply in replies.items()}
 
     def _weights(self, players: int, weight: float) -> Tensor:
