@@ -140,3 +140,17 @@ def test_a_preview_of_too_many_players_is_refused_before_any_noise():
     prepared = Preparation.fit(settings, rows, None, CPU)
     with pytest.raises(InputError, match="fewer owners"):
         local_cohort(prepared.settings, prepared.encode(rows), np.arange(500))
+
+
+def test_the_buyers_own_base_gets_no_noise():
+    rng = np.random.default_rng(0)
+    x = rng.random((300, 2))
+    rows, base, held = ({"x": part, "y": (part[:, 0] > 0.5).astype(int)} for part in np.split(x, 3))
+    options = {"label": "y", "owner": np.arange(100) % 2, "base": base, "validation": held}
+
+    def of_the_base(model):
+        evidence = fedworth.value(rows, model=model, method="shapley", **options).estimate.evidence
+        return evidence.utilities[~evidence.coalitions.any(1)].item()
+
+    noisy = of_the_base({"name": "private_ridge", "epsilon": 0.01})
+    assert noisy == pytest.approx(of_the_base({"name": "private_ridge", "epsilon": 1e8}), abs=1e-9)

@@ -108,7 +108,7 @@ class Preparation:
         if self.base is None:
             return None
         one_player = torch.zeros_like(self.base.targets, dtype=torch.int64)
-        return self.settings.model.local_sites(1)(self.base, one_player), len(one_player)
+        return self.settings.model.base_site(self.base, one_player), len(one_player)
 
     def encode(self, rows: Rows) -> Data:
         device = self.validation.features.device

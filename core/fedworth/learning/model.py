@@ -165,6 +165,10 @@ class Model(ABC):
         """What makes the sites of so many players, where all are in this process."""
         return self.site
 
+    def base_site(self, data: Data, players: Tensor) -> Site:
+        """For the buyer's own rows."""
+        return self.local_sites(1)(data, players)
+
     @abstractmethod
     def trainer(self, cohort: Cohort, validation: Data, seed: int) -> Trainer: ...
 

@@ -100,6 +100,10 @@ class PrivateRidgeOnSchema(PrivateRidge):
             )
         return self.preview
 
+    def base_site(self, data: Data, players: Tensor) -> Site:
+        """No noise, since the buyer's rows are no secret from the coordinator."""
+        return ReleasedSite(self.mechanism, [self.mechanism.exact(data)], data.features.device)
+
     def preview(self, data: Data, players: Tensor) -> Site:
         """For local files only: new noise at every call, which no budget counts."""
         held = (players == player for player in range(int(players.max()) + 1))

@@ -37,6 +37,7 @@ class PrivateTrainer(RidgeTrainer):
         held, width = len(self.validation), len(self.standardiser)
         rows = self.cohort.rows.double()[:, None, None]
         nodes = torch.cat(self.cohort.players).bincount().double()[:, None, None]
+        nodes[self.cohort.game_players :] = 0  # The base has no noise.
         noise = nodes * (self.mechanism.scale / GRID**2) ** 2
         # Along the validation set's axes the noise is about even, while real rows vary with each
         # axis's spread. What the validation set lacks may still be in one row of as many.
@@ -45,12 +46,14 @@ class PrivateTrainer(RidgeTrainer):
         expected, spread = rows * spread.diag(), spread.clamp(min=0) + unseen
         most = (rows * self.mechanism.longest).square()
 
-        squares = self.moments["squares"].double().index_select(1, self.places)
+        # Not `moments`, which holds replies to bounds that noise breaks.
+        noisy = self.cohort.per_player("moments", self.shapes)
+        squares = noisy["squares"].double().index_select(1, self.places)
         departure = axes.T @ squares.view(-1, width, width) @ axes - expected
         by_chance = (rows + rows.square() / held) * spread.outer(spread)
         squares = axes @ (expected + _shrunk(departure, by_chance, most, noise)) @ axes.T
 
-        products = self.moments["products"].double() - self.label_mean * squares[:, :, -1:]
+        products = noisy["products"].double() - self.label_mean * squares[:, :, -1:]
         by_chance = rows * spread[:, None] * self.label_variance
         noise = noise / self.mechanism.label_weight**2
         products = axes @ _shrunk(axes.T @ products, by_chance, most, noise)
