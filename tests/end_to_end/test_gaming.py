@@ -240,3 +240,14 @@ def test_a_roster_that_outgrows_its_order_keeps_to_the_operators_limits(tmp_path
     assert (quote.trainings, "fails if they hold more" in " ".join(quote.warnings)) == (15, True)
     assert (ended.state, ended.trainings) == ("refunded", 0)
     assert "63 trainings, and this server allows 20" in ended.reason
+
+
+def test_all_are_warned_of_a_validation_set_like_one_owner_whom_only_the_operator_is_told(
+    live, caplog
+):
+    pool = pool_of(live, {"a": A, "favoured": B, "c": C})
+    ended = live.order(pool, B, seed=3, model="ridge")
+    warnings = live.buyer.result(ended.id).summary["warnings"]
+    (warning,) = (each for each in warnings if "resembles" in each)
+    assert "the rows of one contributor" in warning
+    assert f"the rows of {live.shares(ended)['favoured'].contributor} " in caplog.text

@@ -46,9 +46,8 @@ def find_copies(sketches: Sequence[Sketch], validation: Data) -> list[list[int]]
         spreads, sizes = (
             each[:, :-1, :-1].trace(axis1=1, axis2=2) for each in (covariances, squares)
         )
-        # One row, or one row repeated, has only rounding for a spread. No true sum nears 1e100.
-        sane = (np.abs(sums) < 1e100).all((1, 2))
-        varied = np.flatnonzero(sane & (spreads > 1e-10 * np.abs(sizes)))
+        # One row, or one row repeated, has only rounding for a spread.
+        varied = np.flatnonzero(are_sane(sums) & (spreads > 1e-10 * np.abs(sizes)))
         pairs = []
         for place, one in enumerate(varied):
             others = varied[:place]
@@ -70,6 +69,11 @@ def find_copies(sketches: Sequence[Sketch], validation: Data) -> list[list[int]]
     labels = connected_components(links, directed=False)[1]
     groups = (np.flatnonzero(labels == label) for label in np.flatnonzero(np.bincount(labels) > 1))
     return [group[rows[group].argsort(kind="stable")].tolist() for group in groups]
+
+
+def are_sane(sketches: Floats) -> NDArray[np.bool_]:
+    """No true sum nears 1e100."""
+    return np.asarray((np.abs(sketches) < 1e100).all((1, 2)))
 
 
 def copies_warnings(groups: Iterable[Sequence[str]]) -> list[str]:

@@ -15,12 +15,14 @@ from fedworth.delivery import TrainedModel
 from fedworth.engine.local_sites import local_game
 from fedworth.engine.merging import Merged, merge
 from fedworth.engine.preparation import Preparation
+from fedworth.engine.resemblance import resemblance_warning, resembled
 from fedworth.engine.run import Forecast, Progress, Run, payout_intervals
 from fedworth.engine.settings import LINEAR_MODELS, Settings
 from fedworth.engine.sources import Owner, Pooled, gather
 from fedworth.engine.start import Start, read_start
 from fedworth.errors import InputError
 from fedworth.learning import Data, pick_device
+from fedworth.learning.sketch import probe, sketches_of
 from fedworth.model_scores import ModelScores
 from fedworth.parameters import choice, flag, whole
 from fedworth.tables import Rows
@@ -230,6 +232,9 @@ def value(
     split = rule.split(budget or 0, owners, groups=merged.groups)
     delivery = run.deliver([split.weights[name] for name in pooled.names])
     warnings = [*pooled.notes, *result.warnings, *delivery.warnings]
+    if validation is not None and max(rows) > 1:
+        favoured = resembled(sketches_of(probe(encoded), pooled.owners), prepared.validation)
+        warnings += [] if favoured is None else [resemblance_warning(pooled.names[favoured])]
     if budget is not None:
         payouts = tuple(split.payouts.values())
         intervals = tuple(payout_intervals(result, budget, list(payouts)))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fedworth.engine.copies import UNCHECKED, copies_warnings, find_copies
 from fedworth.engine.preparation import Preparation
 from fedworth.engine.sources import Pooled
-from fedworth.learning.sketch import probe, sketch
+from fedworth.learning.sketch import probe, sketches_of
 from fedworth.tables import Rows
 from fedworth.valuation import Estimate
 from fedworth.valuation.sharing import player_numbers, shared
@@ -40,8 +40,7 @@ def merge(pooled: Pooled, prepared: Preparation) -> Merged:
     held = np.array([numbers.get(name, len(names)) for name in held_out], np.int64)
     parts = [*map(prepared.encode, pooled.parts), *([prepared.validation] if held_out else [])]
     probed, owners = np.concatenate([*map(probe, parts)]), np.concatenate([pooled.owners, held])
-    by_owner = np.split(probed[owners.argsort(kind="stable")], np.bincount(owners).cumsum())
-    found = find_copies([*map(sketch, by_owner[: len(names)])], prepared.validation)
+    found = find_copies(sketches_of(probed, owners)[: len(names)], prepared.validation)
     if not found:
         return Merged(names, pooled)
 

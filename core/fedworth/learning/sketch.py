@@ -37,3 +37,9 @@ def probe(data: Data) -> NDArray[np.float64]:
 def sketch(probed: NDArray[np.float64]) -> Sketch:
     """The sketches of a contributor's nodes add up to its own."""
     return probed.T @ probed
+
+
+def sketches_of(probed: NDArray[np.float64], owners: NDArray[np.int64]) -> list[Sketch]:
+    """One for each owner. `owners` numbers each row's from 0."""
+    ends = np.bincount(owners).cumsum()[:-1]
+    return [*map(sketch, np.split(probed[owners.argsort(kind="stable")], ends))]

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fedworth.engine import PlayerCells
+from fedworth.engine import PlayerCells, resemblance
 from fedworth.engine.copies import find_copies
 from fedworth.learning import Data, Holding
 from fedworth.learning.sites import weight_under
@@ -69,18 +69,16 @@ class Roster:
 
     def merged(self, validation: Data) -> Self:
         """With the groups of copies that the acceptances' sketches show, if they have any."""
-        sketches = {
-            owner: np.sum(sent, axis=0)
-            for owner, acceptances in self.agreed.items()
-            if (
-                sent := [
-                    acceptance.sketch for acceptance in acceptances if acceptance.sketch is not None
-                ]
-            )
-        }
+        sketches = self._sketches(self.agreed)
         owners = list(sketches)
         found = find_copies(list(sketches.values()), validation) if owners else []
         return replace(self, copies=[[owners[place] for place in group] for group in found])
+
+    def resembled(self, validation: Data) -> str | None:
+        """The owner whom the validation set resembles far more than the pool, by the sketches."""
+        sketches = self._sketches(self.owners)
+        place = resemblance.resembled(list(sketches.values()), validation)
+        return None if place is None else list(sketches)[place]
 
     def without(self, contributors: Iterable[str]) -> Self:
         return replace(self, dropped=self.dropped.union(contributors))
@@ -161,6 +159,13 @@ class Roster:
             for owner, acceptances in self.agreed.items()
         ]
         return np.repeat([owner in owners for owner in self.agreed], counts)
+
+    def _sketches(self, owners: Iterable[str]) -> dict[str, Sketch]:
+        return {
+            owner: np.sum(sent, axis=0)
+            for owner in owners
+            if (sent := [each.sketch for each in self.agreed[owner] if each.sketch is not None])
+        }
 
     def _weight(self, owner: str, cap: int | None) -> float:
         """A copy that steps in for a dropped one counts for no more rows than that one did."""

@@ -18,6 +18,7 @@ from fedworth.engine import (
     read_start,
 )
 from fedworth.engine.copies import UNCHECKED, copies_warnings
+from fedworth.engine.resemblance import resemblance_warning
 from fedworth.engine.scores import Scores
 from fedworth.federation.hub import Hub
 from fedworth.federation.wire import MESSAGE_BYTES
@@ -193,6 +194,9 @@ class Runner:
         notes += self._choice.warnings if self._choice else []
         if terms.merge_copies and self._prepared.settings.model.private:
             notes.append(UNCHECKED)
+        if favoured := roster.resembled(self._prepared.validation):
+            log.warning("%s: %s", self._job.id, resemblance_warning(favoured))
+            notes.append(resemblance_warning())
         cap = terms.weight_cap
         if capped := [names.get(o, o) for o in roster.owners if cap and roster.rows(o) > cap]:
             notes.append(f"Weighed down to the pool's cap of {cap:,} rows: {', '.join(capped)}.")
