@@ -84,3 +84,40 @@ def test_every_honest_payout_passes(budget, values):
     for player, value in enumerate(values):
         text = receipt(value=value, amount=paid[player], **shared)
         assert proofs.verify_receipt(text, KEY).amount == paid[player]
+
+
+LOSS = {"value": -7, "stderr": 3, "validation_stderr": 4}
+WEIGHING = {"rule": "steady-v1", "value": 10, "rows": 1, "value_sum": "400", "row_sum": "4"}
+
+
+def steady(weight, shared_by=1, **changes):
+    """Its rows are worth 100. A value of 10 with errors of 6 and 8 allows 25 at most."""
+    paid = {"value": weight, "positive_sum": "100", "amount": weight, "shared_by": shared_by}
+    text = receipt(**paid, stderr=6, validation_stderr=8, weighing=WEIGHING | changes)
+    return proofs.verify_receipt(text, KEY)
+
+
+@pytest.mark.parametrize(
+    ("weight", "facts"),
+    [
+        (25, {}),
+        (20, {"row_sum": "20"}),
+        (10, {"row_sum": "20", "shared_by": 2}),
+        (25, {"shared_by": 2}),
+        (0, {"by_loss": LOSS}),
+        (25, {"by_loss": LOSS | {"value": -6}}),
+        (25, {"by_loss": LOSS | {"stderr": None}}),
+        (25, {"a_later_field": 1}),
+    ],
+)
+def test_a_steady_weight_is_worked_out_from_the_receipt_alone(weight, facts):
+    said = steady(weight, **facts)
+    assert (said.value, said.weight, said.validation_stderr) == (10, weight, 8)
+    with pytest.raises(VerificationError, match=f"weight of {weight + 1}, .* give {weight}"):
+        steady(weight + 1, **facts)
+
+
+def test_a_steady_receipt_needs_its_sums_and_another_rules_does_not():
+    with pytest.raises(VerificationError, match="lacks the sums"):
+        steady(25, row_sum=None)
+    assert steady(60, rule="later-v1", row_sum=None).basis is None

@@ -150,7 +150,7 @@ def _each_of(result: Estimate, sizes: Sequence[int]) -> list[Recomputed]:
 
 def split_of(terms: Terms, owners: Mapping[str, Owner], groups: Groups) -> Split:
     """Under the terms' payout rule. `owners` have their distinct rows, which are capped here."""
-    if any(len({replace(owners[each], rows=0) for each in group}) > 1 for group in groups):
+    if any(len({_measured(owners[each]) for each in group}) > 1 for group in groups):
         raise VerificationError("Copies must have equal parts of their group's value.")
     return logged_rule(terms.payout_rule).split(
         terms.budget, _capped(terms, owners), terms.fee_basis_points, groups
@@ -198,6 +198,11 @@ def owner_of(payout: Payout, rows: int) -> Owner:
     loss = payout.weighing.by_loss if payout.weighing else None
     by_loss = Owner(loss.value, loss.stderr, rows, loss.validation_stderr) if loss else None
     return Owner(payout.measured, payout.stderr, rows, payout.validation_stderr, by_loss)
+
+
+def _measured(owner: Owner) -> Owner:
+    """Without its rows, in which copies may differ."""
+    return replace(owner, rows=0, by_loss=owner.by_loss and _measured(owner.by_loss))
 
 
 def _capped(terms: Terms, owners: Mapping[str, Owner]) -> dict[str, Owner]:
