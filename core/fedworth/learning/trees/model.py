@@ -1,6 +1,5 @@
 """The model `trees`: its parameters, and what a node may be asked under it."""
 
-import math
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -55,11 +54,13 @@ class Trees(Model):
             "depth": whole("depth", self.depth, most=MAX_DEPTH),
             "learning_rate": number("learning_rate", self.learning_rate, below=2),
             "l2": number("l2", self.l2, below=1e12),
-            "column_share": number("column_share", self.column_share, below=math.nextafter(1, 2)),
+            "column_share": number("column_share", self.column_share),
             "bins": whole("bins", self.bins, least=2, most=MAX_BINS - 1),
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)
+        if self.column_share > 1:
+            raise InputError(f"`column_share` must be at most 1, not {self.column_share:g}.")
 
     def check(self, shape: tuple[int, ...], classes: int) -> None:
         if len(shape) > 1:
