@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fedworth.api.pools import Pool
 from fedworth.api.valuations import Quote, Result, Valuation
 from fedworth.errors import InputError
 from fedworth_client._connection import ApiError, UnreachableError, is_transient
@@ -41,6 +42,27 @@ class ValuationCalls(MoneyCalls):
         amount = None if budget is None else whole(budget)
         request = given(pool=pool, budget=amount, settings=json.loads(_as_json(settings)))
         return self._server.ask(Quote, "POST", "/quotes", json=request, repeatable=True)
+
+    def check_validation(self, pool: str, validation: Source) -> list[str]:
+        """Buyer or operator. Warnings that a validation set is unfit to split money on.
+
+        The rows are read on this machine, and nothing is sent or charged.
+
+        Args:
+            pool: Its name or id.
+            validation: As for `submit`.
+
+        Raises:
+            InputError: The rows cannot be read, or do not fit the pool's schema.
+        """
+        # Only this call needs SciPy.
+        from fedworth.tables import Schema, conform, read_table
+        from fedworth.valuation.payouts.caution import validation_warnings
+
+        name, content = rows_file(validation, "the validation set")
+        schema = Schema.from_json(self._server.ask(Pool, "GET", path_of("pools", pool)).schema)
+        rows = conform(read_table(content, name=name, image_size=schema.image_size), schema)
+        return validation_warnings(rows.labels, schema.classes)
 
     def submit(
         self,

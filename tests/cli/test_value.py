@@ -109,10 +109,17 @@ def test_the_plan_is_told_without_a_result(value, points):
     assert "only 12 rows" in warning
 
 
-def test_a_small_validation_set_is_warned_of_once_and_before_the_trainings(value, points):
-    notes = value(*points, "--owner", 4, "--model", "logistic").err
-    assert notes.count("only 12 rows") == 1
-    assert notes.index("only 12 rows") < notes.index("0 of ")
+def test_a_small_validation_set_is_warned_of_once_and_before_the_trainings(
+    value, points, monkeypatch
+):
+    options = *points, "--owner", 4, "--model", "logistic"
+    assert value(*options).err.count("only 12 rows") == 1
+
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(TrainingGame, "__call__", interrupted)
+    assert "only 12 rows" in value(*options, status=130).err
 
 
 @pytest.mark.parametrize("rule", ["steady", "proportional"])

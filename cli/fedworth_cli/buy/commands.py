@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
@@ -25,7 +26,6 @@ app.command("balance")(statements.balance)
 app.command("statement")(statements.own)
 
 Pool = Annotated[str, Argument(help="Its name or id.")]
-Out = Annotated[Path | None, Option(help="A new file for the model, in safetensors.")]
 
 
 @app.command()
@@ -60,6 +60,10 @@ def quote(
     context: Context,
     pool: Pool,
     budget: Annotated[str | None, Option(metavar="AMOUNT", help="To see its fee.")] = None,
+    validation: Annotated[
+        Path | None, Option(metavar="FILE", help="To check it, on this machine.")
+    ] = None,
+    encoding: TextEncoding = None,
     method: settings.Method = "delta",
     method_option: settings.MethodOptions = None,
     model: settings.Model = None,
@@ -78,12 +82,15 @@ def quote(
     """Say what an order would take. Nothing is charged.
 
     \b
-    fedworth buy quote heart --budget 1000.00 --method shapley
+    fedworth buy quote heart --budget 1000.00 --method shapley --validation mine.csv
     """
     chosen = settings.valuation(context.params)
     client, currency = remote.connect()
     amount = None if budget is None else currency.parse(budget)
     found = client.quote(pool, budget=amount, settings=chosen)
+    with _in_utf8(validation, encoding) as rows:
+        cautions = client.check_validation(pool, rows) if rows else []
+    found = replace(found, warnings=[*found.warnings, *cautions])
     output.answer(describe_quote(found, currency), found, as_json)
     for remark in found.notes:
         output.note(remark)
@@ -118,7 +125,7 @@ def order(
     stop: settings.Stop = None,
     seed: Annotated[int | None, Option(help="Only where the pool lets buyers choose it.")] = None,
     wait: Annotated[bool, Option(help="Without waiting, print the id for `buy result`.")] = True,
-    out: Out = None,
+    out: results.ModelFile = None,
     report: results.ReportFile = None,
     csv: results.CsvFile = None,
     idempotency_key: IdempotencyKey = None,
@@ -140,10 +147,13 @@ def order(
     results.check_writable(files)
     with _in_utf8(validation, encoding) as upload, _in_utf8(base, encoding) as own:
         client, currency = remote.connect()
+        amount = currency.parse(budget)
+        for warning in client.check_validation(pool, upload):
+            output.note(f"Warning: {warning}")
         placed = client.submit(
             pool,
             upload,
-            budget=currency.parse(budget),
+            budget=amount,
             settings=chosen,
             start=start,
             base=own,
@@ -164,7 +174,7 @@ def order(
 def result(
     remote: Remote,
     valuation: Annotated[str, Argument(help="Its id.")],
-    out: Out = None,
+    out: results.ModelFile = None,
     report: results.ReportFile = None,
     csv: results.CsvFile = None,
     as_json: Json = False,

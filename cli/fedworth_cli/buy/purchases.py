@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from fedworth.model_scores import described
 from fedworth_cli.printing import output
 from fedworth_cli.printing.scores import say_scores
+from fedworth_cli.printing.values import Line, say_legend, say_values
 from fedworth_marketplace.money.currency import Currency
 
 if TYPE_CHECKING:
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def describe_quote(quote: "Quote", currency: Currency) -> str:
-    effort = "Exact, with" if quote.exact else "Sampled, with up to"
+    effort = "Exact over coalitions, with" if quote.exact else "Sampled, with up to"
     if quote.fee is None or quote.pot is None:
         money = (
             f"Budgets start at {currency.format(quote.least_budget)}, and the operator's fee is "
@@ -27,6 +28,7 @@ def describe_quote(quote: "Quote", currency: Currency) -> str:
     return (
         f"Contributors: {quote.contributors:,}, with {quote.online:,} online.\n"
         f"Model: {described(quote.settings['model'])}\n"
+        f"Payout rule: {quote.payout_rule}\n"
         f"{effort} {quote.trainings:,} trainings in about {quote.rounds:,} rounds.\n{money}"
     )
 
@@ -38,31 +40,22 @@ def result_document(settled: "Result") -> dict[str, Any]:
 
 
 def say_result(settled: "Result", currency: Currency) -> None:
-    shares, summary, money = settled.values, settled.summary, currency.number
-    payout = f"payout ({currency.code})"
-    columns = {
-        "contributor": [share.name for share in shares],
-        "rows": [f"{share.rows:,}" for share in shares],
-        f"{settled.method} value": [f"{share.value:.6f}" for share in shares],
-        "stderr": ["unknown" if each.stderr is None else f"{each.stderr:.6f}" for each in shares],
-    }
-    sampled = summary.get("exact") is False
-    if sampled:
-        columns["95% interval"] = [
-            "unknown" if None in (low, high) else f"{low:.6f} to {high:.6f}"
-            for low, high in summary["intervals"]
-        ]
-    columns[payout] = [money(share.payout) for share in shares]
-    if sampled:
-        columns["95% of payout"] = [
-            f"{money(low)} to {money(high)}" for low, high in summary["payout_intervals"]
-        ]
-    rows = [list(row) for row in zip(*columns.values(), strict=True)]
-    for label, amount in (("(operator's fee)", settled.fee), ("(total)", settled.budget)):
-        if amount:
-            cells = {"contributor": label, payout: money(amount)}
-            rows.append([cells.get(heading, "") for heading in columns])
-    output.say_table(list(columns), rows)
+    shares, summary, rule = settled.values, settled.summary, settled.payout_rule
+    blank, sampled = [None] * len(shares), summary.get("exact") is False
+    lines = map(
+        Line,
+        [share.name for share in shares],
+        [share.rows for share in shares],
+        [share.value for share in shares],
+        summary.get("intervals") or blank,
+        blank if rule == "proportional" else [share.weight for share in shares],
+        [share.payout for share in shares],
+        summary.get("payout_intervals") or blank,
+    )
+    totals = {"(operator's fee)": settled.fee, "(total)": settled.budget}
+    say_values("contributor", list(lines), currency.number, totals)
+    resampled = any(share.validation_stderr is not None for share in shares)
+    say_legend(settled.method, rule, exact=not sampled, resampled=resampled, currency=currency.code)
     if settled.chosen_model:
         say_scores(settled.scores, settled.chosen_model)
     if sampled and summary["trainings"]:

@@ -124,10 +124,10 @@ def _trade(
         (folder / "model.safetensors").write_bytes(buyer.model(placed.id))
 
     right = load_model(folder / "model.safetensors").predict(validation) == held.texts(LABEL)
-    how = "exact" if settled.summary["exact"] else "sampled"
+    how = "every coalition needed" if settled.summary["exact"] else "a sample of coalitions"
     _step(
         5,
-        f"{settled.summary['trainings']:,} trainings gave {how} values. "
+        f"{settled.summary['trainings']:,} trainings covered {how}. "
         f"The bought model gets {right.mean():.0%} of the {len(held)} right, and the buyer's own "
         f"{settled.summary['scores']['baseline']['accuracy']:.0%}.",
     )

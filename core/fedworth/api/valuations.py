@@ -72,6 +72,8 @@ class Valuation:
     validation_sha256: str
     validation_kept_until: datetime | None
     base_sha256: str | None = None
+    warnings: list[str] = field(default_factory=list, compare=False)
+    """Of the validation set, in the answer to an order only. The result repeats them."""
 
 
 @dataclass(frozen=True)

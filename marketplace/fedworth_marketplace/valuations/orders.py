@@ -67,6 +67,8 @@ class Order:
     overrides: dict[str, Any] = field(default_factory=dict)
     base: bytes | None = None
     base_name: str | None = None
+    warnings: tuple[str, ...] = ()
+    """For the buyer, of its validation set. They are not stored."""
 
     @property
     def start_sha256(self) -> str | None:

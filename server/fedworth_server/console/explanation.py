@@ -1,4 +1,7 @@
-"""Why a contributor was paid what it was. Nothing here holds another contributor's value."""
+"""Why a contributor was paid what it was. It names no other contributor.
+
+It shows sums over all of them, as the receipt does. So of two, each can work out the other's value.
+"""
 
 import math
 from dataclasses import dataclass
@@ -7,6 +10,7 @@ from decimal import Decimal
 from sqlalchemy.orm import Session
 
 from fedworth.reports.valuation.contributions import by_class, by_size
+from fedworth.steady import Basis, margin
 from fedworth.valuation import Evidence, logged_rule
 from fedworth.valuation.payouts.rule import PayoutRule
 from fedworth.valuation.payouts.split import UNITS_PER_VALUE
@@ -16,7 +20,7 @@ from fedworth_marketplace.ledger.entries import Payout
 from fedworth_marketplace.money.currency import Currency
 from fedworth_marketplace.valuations import orders, rosters
 from fedworth_marketplace.valuations.orders import FileKind
-from fedworth_server.console.bars import Bar, bars
+from fedworth_server.console.bars import Bar, Interval, bars
 from fedworth_server.console.pages.valuations import interval_of
 
 _FURTHER_PLACES = 4
@@ -35,15 +39,27 @@ class Arithmetic:
 
 
 @dataclass(frozen=True)
+class Steps:
+    """Of `steady`, on the scale of the values. `proven` is None where the error is unbounded."""
+
+    basis: Basis
+    value_sum: float
+    by_rows: float
+    proven: Interval | None
+    weight: float
+
+
+@dataclass(frozen=True)
 class Explanation:
     """`sizes` holds each size's mean and its standard error, where the trainings tell them.
 
-    For one of a group of copies, they and `classes` are the whole group's.
+    For one of a group of copies, they, `classes` and `steps` are the whole group's.
     """
 
     payout: Payout
     value: Bar
     rule: PayoutRule
+    steps: Steps | None
     arithmetic: Arithmetic
     players: int
     band: tuple[int, int] | None
@@ -67,6 +83,7 @@ def explain(
         payout,
         value,
         logged_rule(orders.terms_of(session, valuation).payout_rule),
+        _steps(payout.basis) if payout.basis else None,
         _arithmetic(payout, currency),
         len(payouts),
         evidence.method.band_for(evidence.players.n),
@@ -74,6 +91,13 @@ def explain(
         _sizes(evidence, owner),
         _classes(evidence, owner, labels),
     )
+
+
+def _steps(basis: Basis) -> Steps:
+    ends = basis.value - margin(basis.stderr), basis.value + margin(basis.stderr)
+    units = basis.value_sum, basis.by_rows, *ends, basis.weight
+    value_sum, by_rows, least, most, weight = (each / UNITS_PER_VALUE for each in units)
+    return Steps(basis, value_sum, by_rows, None if basis.stderr is None else (least, most), weight)
 
 
 def _arithmetic(payout: Payout, currency: Currency) -> Arithmetic:

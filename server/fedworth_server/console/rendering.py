@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fedworth import __version__
 from fedworth.model_scores import TITLES
-from fedworth.valuation import METHODS
+from fedworth.valuation import METHODS, PAYOUT_RULES
 from fedworth_marketplace.money.currency import Currency
 
 _MODEL_TITLES = {
@@ -40,6 +40,7 @@ def environment(currency: Currency, root: str) -> Environment:
         "root": root,
         "currency": currency,
         "version": __version__,
+        "payout_rules": PAYOUT_RULES,
         "new_key": lambda: secrets.token_hex(16),
     }
     templates.filters |= {

@@ -150,8 +150,10 @@ class Runner:
         rows = {member: roster.distinct_rows(member) for member in roster.members}
         split = checks.split_of(job.terms, owners_in(rows, result), roster.groups)
         delivery = run.deliver([split.weights[owner] for owner in roster.owners])
-        notes = [*delivery.warnings, *self._notes(roster)]
+        common = self._notes(roster)
+        notes = [*delivery.warnings, *self._named_notes(roster), *common]
         summary = _summary(job, roster, result, split, notes) | {
+            "contributor_warnings": [*result.warnings, *common],
             "rounds": self._tuning_rounds + cohort.rounds,
             "model": prepared.settings.model.to_json(),
             "scores": delivery.scores and asdict(delivery.scores),
@@ -187,19 +189,22 @@ class Runner:
         rows, base = roster.total_rows(cap), prepared.base_site()
         return Cohort(holdings, exchange, self._device, MESSAGE_BYTES, rows, base), players
 
-    def _notes(self, roster: Roster) -> list[str]:
-        """What the buyer should know about who played."""
-        terms, names = self._job.terms, self._names
+    def _named_notes(self, roster: Roster) -> list[str]:
+        """For the buyer and the operator alone."""
+        cap, names = self._job.terms.weight_cap, self._names
         notes = copies_warnings([names.get(each, each) for each in g] for g in roster.groups)
-        notes += self._choice.warnings if self._choice else []
+        if capped := [names.get(o, o) for o in roster.owners if cap and roster.rows(o) > cap]:
+            notes.append(f"Weighed down to the pool's cap of {cap:,} rows: {', '.join(capped)}.")
+        return notes
+
+    def _notes(self, roster: Roster) -> list[str]:
+        """What all should know about who played. Contributors read it, so it names nobody."""
+        terms, notes = self._job.terms, [*self._choice.warnings] if self._choice else []
         if terms.merge_copies and self._prepared.settings.model.private:
             notes.append(UNCHECKED)
         if favoured := roster.resembled(self._prepared.validation):
             log.warning("%s: %s", self._job.id, resemblance_warning(favoured))
             notes.append(resemblance_warning())
-        cap = terms.weight_cap
-        if capped := [names.get(o, o) for o in roster.owners if cap and roster.rows(o) > cap]:
-            notes.append(f"Weighed down to the pool's cap of {cap:,} rows: {', '.join(capped)}.")
         if roster.dropped:
             notes.append(
                 f"The job dropped {len(roster.dropped)} of {len(roster.agreed)} contributors. "

@@ -27,14 +27,13 @@ def report_of(market: Marketplace, caller: Principal, valuation_id: str) -> Repo
         paid, terms = orders.payouts_of(session, found), orders.terms_of(session, found)
         refusals, pool = orders.refusals_of(session, found), pools.get(session, found.pool_id)
         evidence = session.get_one(ValuationFile, (found.id, FileKind.EVIDENCE)).content
-        copies = rosters.copies_of(session, found)
+        copies, rows = rosters.copies_of(session, found), rosters.distinct_rows(session, found)
     summary, ids = found.summary or {}, tuple(payout.contributor for _, payout in paid)
     numbers = player_numbers(ids, copies)
     estimate = shared(recompute(Evidence.from_bytes(evidence)), numbers)
     # Only the run knew its stopping rule.
     estimate = replace(estimate, converged=summary.get("converged", estimate.converged))
     amounts = [payout.amount for _, payout in paid]
-    rows = {payout.contributor: participant.row_count for participant, payout in paid}
     money = Money(
         terms.budget,
         tuple(amounts),

@@ -1,7 +1,7 @@
 """The one way to quote, place and cancel an order, for the API and the console."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from starlette.datastructures import UploadFile
@@ -10,6 +10,7 @@ from fedworth.api.valuations import Quote, Valuation
 from fedworth.engine import check_order, read_start
 from fedworth.errors import InputError
 from fedworth.tables import MAX_BYTES, Rows, Schema, conform, read_table
+from fedworth.valuation.payouts.caution import validation_warnings
 from fedworth_marketplace.db.records import Principal
 from fedworth_marketplace.errors import TooLargeError
 from fedworth_marketplace.market import Marketplace
@@ -69,9 +70,10 @@ class OrderService:
             opened = read_start(weights, start_name)
         fits = partial(plan_order, check_order(checked, rows, opened), schema, self.limits)
         known, overrides = checked.for_terms(schema)
-        return orders.Order(
+        order = orders.Order(
             pool, budget, known, name, content, seed, weights, fits, overrides, base, base_name
         )
+        return replace(order, warnings=tuple(validation_warnings(rows.labels, schema.classes)))
 
     def place(self, buyer: Principal, order: orders.Order, idempotency_key: str) -> Valuation:
         """Put the budget in escrow and queue the job. A repeat with the same key does neither.
@@ -86,7 +88,7 @@ class OrderService:
             )
             answer = valuation_of(books.session, placed)
         self.wake()
-        return answer
+        return replace(answer, warnings=list(order.warnings))
 
     def cancel(self, caller: Principal, valuation_id: str) -> Valuation:
         """Refund the budget and stop the job. Raises ConflictError if it is already settled."""

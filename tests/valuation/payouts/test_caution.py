@@ -76,7 +76,8 @@ def test_a_split_that_one_right_answer_decided_is_warned_of(rule, seed):
 
 def test_a_step_like_metric_that_many_rows_decide_needs_no_warning():
     frame = synthetic(700, random_state=0)
-    assert value(frame, 4, 400, model="logistic", metric="accuracy").warnings == ()
+    options = {"model": "logistic", "metric": "accuracy", "payout_rule": "steady"}
+    assert value(frame, 4, 400, **options).warnings == ()
 
 
 def test_only_proportional_pay_hangs_on_the_validation_set_and_the_named_rows_mend_it():

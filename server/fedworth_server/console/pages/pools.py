@@ -79,6 +79,7 @@ def create_pool(
     merge_copies: Text = "",
     buyers_choose_seed: Text = "",
     default_model: Text = pools.Rules.default_model,
+    payout_rule: Text = pools.Rules.payout_rule,
 ) -> Response:
     schema = Schema.from_json(fields.json_object(definition, "The schema")).to_json()
     rules = pools.Rules(
@@ -94,6 +95,7 @@ def create_pool(
         merge_copies=bool(merge_copies),
         weight_cap=fields.whole(weight_cap, "The most rows") if weight_cap.strip() else None,
         default_model=default_model,
+        payout_rule=payout_rule,
     )
     with context.write() as books:
         pool = pools.create(books, name, schema, rules)

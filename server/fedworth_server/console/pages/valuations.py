@@ -7,6 +7,7 @@ from fastapi import APIRouter, Response
 from sqlalchemy.orm import Session
 
 from fedworth.api.valuations import Result, Share
+from fedworth.valuation import logged_rule
 from fedworth_marketplace.db.records import ValuationRecord
 from fedworth_marketplace.ledger.entries import Terms
 from fedworth_marketplace.valuations import orders, retention
@@ -79,6 +80,7 @@ def show_valuation(context: BuyerOrOverseer, valuation: str) -> Response:
             players=len(orders.players_of(session, found)),
             refusals=orders.refusals_of(session, found),
             result=result,
+            rule=logged_rule(row.terms.payout_rule),
             shares=_share_rows(result, found) if result else [],
             kept_until=retention.kept_until(found.ended_at, row.terms.validation_days),
         )
