@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 
 import fedworth
+from tests.support.trees import table
 
 LOADERS = {"cancer": load_breast_cancer, "digits": load_digits, "wine": load_wine}
 POT = 100_000
@@ -178,3 +179,20 @@ def test_the_buyer_is_warned_of_values_unfit_to_split_money_on():
     assert any("too uncertain" in each for each in value(by_row, held, **options).warnings)
     classwise = value([rows[rows.owner < "c"]], held, method="classwise")
     assert any("mislabelled" in each for each in classwise.warnings)
+
+
+@pytest.mark.parametrize("method", ["delta", "shapley", "classwise"])
+def test_under_steady_worthless_rows_earn_under_a_tenth_of_a_share(method):
+    frame, rng = table("two", 1200, 0), np.random.default_rng(0)
+    own, others, held = frame[:200], frame[200:800], frame[800:]
+    worthless = [
+        own.assign(y=rng.permutation(own.y)),
+        pd.DataFrame({name: rng.choice(own[name], 200) for name in own}),
+        own.assign(**{name: own[name].mode()[0] for name in own if name != "y"}),
+    ]
+    options = {"label": "y", "owner": np.arange(800) // 200, "method": method}
+    trees = {"name": "trees", "trees": 10, "depth": 3, "learning_rate": 0.3}
+    for rows in worthless:
+        first, *honest = value([rows, others], held, model=trees, **options).payouts
+        assert first < POT / 4 / 10
+        assert min(honest) > POT / 4

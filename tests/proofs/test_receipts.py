@@ -87,11 +87,11 @@ def test_every_honest_payout_passes(budget, values):
 
 
 LOSS = {"value": -7, "stderr": 3, "validation_stderr": 4}
-WEIGHING = {"rule": "steady-v1", "value": 10, "rows": 1, "value_sum": "400", "row_sum": "4"}
+WEIGHING = {"rule": "steady-v1", "value": 10, "rows": 1, "value_sum": "200", "row_sum": "4"}
 
 
 def steady(weight, shared_by=1, **changes):
-    """Its rows are worth 100. A value of 10 with errors of 6 and 8 allows 25 at most."""
+    """Its rows are worth 50. A value of 10 with errors of 6 and 8 allows 25 at most."""
     paid = {"value": weight, "positive_sum": "100", "amount": weight, "shared_by": shared_by}
     text = receipt(**paid, stderr=6, validation_stderr=8, weighing=WEIGHING | changes)
     return proofs.verify_receipt(text, KEY)
@@ -101,12 +101,14 @@ def steady(weight, shared_by=1, **changes):
     ("weight", "facts"),
     [
         (25, {}),
-        (20, {"row_sum": "20"}),
-        (10, {"row_sum": "20", "shared_by": 2}),
+        (20, {"row_sum": "10"}),
+        (10, {"row_sum": "10", "shared_by": 2}),
         (25, {"shared_by": 2}),
         (0, {"by_loss": LOSS}),
         (25, {"by_loss": LOSS | {"value": -6}}),
         (25, {"by_loss": LOSS | {"stderr": None}}),
+        (0, {"value_sum": "204"}),
+        (0, {"by_loss": LOSS | {"value": -6}, "loss_by_rows": "3"}),
         (25, {"a_later_field": 1}),
     ],
 )

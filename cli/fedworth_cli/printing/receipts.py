@@ -56,9 +56,12 @@ def _steps(basis: Basis, shared_by: int) -> str:
     if basis.stderr is not None:
         measured = f"{_number(basis.value)} ± {_number(margin(basis.stderr))}"
     parts = f", in equal parts for {shared_by} contributors with the same rows" * (shared_by > 1)
+    held = "Held to the measured"
+    if basis.falls_short:
+        held = "That is over twice the most that the value can be. As the least of the measured"
     return (
         f"{basis.rows:,} of {basis.row_sum:,} rows are worth {_number(basis.by_rows)} of the "
-        f"{_number(basis.value_sum)} that all added. Held to the measured {measured}, the weight "
+        f"{_number(basis.value_sum)} that all added. {held} {measured}, the weight "
         f"is {_number(basis.weight)}{parts}."
     )
 
@@ -71,5 +74,7 @@ def _document(receipt: "Receipt") -> dict[str, object]:
     fields = {k: v for k, v in asdict(receipt).items() if k not in ("checkpoint", "text")}
     # Text, as in the log, since sums may be too large for a JSON reader's numbers.
     if basis := receipt.basis:
-        fields["basis"] |= {"value_sum": str(basis.value_sum), "row_sum": str(basis.row_sum)}
+        fields["basis"] |= {
+            name: str(getattr(basis, name)) for name in ("value_sum", "row_sum", "loss_by_rows")
+        }
     return fields | {"positive_sum": str(receipt.positive_sum)}

@@ -40,6 +40,8 @@ class Weighing(BaseModel):
     by_loss: Measure | None = None
     value_sum: Sum | None = None
     row_sum: Sum | None = None
+    loss_by_rows: Sum = "0"
+    """Its share by rows of the values `by_loss`; among copies, the group's."""
 
     def basis(
         self, stderr: int | None, validation_stderr: int | None, shared_by: int
@@ -48,7 +50,6 @@ class Weighing(BaseModel):
         if self.rule != steady.RULE_ID or self.value_sum is None or self.row_sum is None:
             return None
         own = Measure(value=self.value, stderr=stderr, validation_stderr=validation_stderr)
-        helps = steady.may_be_positive(*(self.by_loss or own).of_group(shared_by))
-        return steady.Basis(
-            *own.of_group(shared_by), self.rows, helps, int(self.value_sum), int(self.row_sum)
-        )
+        sums, share = (int(self.value_sum), int(self.row_sum)), int(self.loss_by_rows)
+        helps = steady.may_help(*(self.by_loss or own).of_group(shared_by), share)
+        return steady.Basis(*own.of_group(shared_by), self.rows, helps, *sums, share)

@@ -164,11 +164,12 @@ def payouts_of(
     split, rule = split_of(terms, owners, groups), logged_rule(terms.payout_rule)
     merged = merged_owners(_capped(terms, owners), groups)
     group_of = {each: ids for ids in merged for each in ids}
-    basis = rule.bases([*merged.values()])[0] if rule.bases else None
+    bases = dict(zip(merged, rule.bases([*merged.values()]), strict=True)) if rule.bases else {}
     pot, weight_sum = sum(split.payouts.values()), sum(split.weights.values())
 
     def payout(contributor: str, owner: Owner) -> Payout:
         by_loss, weighed = owner.by_loss, rule is not PROPORTIONAL
+        basis = bases.get(group_of[contributor])
         weighing = Weighing(
             rule=rule.id,
             value=owner.value,
@@ -176,6 +177,7 @@ def payouts_of(
             by_loss=Measure.model_validate(by_loss, from_attributes=True) if by_loss else None,
             value_sum=str(basis.value_sum) if basis else None,
             row_sum=str(basis.row_sum) if basis else None,
+            loss_by_rows=str(basis.loss_by_rows if basis else 0),
         )
         return Payout(
             valuation=terms.valuation,

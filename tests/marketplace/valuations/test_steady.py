@@ -21,7 +21,7 @@ from tests.support.logs import Export
 from tests.support.market import MODEL, Stall, players_of
 
 UNIT = 10**12
-VALUES, ERRORS, BY_LOSS = [0.4, 0.1, 0.1, 0.2], [0.1, 0.1, 0.02, 0.1], [0.5, 0.3, -0.1, -1]
+VALUES, ERRORS, BY_LOSS = [0.4, 0.1, 0.1, 0.2], [0.1, 0.1, 0.02, 0.1], [0.5, 0.3, 0.1, -1]
 """With 10, 20, 30 and 40 rows, the shares by rows are 0.08, 0.16, 0.24 and 0.32."""
 WEIGHTS = [0.4 - 0.15, 0.16, 0.1 + 0.03, 0]
 
@@ -123,10 +123,20 @@ def test_repeated_rows_count_once_and_only_up_to_the_cap(tmp_path):
 
 def test_copies_are_weighed_as_one_with_the_rows_of_the_first(tmp_path):
     stall = begun(tmp_path, copies=(0, 3))
-    assert settle(stall, [0.4, 0.1, 0.1], [0.1, 0.1, 0.02], [1, 1, 1]) == [1164, 1862, 1210, 1164]
+    assert settle(stall, [0.4, 0.1, 0.1], [0.1, 0.1, 0.02], [1, 1, 1]) == [1298, 2077, 727, 1298]
     first, _, _, last = receipts_of(stall)
     assert (first.basis, first.basis.rows) == (last.basis, 10)
     assert np.array([last.value, last.weight]) / UNIT == pytest.approx([0.2, 0.125])
+
+
+def test_receipts_show_who_falls_short_of_half_its_share_by_rows(tmp_path, capsys):
+    stall = begun(tmp_path)
+    paid = settle(stall, [0.3, 0.3, 0.3, 0.1], [0.1, 0.1, 0.1, 0.02], [0.5, 0.3, -0.1, 1])
+    assert paid == [1929, 2571, 0, 900]
+    say_receipts(receipts_of(stall), as_json=False)
+    said = capsys.readouterr().out
+    assert "As the least of the measured 0.1 ± 0.03, the weight is 0.07." in said
+    assert said.count("do not help") == 1
 
 
 def test_if_no_weight_is_positive_the_budget_is_refunded(tmp_path):

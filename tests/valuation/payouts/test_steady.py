@@ -25,7 +25,8 @@ def test_the_weights_are_the_formulas(owners):
     s = np.array([np.hypot(owner.stderr, owner.validation_stderr) for owner in owners])
     possible = m + 1.5 * s > 0
     rate = m.clip(0).sum() / max(r[possible].sum(), 1)
-    expected = np.clip(rate * r, m - 1.5 * s, m + 1.5 * s).clip(0)
+    within = np.clip(rate * r, m - 1.5 * s, m + 1.5 * s)
+    expected = np.where(m + 1.5 * s < rate * r / 2, m - 1.5 * s, within).clip(0)
     assert STEADY.weigh(owners) == pytest.approx(expected, abs=3)
 
 
@@ -44,6 +45,21 @@ def test_values_within_their_noise_pay_by_rows():
 def test_an_owner_who_is_shown_not_to_help_gets_nothing_whatever_its_value():
     harms, may_help = Owner(-16, 6, 1, 8), Owner(-14, 6, 1, 8)
     assert paid(STEADY, Owner(900, 0, 1, 0, harms), Owner(100, 0, 1, 0, may_help)) == [0, 1000]
+
+
+def test_an_owner_worth_under_half_its_share_by_rows_gets_only_what_is_proved():
+    def weight(value, error):
+        return STEADY.weigh([Owner(value, 0, 1, error), Owner(2000 - value, 0, 1)])[0]
+
+    assert [weight(200, 200), weight(199, 200), weight(300, 100)] == [500, 0, 150]
+
+
+def test_by_loss_that_bars_an_owner_of_whom_nothing_is_proved():
+    def weight(value, error):
+        losses = Owner(value, 0, 1, error), Owner(2000 - value, 0, 1)
+        return STEADY.weigh([Owner(7, 0, 1, 0, each) for each in losses])[0]
+
+    assert [weight(200, 200), weight(199, 200), weight(300, 100)] == [7, 0, 7]
 
 
 def test_copies_are_weighed_as_the_one_that_was_trained_on():

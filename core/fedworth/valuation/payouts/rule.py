@@ -26,14 +26,6 @@ class Owner:
     def total_stderr(self) -> int | None:
         return steady.total_stderr(self.stderr, self.validation_stderr)
 
-    @property
-    def loss_value(self) -> int:
-        return (self.by_loss or self).value
-
-    @property
-    def loss_stderr(self) -> int | None:
-        return (self.by_loss or self).total_stderr
-
 
 def owners_in(rows: Mapping[str, int], result: Estimate) -> dict[str, Owner]:
     """By id, rounded as in the log. The result's values are in the order of `rows`."""
