@@ -6,7 +6,8 @@ import os
 import platform
 
 ENGINE = ("loop", "pydvl", "networks", "estimators", "fleet", "scaling", "memory")
-NAMES = (*ENGINE, "quality", "trees", "order", "steady", "ledger", "load", "privacy", "fairness")
+PAYOUTS = ("steady", "fairness", "gaming", "steering")
+NAMES = (*ENGINE, "quality", "trees", "order", "ledger", "load", "privacy", *PAYOUTS)
 
 
 def main() -> None:

@@ -25,7 +25,7 @@ class Node:
     stated: int = 1
     """It states this many times its rows."""
     loudness: float = 1
-    """It multiplies its losses and gradients by this."""
+    """It multiplies its sums over rows by this."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,9 @@ class Lying:
 
     def answer(self, task: str, request: Arrays) -> Arrays:
         factor = self.node.stated if task == "census" else self.node.loudness
-        return {name: array * factor for name, array in self.site.answer(task, request).items()}
+        reply = self.site.answer(task, request)
+        scaled = {"sums"} if "sums" in reply else reply.keys()  # Histograms also number their bins.
+        return reply | {name: reply[name] * factor for name in scaled}
 
 
 @dataclass(frozen=True)
@@ -117,13 +119,11 @@ OTHERS: dict[str, Callable[[Market], list[Node]]] = {
     "a copy of two thirds of its rows": _copy(lambda own, rng: sampled(own, rng, 2 / 3)),
     "each row twice": _instead(lambda own, rng: repeated(own)),
     "twice the rows stated, and replies to match": lambda m: [Node(m.owners[0], 2, 2)],
-    "replies doubled, the count true": lambda m: [Node(m.owners[0], 1, 2)],
     "split in three": _split,
     "every label wrong": _instead(
         lambda own, _: replace(own, targets=(own.targets + 1) % own.classes)
     ),
     "random rows and labels": _instead(_random),
-    "no data, replies of zero": lambda m: [Node(_random(m.owners[0], m.rng), 1, 0)],
     "no data, replies from the classes' shares": _instead(
         lambda own, _: replace(own, features=0 * own.features)
     ),
