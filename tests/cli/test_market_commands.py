@@ -53,12 +53,14 @@ def test_from_a_new_pool_to_a_passed_audit(fedworth, served, tmp_path):
     served.wake = lambda: play(served.market, served.keys, [0.3, 0.1])
     order = ["buy", "order", "pool", "--validation", served.validation, "--budget", "1000", *buyer]
     table = fedworth(*order, "--model-option", "l2=0.5", "--out", tmp_path / "model").splitlines()
-    assert [" ".join(line.split()) for line in table[2:]] == [
-        "[bold]Ada[/] :smile: 10 0.300000 0.000000 731.25",
-        "Ben 20 0.100000 0.000000 243.75",
+    assert [" ".join(line.split()) for line in table[2:6]] == [
+        "[bold]Ada[/] :smile: 10 0.3000 0.3000 731.25",
+        "Ben 20 0.1000 0.1000 243.75",
         "(operator's fee) 25.00",
         "(total) 1,000.00",
     ]
+    assert table[0].split() == ["contributor", "rows", "value", "weight", "payout"]
+    assert "The payout rule is `steady`" in " ".join(table)
     assert (tmp_path / "model").read_bytes() == MODEL
     (listed,) = json.loads(fedworth("buy", "valuations", "--json", *buyer))
     assert listed["settings"]["model"]["l2"] == 0.5
@@ -163,12 +165,32 @@ def test_a_sampled_result_shows_its_intervals_and_guarantee(served, capsys):
         jobs.settle(served.market, job.id, outcome, lease=job.lease)
         say_result(buyer.result(job.id), Currency())
     printed = capsys.readouterr()
-    assert [" ".join(line.split()) for line in printed.out.splitlines()[2:]] == [
-        "Ada 10 0.300000 0.000000 0.250000 to 0.350000 7.50 7.00 to 8.00",
-        "Ben 20 0.100000 0.000000 unknown 2.50 0.00 to 10.00",
+    assert [" ".join(line.split()) for line in printed.out.splitlines()[2:5]] == [
+        "Ada 10 0.3000 0.0500 7.50 7.00 to 8.00",
+        "Ben 20 0.1000 unknown 2.50 0.00 to 10.00",
         "(total) 10.00",
     ]
+    assert "chance in the sampling of coalitions." in " ".join(printed.out.split())
     assert "The guarantee holds." in printed.err
+
+
+def test_a_tiny_validation_set_is_warned_of_before_money_moves(served, capsys, monkeypatch):
+    key = stock(served)
+    monkeypatch.setenv("FEDWORTH_SERVER", served.address)
+    monkeypatch.setenv("FEDWORTH_KEY", key)
+    file = "--validation", str(served.validation)
+    # The order is refused for its budget, so the warning cannot have come from placing it.
+    for command, status in ((["quote"], 0), (["order", "--budget", "9999"], 2)):
+        with pytest.raises(SystemExit) as ended:
+            main(["buy", *command, "pool", *file])
+        assert "Warning: The validation set has only" in capsys.readouterr().err
+        assert bool(ended.value.code) == bool(status)
+    with Client(served.address, key) as buyer:
+        assert buyer.valuations() == []
+        warnings = buyer.check_validation("pool", served.validation)
+        assert buyer.submit("pool", served.validation, budget=1000).warnings == warnings != []
+        ample = {"x": list(range(400)), "y": ["a", "b"] * 200}
+        assert buyer.check_validation("pool", ample) == []
 
 
 def test_an_error_has_a_traceback_only_if_asked(fedworth, tmp_path, monkeypatch):

@@ -21,20 +21,18 @@ def nodes_of(demo):
 def test_the_demo_pays_by_merit_passes_its_audit_and_leaves_no_process(tmp_path):
     with started("demo", "--home", tmp_path / "home") as demo:
         nodes = nodes_of(demo)
-        printed, _ = demo.communicate(timeout=300)
+        printed, notes = demo.communicate(timeout=300)
     assert demo.returncode == 0
     assert not any(node.is_running() for node in nodes)
 
     rows = [line.split() for line in printed.splitlines()]
-    paid = {row[0]: Decimal(row[-1]) for row in rows if len(row) == 5 and row[1].isdecimal()}
-    assert (
-        paid["large"]
-        > paid["medium-a"]
-        > paid["tiny"]
-        > paid["noisy-labels"]
-        == paid["wrong-labels"]
-        == 0
-    )
+    paid = {row[0]: Decimal(row[5]) for row in rows if len(row) == 9 and row[1].isdecimal()}
+    assert paid["large"] > paid["medium-a"] > paid["tiny"] > paid["noisy-labels"]
+    assert paid["noisy-labels"] == paid["wrong-labels"] == 0
+    assert "`steady`" in printed
+    assert max(map(len, printed.partition("Model:")[0].splitlines())) <= 80
+    (warning,) = (line for line in notes.splitlines() if line.startswith("Warning"))
+    assert "did not try `trees`" in warning
     bought, own = next(row[1:] for row in rows if row[:1] == ["accuracy"])
     assert float(bought) > 0.95 > 0.6 > float(own)
     assert (len(paid), sum(paid.values())) == (8, 950)

@@ -124,7 +124,7 @@ def _trade(
         (folder / "model.safetensors").write_bytes(buyer.model(placed.id))
 
     right = load_model(folder / "model.safetensors").predict(validation) == held.texts(LABEL)
-    how = "every coalition needed" if settled.summary["exact"] else "a sample of coalitions"
+    how = "all that the method needs" if settled.summary["exact"] else "a sample of coalitions"
     _step(
         5,
         f"{settled.summary['trainings']:,} trainings covered {how}. "

@@ -111,6 +111,39 @@ def test_every_role_does_its_job(browser, tmp_path):
         assert live.audit().settled == 1
 
 
+def test_a_contributor_sees_the_steps_to_its_pay_and_the_buyers_warnings(browser, tmp_path):
+    owners = {"Ada": FRAME[:100], "Benedict": FRAME[100:300], "Cydney": FRAME[300:340]}
+    owners["Wrong"] = FRAME[340:440].assign(target=lambda rows: 1 - rows.target)
+    with live_marketplace(tmp_path) as live:
+        live.pool("pool", FRAME, "target", payout_rule="steady", weight_cap=150)
+        for name, rows in owners.items():
+            live.run(live.join("pool", name, rows))
+        ended = live.order("pool", FRAME[-60:])
+        shares, told = live.shares(ended), live.buyer.result(ended.id).summary["warnings"]
+        assert any("Benedict" in each for each in told)
+
+        def explanation(name):
+            person = Person(browser, live.server.address, live.operator.issue_key(name).key)
+            person.page.goto(f"/earnings/{ended.id}")
+            person.check(f"why-{name}")
+            return person
+
+        ada, own = explanation("Ada"), shares["Ada"]
+        notes = ada.page.locator(".note.warning").all_inner_texts()
+        assert notes == [each for each in told if "Benedict" not in each]
+        assert any("only 60 rows" in each for each in notes)
+        assert not re.search("Benedict|Cydney|Wrong", ada.page.content())
+        gain = sum(max(share.value, 0) for share in shares.values())
+        by_rows, reach = gain * 100 / 290, 1.5 * own.validation_stderr
+        least, most = own.value - reach, own.value + reach
+        cells = ada.page.get_by_role("region", name="The steps to your weight").locator(".number")
+        assert [float(text.replace("−", "-")) for text in cells.all_inner_texts()] == pytest.approx(
+            [gain, 100, 290, by_rows, least, most, min(max(by_rows, least), most)], abs=1e-4
+        )
+        ada.sees(re.compile(rf"95% interval.*Your payout\s*{own.payout / 100:.2f}", re.DOTALL))
+        explanation("Wrong").sees(re.compile("not paid.*shown not to help", re.DOTALL))
+
+
 def open_for_trade(operator, live, may_answer):
     operator.check("overview-empty")
     operator.follow("Pools", "Open a pool")

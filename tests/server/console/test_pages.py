@@ -155,7 +155,7 @@ def test_every_link_works_and_users_text_stays_text(traded, role):
         assert not any(re.match("(https?:)?//", source or "") for source in sources)
 
 
-def test_a_contributor_sees_its_own_arithmetic_and_nobody_elses_value(traded):
+def test_a_contributor_sees_its_own_arithmetic_and_no_line_of_anothers(traded):
     pages = Visitor(traded.address, traded.roles["contributor"]).crawl()
     why = pages[f"/earnings/{traded.ids['valuation']}"]
     # 975.00 × 0.125 / 0.4583 is 265.928…, and has the larger remainder.
@@ -217,6 +217,7 @@ def test_a_form_that_is_sent_twice_moves_money_once(served):
     form, file = buyer.get("/pools/pool/order"), {"validation": ("mine.csv", VALIDATION)}
     quote = buyer.submit(form, "/quotes", file, budget="10.00")
     assert served.operator.buyers()[0].balance == 100_000
+    assert "The validation set has only" in quote.text
     for _ in range(2):
         operator.submit(account, "/deposits", deposit="0.50")
         buyer.submit(quote, quote.path)
@@ -256,13 +257,15 @@ def test_the_audit_button_finds_a_changed_balance(served):
     assert "The audit failed" in operator.submit(operator.get("/audit"), "/audit").text
 
 
-def test_the_operator_chooses_a_pools_default_model(served):
+def test_the_operator_chooses_a_pools_default_model_and_payout_rule(served):
     operator = Visitor(served.address, served.home.operator_key())
     numbers = ("fewest_contributors", "validation_days", "absence_seconds", "approval_seconds")
     form = dict.fromkeys((*numbers, "least_budget", "fee"), "2") | {"methods": "delta"}
+    form |= {"payout_rule": "proportional"}
     form |= {"name": "prices", "definition": json.dumps(SCHEMA | {"classes": []})}
     page = operator.submit(operator.get("/pools/new"), "/pools", default_model="logistic", **form)
     assert "Default model Ridge regression" in page.text
+    assert "Payout rule Proportional." in page.text
     order = Visitor(served.address, served.operator.create_buyer("Acme").key).get(
         "/pools/prices/order"
     )

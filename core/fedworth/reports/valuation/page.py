@@ -61,7 +61,7 @@ def render(report: Findings) -> str:
         method=estimate.evidence.method.heading(estimate.evidence.players.n),
         order=order.tolist(),
         long=long,
-        positive=int((estimate.values > 0).sum()),
+        positive=int((report.weights(estimate) > 0).sum()),
         money=money and _totals(money, report.split(estimate)),
         values=_values(report),
         bars=_bars(estimate),
