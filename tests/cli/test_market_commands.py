@@ -215,8 +215,10 @@ def test_an_edited_schema_makes_a_pool_with_its_rules(fedworth, served, tmp_path
     printed = fedworth("admin", "infer-schema", served.validation, "--label", "y")
     (file := tmp_path / "schema.json").write_text(printed.replace('"b"', '"b", "c"'), "utf-16")
     rules = ["--absence-seconds", 5, "--approval-seconds", 0, "--validation-days", 1]
+    rules += ["--payout-rule", "proportional"]
     fedworth("admin", "create-pool", "pool", "--schema", file, *rules)
     pool = served.operator.pool("pool")
+    assert pool.payout_rule == "proportional"
     assert pool.schema["classes"] == ["a", "b", "c"]
     assert (pool.absence_seconds, pool.approval_seconds, pool.validation_days) == (5, 0, 1)
 

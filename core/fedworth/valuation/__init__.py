@@ -4,7 +4,7 @@ from fedworth.valuation.evidence import Evidence
 from fedworth.valuation.methods.method import Method
 from fedworth.valuation.methods.registry import METHODS, method_from_json
 from fedworth.valuation.payouts.registry import PAYOUT_RULES, logged_rule
-from fedworth.valuation.payouts.rule import Owner, owners_in, owners_of
+from fedworth.valuation.payouts.rule import Owner, owners_in
 from fedworth.valuation.payouts.split import MAX_AMOUNT, Split, split_budget, to_units
 from fedworth.valuation.planning import DEFAULT_PRECISION, Plan
 from fedworth.valuation.recompute import recompute
@@ -41,7 +41,6 @@ __all__ = [
     "logged_rule",
     "method_from_json",
     "owners_in",
-    "owners_of",
     "parse_rule",
     "plan",
     "recompute",

@@ -1,6 +1,6 @@
 """A payout rule gives each owner a weight, and the pot is split by the weights."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from fedworth import steady
@@ -40,16 +40,6 @@ def owners_in(rows: Mapping[str, int], result: Estimate) -> dict[str, Owner]:
             by_loss.get(owner),
         )
         for owner, value, sampling, validation in numbers
-    }
-
-
-def owners_of(
-    rows: Mapping[str, int], values: Iterable[float], stderr: Iterable[float]
-) -> dict[str, Owner]:
-    """By id, rounded as in the log. `values` and `stderr` are in the order of `rows`."""
-    return {
-        owner: Owner(to_units(float(value)), stderr_units(float(error)), rows[owner])
-        for owner, value, error in zip(rows, values, stderr, strict=True)
     }
 
 
