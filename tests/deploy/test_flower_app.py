@@ -87,6 +87,16 @@ def test_the_values_and_the_model_are_those_of_the_local_files(
     assert (delivered.predict(wine.validation) == local.model.predict(wine.validation)).all()
 
 
+def test_the_payout_rule_can_be_chosen_and_both_errors_are_told(run, wine):
+    values = run(Nodes(holding(wine.files)), budget=1001, **{"payout-rule": "steady"})
+    options = {"label": "target", "model": "ridge", "budget": 1001, "payout_rule": "steady"}
+    local = fedworth.value(wine.files, validation=wine.validation, **options)
+    assert [each["weight"] for each in values] == pytest.approx(local.weights)
+    assert local.weights != pytest.approx(local.values)
+    assert [each["validation_stderr"] for each in values] == pytest.approx(local.validation_stderr)
+    assert tuple(tuple(each["payout_interval"]) for each in values) == local.payout_intervals
+
+
 @pytest.mark.parametrize("model", ["auto", TREES])
 def test_the_choice_and_the_scores_with_a_base_are_those_of_the_local_files(
     run, wine, tmp_path, monkeypatch, model
@@ -159,6 +169,7 @@ def test_too_few_nodes_that_can_take_part_end_the_run(run, wine):
         ({"model": "private_ridge"}, "privacy budget"),
         ({"model": '{"name": ridge}'}, "neither a name nor a JSON object"),
         ({"budget": 10.5}, "`budget` must be a whole number"),
+        ({"payout-rule": "fair"}, "proportional, steady"),
         ({"out": str(ROOT)}, "a new folder"),
         ({"min-nodes": 4, "wait-seconds": 0}, "Only 3 of 4 SuperNodes connected"),
     ],

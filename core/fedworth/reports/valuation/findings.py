@@ -46,4 +46,4 @@ class Findings:
 
     def weights(self, estimate: Estimate) -> Floats:
         """On the scale of the values."""
-        return np.array([*self.split(estimate).weights.values()]) / UNITS_PER_VALUE
+        return np.array([each / UNITS_PER_VALUE for each in self.split(estimate).weights.values()])

@@ -139,6 +139,6 @@ def _rows(count: int) -> str:
 
 
 def _named(classes: Sequence[str], chosen: NDArray[np.bool_]) -> str:
-    names = [repr(classes[y]) for y in np.flatnonzero(chosen)]
+    names = [repr(classes[y]) for y in np.flatnonzero(chosen).tolist()]
     more = f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else ""
     return f"the class{'es' * (len(names) > 1)} {', '.join(names[:_MAX_NAMED])}{more}"
