@@ -12,7 +12,7 @@ import torch
 import fedworth
 from benchmarks.attacks import Lying, Node
 from benchmarks.measuring import Figure
-from benchmarks.steady import OWNERS, TABLES, VALIDATION_ROWS
+from benchmarks.steady import OWNERS, ROWS, TABLES, VALIDATION_ROWS
 from benchmarks.tables import LABEL, load
 from fedworth.engine import Preparation, Settings
 from fedworth.engine.sources import gather
@@ -20,7 +20,7 @@ from fedworth.learning import Cohort, Holding, in_process
 from fedworth.learning.faults import SiteError
 from fedworth.valuation import PAYOUT_RULES
 
-ROWS, CLASSWISE_TRAININGS = 400, 200
+CLASSWISE_TRAININGS = 200
 MODELS = {
     "auto": ("auto", "steady"),
     "trees": ({"name": "trees", "trees": 30, "depth": 4, "learning_rate": 0.2}, "steady"),
