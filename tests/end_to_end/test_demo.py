@@ -83,7 +83,7 @@ def test_the_demo_stays_up_with_a_key_for_each_role_and_takes_an_order():
                 assert client.account().role == role.lower()
         with Client(address, keys["Buyer"]) as buyer:
             (pool,) = buyer.pools()
-            settings = {"model": "ridge"}
+            settings = {"model": "logistic", "method": "loo"}
             order = buyer.submit(pool.id, told("Validation set"), budget=1000, settings=settings)
             assert buyer.wait(order.id, timeout=120).state == "settled"
         demo.terminate()
