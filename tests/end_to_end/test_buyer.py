@@ -29,7 +29,7 @@ def live(tmp_path_factory):
 @pytest.fixture(scope="module")
 def expected():
     options = {"label": "target", "validation": VALIDATION, "merge_copies": True}
-    return fedworth.value(list(OWNERS.values()), **options, **SETTINGS)
+    return fedworth.value(list(OWNERS.values()), model="logistic", **options, **SETTINGS)
 
 
 def bought(live, validation=VALIDATION):
@@ -70,9 +70,8 @@ def test_the_report_and_the_csv_give_each_name_its_payout(live, job):
     table = pd.read_csv(io.BytesIO(live.buyer.values_csv(job)), dtype=str)
     escaped = {name.replace("=", "'="): amount for name, amount in paid.items()}
     assert dict(zip(table.player, table.payout, strict=True)) == escaped
-    tables = Markup(live.buyer.report(job).decode()).tables.values()
-    for name, amount in paid.items():
-        assert any(row[0] == name and amount in row for rows in tables for row in rows)
+    rows = Markup(live.buyer.report(job).decode()).tables["Values"][1:-1]
+    assert {row[0]: row[-1].split()[0] for row in rows} == paid
 
 
 def test_the_report_has_the_chosen_model_and_its_scores(live, job):
