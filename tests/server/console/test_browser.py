@@ -141,7 +141,7 @@ def test_a_contributor_sees_the_steps_to_its_pay_and_the_buyers_warnings(browser
             [gain, 100, 290, by_rows, least, most, min(max(by_rows, least), most)], abs=1e-4
         )
         ada.sees(re.compile(rf"95% interval.*Your payout\s*{own.payout / 100:.2f}", re.DOTALL))
-        explanation("Wrong").sees(re.compile("not paid.*shown not to help", re.DOTALL))
+        explanation("Wrong").sees(re.compile("not paid.*Your weight.*not shown to help", re.DOTALL))
 
 
 def open_for_trade(operator, live, may_answer):
