@@ -9,7 +9,7 @@ import torch
 
 from benchmarks.papers.datasets import rows_of, table
 from fedworth.engine import Preparation, Settings
-from fedworth.engine.sources import gather
+from fedworth.engine.local.sources import gather
 from fedworth.learning import Arrays, Data, Site
 
 OWNERS = 6

@@ -15,7 +15,7 @@ from benchmarks.measuring import Figure
 from benchmarks.steady import OWNERS, ROWS, TABLES, VALIDATION_ROWS
 from benchmarks.tables import LABEL, load
 from fedworth.engine import Preparation, Settings
-from fedworth.engine.sources import gather
+from fedworth.engine.local.sources import gather
 from fedworth.learning import Cohort, Holding, in_process
 from fedworth.learning.faults import SiteError
 from fedworth.valuation import PAYOUT_RULES

@@ -14,7 +14,7 @@ from sklearn.datasets import load_breast_cancer
 import fedworth
 from benchmarks.measuring import Figure, UnavailableError, shared_file
 from benchmarks.workloads import Workload
-from fedworth.engine.sources import gather
+from fedworth.engine.local.sources import gather
 from fedworth.tables import Encoding, read_table
 
 CONTRIBUTORS = 100

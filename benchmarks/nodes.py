@@ -19,7 +19,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from benchmarks.workloads import Workload
 from fedworth.engine import Settings
-from fedworth.engine.game import TrainingGame
+from fedworth.engine.scoring.game import TrainingGame
 from fedworth.federation.coordinator import RemoteJob
 from fedworth.federation.hub import Hub
 from fedworth.federation.link import serve_fleet

@@ -10,8 +10,8 @@ from benchmarks.measuring import Figure, shared_file
 from benchmarks.steady import OWNERS, ROWS, TABLES, VALIDATION_ROWS, like, skewed
 from benchmarks.tables import HOSPITALS, LABEL, load
 from fedworth.engine import Preparation, Settings
+from fedworth.engine.local.sources import gather
 from fedworth.engine.resemblance import resembled
-from fedworth.engine.sources import gather
 from fedworth.learning.sketch import probe, sketches_of
 
 SEEDS = range(20)

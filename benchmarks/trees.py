@@ -12,8 +12,8 @@ import fedworth
 from benchmarks.measuring import Figure, seconds
 from benchmarks.tables import LABEL, in_turn, split
 from fedworth.engine import Preparation, Settings
-from fedworth.engine.game import TrainingGame
-from fedworth.engine.local_sites import local_cohort
+from fedworth.engine.local.sites import local_cohort
+from fedworth.engine.scoring.game import TrainingGame
 from fedworth.learning import METRICS
 from fedworth.tables import conform, infer_schema, table_from
 

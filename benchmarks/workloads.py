@@ -7,8 +7,8 @@ import torch
 from sklearn.datasets import load_breast_cancer, load_digits
 
 from fedworth.engine import Settings
-from fedworth.engine.game import TrainingGame
-from fedworth.engine.local_sites import local_cohort
+from fedworth.engine.local.sites import local_cohort
+from fedworth.engine.scoring.game import TrainingGame
 from fedworth.learning import Data
 
 LOADERS = {"breast cancer": load_breast_cancer, "digits": load_digits}

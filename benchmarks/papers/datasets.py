@@ -14,7 +14,7 @@ from benchmarks.measuring import UnavailableError, shared_file
 from benchmarks.papers.records import kept
 from fedworth import InputError
 from fedworth.engine import Settings
-from fedworth.engine.sources import gather
+from fedworth.engine.local.sources import gather
 from fedworth.learning.networks.backbone import Backbone
 from fedworth.reports.evaluation.trial import Material, Trial
 from fedworth.tables import conform, table_from

@@ -25,8 +25,8 @@ if TYPE_CHECKING:
         Precision,
         estimate,
         plan,
-        recompute,
     )
+    from fedworth.valuation.recompute import recompute
 
 __version__ = "0.1.0"
 

@@ -4,7 +4,7 @@ import math
 import pytest
 
 import fedworth
-from fedworth.engine.game import TrainingGame
+from fedworth.engine.scoring.game import TrainingGame
 from fedworth_cli.main import main
 from tests.support.reference import AGREEMENT, reference
 

@@ -7,8 +7,8 @@ import torch
 import fedworth
 from fedworth import InputError, TrainingError
 from fedworth.engine import Preparation, Settings
-from fedworth.engine.game import TrainingGame
-from fedworth.engine.local_sites import local_cohort
+from fedworth.engine.local.sites import local_cohort
+from fedworth.engine.scoring.game import TrainingGame
 from fedworth.learning import model_from_json
 from fedworth.tables import Schema
 from fedworth.tables.schema import Column

@@ -8,8 +8,8 @@ from torch import nn
 
 from fedworth import InputError, TrainingError
 from fedworth.engine import Settings
-from fedworth.engine.game import TrainingGame
-from fedworth.engine.local_sites import local_cohort
+from fedworth.engine.local.sites import local_cohort
+from fedworth.engine.scoring.game import TrainingGame
 from fedworth.learning import pick_device
 from fedworth.learning.model import CLASS_METRICS, NUMBER_METRICS
 from tests.support.elsewhere import pretend_gpu

@@ -3,19 +3,18 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedworth.delivery import TrainedModel
-from fedworth.engine.bootstrap import MAX_NUMBERS, RESAMPLES
-from fedworth.engine.game import TrainingGame
 from fedworth.engine.planning import plan_run
 from fedworth.engine.players import PlayerCells
 from fedworth.engine.preparation import Preparation
-from fedworth.engine.quality import score_model
-from fedworth.engine.scores import Scores, ScoreTable
+from fedworth.engine.scoring.bootstrap import MAX_NUMBERS, RESAMPLES
+from fedworth.engine.scoring.game import TrainingGame
+from fedworth.engine.scoring.quality import score_model
+from fedworth.engine.scoring.scores import Scores, ScoreTable
 from fedworth.learning import Cohort
 from fedworth.model_scores import ERRORS, ModelScores
 from fedworth.valuation import Estimate, Evidence, estimate
@@ -94,14 +93,14 @@ class Run:
         loss = settings.model.metrics[0] if validation.classes else "squared_error"
         is_other = loss in ERRORS and loss != settings.metric
         self._rule, self._loss = rule, loss if rule.needs_losses and is_other else None
-        self._table, self._resample = ScoreTable(), numbers <= MAX_NUMBERS
+        self._table = ScoreTable(len(labels))
         self._game = TrainingGame(
             settings,
             cohort,
             validation,
             seed,
             self._trained,
-            resample=self._resample,
+            resample=numbers <= MAX_NUMBERS,
             loss=self._loss,
         )
 
@@ -134,10 +133,10 @@ class Run:
             self._precision = so_far.precision if math.isfinite(so_far.precision) else None
             self._report()
             if on_estimate:
-                on_estimate(recompute(self._completed(so_far.evidence)))
+                on_estimate(recompute(self._table.completed(so_far.evidence)))
 
         if isinstance(resume, Evidence) and not self._table:
-            self._table.add(_scores_in(resume))
+            self._table.add(Scores.in_evidence(resume))
         self._report()
         result = estimate(
             self._game,
@@ -147,9 +146,9 @@ class Run:
             game_id=game_id,
             resume=resume,
             on_estimate=observe,
-            on_evidence=on_evidence and (lambda so_far: on_evidence(self._completed(so_far))),
+            on_evidence=on_evidence and (lambda so_far: on_evidence(self._table.completed(so_far))),
         )
-        prepared, evidence = self._prepared, self._completed(result.evidence)
+        prepared, evidence = self._prepared, self._table.completed(result.evidence)
         if self._loss and self._method.by_class:
             evidence = replace(evidence, by_loss=self._whole_owners())
         result = replace(recompute(evidence), converged=result.converged, warnings=result.warnings)
@@ -162,22 +161,6 @@ class Run:
             rows = len(prepared.validation.targets)
             warnings += [*self._cautions, *split_warnings(result, rows, self._rule, self._step)]
         return replace(result, warnings=tuple(warnings))
-
-    def _completed(self, evidence: Evidence) -> Evidence:
-        """With all else that was measured of its coalitions."""
-        if not len(evidence.coalitions):
-            return evidence
-        found = self._table.find(evidence.coalitions)
-        by_loss = None
-        if self._loss and not self._method.by_class and not np.isnan(found.losses).any():
-            by_loss = self._with(replace(evidence, utilities=found.losses), found.resampled_losses)
-        return replace(self._with(evidence, found.resampled), by_loss=by_loss)
-
-    def _with(self, evidence: Evidence, resampled: NDArray[np.float32]) -> Evidence:
-        if not np.isfinite(resampled).all():
-            return evidence
-        rows = len(self._prepared.validation.targets)
-        return replace(evidence, resampled=resampled, validation_rows=rows)
 
     def _whole_owners(self) -> Evidence:
         """δ-Shapley of the owners by loss. A class-wise sample holds too few whole owners to tell
@@ -193,7 +176,9 @@ class Run:
         played = estimate(
             losses, count, max_trainings=max(256, 8 * count), seed=self._seed
         ).evidence
-        return self._with(played, self._table.find(played.coalitions[:, owners]).resampled_losses)
+        return self._table.resampled(
+            played, self._table.find(played.coalitions[:, owners]).resampled_losses
+        )
 
     def deliver(self, weights: Sequence[int]) -> Delivery:
         """The model trained on the owners whose weight is positive, if there are any."""
@@ -201,11 +186,8 @@ class Run:
         if not paid.any():
             return Delivery(None, None, [])
         prepared, parameters = self._prepared, self._game.parameters(paid[self._players.owners])
-        model, validation, encoding = (
-            prepared.settings.model,
-            prepared.validation,
-            prepared.encoding,
-        )
+        model, validation = prepared.settings.model, prepared.validation
+        encoding = prepared.encoding
         inputs = validation.codes if model.bins else validation.features.double()
         assert inputs is not None
         outputs = model.predict(parameters, inputs.cpu()).to(inputs.device)
@@ -223,20 +205,8 @@ class Run:
 
     def _report(self) -> None:
         if self._on_progress:
-            self._on_progress(
-                Progress(
-                    min(self._game.trainings, self.plan.trainings),
-                    self.plan.trainings,
-                    self._precision,
-                )
-            )
-
-
-def _scores_in(evidence: Evidence) -> Scores:
-    known: dict[str, Any] = {"resampled": evidence.resampled}
-    if (by_loss := evidence.by_loss) and not evidence.method.by_class:
-        known |= {"losses": by_loss.utilities, "resampled_losses": by_loss.resampled}
-    return Scores.of(evidence.coalitions, evidence.utilities, **known)
+            done = min(self._game.trainings, self.plan.trainings)
+            self._on_progress(Progress(done, self.plan.trainings, self._precision))
 
 
 def payout_intervals(result: Estimate, pot: int, payouts: list[int]) -> list[tuple[int, int]]:

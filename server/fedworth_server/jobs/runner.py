@@ -19,7 +19,7 @@ from fedworth.engine import (
 )
 from fedworth.engine.copies import UNCHECKED, copies_warnings
 from fedworth.engine.resemblance import resemblance_warning
-from fedworth.engine.scores import Scores
+from fedworth.engine.scoring.scores import Scores
 from fedworth.federation.hub import Hub
 from fedworth.federation.wire import MESSAGE_BYTES
 from fedworth.learning import Cohort, model_from_json

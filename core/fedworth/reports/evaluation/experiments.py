@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from fedworth.engine import Progress, TrainedModel, read_start
-from fedworth.engine.local import Estimator
-from fedworth.engine.sources import Pooled, gather
+from fedworth.engine.local.sources import Pooled, gather
+from fedworth.engine.local.value import Estimator
 from fedworth.errors import InputError
 from fedworth.learning import pick_device
 from fedworth.parameters import number, whole

@@ -9,10 +9,10 @@ import torch
 from numpy.typing import NDArray
 
 from fedworth.engine import Preparation, Progress, Run, Settings
-from fedworth.engine.game import TrainingGame
-from fedworth.engine.local_sites import local_cohort, local_game
+from fedworth.engine.local.sites import local_cohort, local_game
+from fedworth.engine.local.sources import Pooled
+from fedworth.engine.scoring.game import TrainingGame
 from fedworth.engine.settings import LINEAR_MODELS
-from fedworth.engine.sources import Pooled
 from fedworth.engine.start import Start
 from fedworth.errors import InputError
 from fedworth.learning import Data, Model

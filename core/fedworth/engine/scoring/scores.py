@@ -8,7 +8,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fedworth.engine.bootstrap import RESAMPLES
+from fedworth.engine.scoring.bootstrap import RESAMPLES
+from fedworth.valuation import Evidence
 from fedworth.valuation.estimators.subsets import keys
 
 
@@ -41,6 +42,13 @@ class Scores:
         return cls(
             coalitions, utilities, **blank | {k: v for k, v in known.items() if v is not None}
         )
+
+    @classmethod
+    def in_evidence(cls, evidence: Evidence) -> Self:
+        known: dict[str, Any] = {"resampled": evidence.resampled}
+        if (by_loss := evidence.by_loss) and not evidence.method.by_class:
+            known |= {"losses": by_loss.utilities, "resampled_losses": by_loss.resampled}
+        return cls.of(evidence.coalitions, evidence.utilities, **known)
 
     @classmethod
     def joined(cls, batches: Sequence[Self]) -> Self:
@@ -79,7 +87,8 @@ class Scores:
 class ScoreTable:
     """All that a run has measured, by coalition. An estimator asks only for the utilities."""
 
-    def __init__(self) -> None:
+    def __init__(self, validation_rows: int) -> None:
+        self._rows = validation_rows
         self._batches: list[Scores] = []
         self._places: dict[bytes, int] = {}
         self._count = 0
@@ -102,3 +111,19 @@ class ScoreTable:
         if len(self._batches) > 1:
             self._batches = [Scores.joined(self._batches)]
         return self._batches[0].take(np.array([self._places[key] for key in keys(coalitions)]))
+
+    def completed(self, evidence: Evidence) -> Evidence:
+        """With all else that was measured of its coalitions."""
+        if not len(evidence.coalitions):
+            return evidence
+        found, by_loss = self.find(evidence.coalitions), None
+        if not evidence.method.by_class and not np.isnan(found.losses).any():
+            by_loss = self.resampled(
+                replace(evidence, utilities=found.losses), found.resampled_losses
+            )
+        return replace(self.resampled(evidence, found.resampled), by_loss=by_loss)
+
+    def resampled(self, evidence: Evidence, moved: NDArray[np.float32]) -> Evidence:
+        """With these resamples, if all were measured."""
+        known = np.isfinite(moved).all()
+        return replace(evidence, resampled=moved, validation_rows=self._rows) if known else evidence

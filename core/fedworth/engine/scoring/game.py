@@ -8,8 +8,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fedworth.engine.bootstrap import RESAMPLES, resampled
-from fedworth.engine.scores import Scores
+from fedworth.engine.scoring.bootstrap import RESAMPLES, resampled
+from fedworth.engine.scoring.scores import Scores
 from fedworth.engine.settings import Settings
 from fedworth.errors import TrainingError
 from fedworth.learning import METRICS, METRICS_BY_CLASS, Cohort, Data, Parameters, chunks

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedworth.engine.copies import UNCHECKED, copies_warnings, find_copies
+from fedworth.engine.local.sources import Pooled
 from fedworth.engine.preparation import Preparation
-from fedworth.engine.sources import Pooled
 from fedworth.learning.sketch import probe, sketches_of
 from fedworth.tables import Rows
 from fedworth.valuation import Estimate

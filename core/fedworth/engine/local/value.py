@@ -12,13 +12,13 @@ import torch
 from numpy.typing import NDArray
 
 from fedworth.delivery import TrainedModel
-from fedworth.engine.local_sites import local_game
-from fedworth.engine.merging import Merged, merge
+from fedworth.engine.local.merging import Merged, merge
+from fedworth.engine.local.sites import local_game
+from fedworth.engine.local.sources import Owner, Pooled, gather
 from fedworth.engine.preparation import Preparation
 from fedworth.engine.resemblance import resemblance_warning, resembled
 from fedworth.engine.run import Forecast, Progress, Run, payout_intervals
 from fedworth.engine.settings import LINEAR_MODELS, Settings
-from fedworth.engine.sources import Owner, Pooled, gather
 from fedworth.engine.start import Start, read_start
 from fedworth.errors import InputError
 from fedworth.learning import Data, pick_device

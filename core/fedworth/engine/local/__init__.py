@@ -1,0 +1,1 @@
+"""Valuing local data, with its sites held in this process."""
