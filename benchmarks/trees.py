@@ -45,10 +45,12 @@ class Race:
             prepared.validation,
             in_turn(pooled, OWNERS),
         )
-        cohort, _ = local_cohort(SETTINGS, self.data, self.owners)
-        self.game = TrainingGame(SETTINGS, cohort, self.held, seed=0)
         ranks = np.random.default_rng(0).random((coalitions, OWNERS)).argsort(1)
         self.coalitions = ranks < OWNERS // 2
+
+    def game(self, coalitions: np.ndarray) -> np.ndarray:
+        cohort, _ = local_cohort(SETTINGS, self.data, self.owners)
+        return TrainingGame(SETTINGS, cohort, self.held, seed=0)(coalitions)
 
     def lightgbm(self, coalitions: np.ndarray) -> np.ndarray:
         model, held = SETTINGS.model, self.held

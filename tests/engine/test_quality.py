@@ -96,7 +96,15 @@ def test_a_model_that_is_no_better_than_the_buyers_own_is_warned_of():
 def test_f1_of_a_positive_class_pays_the_same_whatever_the_classes_are_called():
     def run(names, **positive):
         rows, held = (sample(seed, 400, 0.2, names) for seed in (0, 1))
-        return value(rows, held, metric="f1", budget=1000, method="shapley", **positive)
+        return value(
+            rows,
+            held,
+            metric="f1",
+            budget=1000,
+            method="shapley",
+            payout_rule="proportional",
+            **positive,
+        )
 
     yes, fraud = run(("no", "yes"), positive="yes"), run(("ok", "fraud"), positive="Fraud")
     unnamed = run(("ok", "fraud"))

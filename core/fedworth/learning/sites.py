@@ -142,6 +142,8 @@ class Cohort:
         self.message_bytes = message_bytes
         self.remote = message_bytes is not None
         self.rounds = 0
+        self.threads = 1
+        """How many may ask at once. More than one needs the sites of `Model.local_sites`."""
         self.n_players = self.game_players + len(self._base)
         self.players = [torch.tensor(holding.players, device=device) for holding in holdings]
         self.rows = self.by_player([torch.tensor(h.rows, device=device) for h in holdings])

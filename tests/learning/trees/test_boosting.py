@@ -8,12 +8,13 @@ import pytest
 import torch
 from scipy.special import expit, softmax
 
+import fedworth
 from fedworth.learning import METRICS, pick_device
 from fedworth.learning.trees import site, threads
 from tests.support.elsewhere import pretend_gpu
 from tests.support.games import every_coalition
 from tests.support.learning import LAYOUTS, outputs_of
-from tests.support.trees import TASKS, cohort_of, prepare
+from tests.support.trees import TASKS, cohort_of, prepare, table
 
 EVERYONE = np.ones((1, 4), bool)
 
@@ -112,6 +113,19 @@ def test_no_bit_depends_on_shards_or_threads(monkeypatch):
     monkeypatch.setattr(threads, "MIN_WORK", 1)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
     assert outputs("three").equal(pooled)
+
+
+def test_local_threads_each_grow_a_part_of_a_batch_and_change_no_bit(monkeypatch):
+    def valued(count):
+        monkeypatch.setattr(torch, "get_num_threads", lambda: count)
+        asked = {"validation": table("three", 100, 1), "base": table("three", 50, 2)}
+        asked |= {"owner": np.arange(400) % 5, "model": {"name": "trees", "trees": 4}}
+        return fedworth.value(table("three", 400, 0), label="y", **asked)
+
+    one, three = valued(1), valued(3)
+    assert three.rounds > one.rounds
+    assert (three.estimate.evidence.utilities == one.estimate.evidence.utilities).all()
+    assert three.model.to_bytes() == one.model.to_bytes()
 
 
 def test_a_full_shard_of_the_largest_gradients_does_not_overflow():

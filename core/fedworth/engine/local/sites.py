@@ -47,7 +47,9 @@ def local_cohort(
         held.append((cells, counts, weight_under(cap, int((owners == owners[rows[0]]).sum()))))
     players = PlayerCells.of(cell for cells, *_ in held for cell in cells)
     holdings = [players.holding(f"Site {number}", *parts) for number, parts in enumerate(held, 1)]
-    return Cohort(holdings, in_process(sites), device, base=base), players
+    cohort = Cohort(holdings, in_process(sites), device, base=base)
+    cohort.threads = torch.get_num_threads() if device.type == "cpu" else 1
+    return cohort, players
 
 
 def _sites(owners: NDArray[np.int64], enough: int, cap: int | None) -> Iterator[NDArray[np.int64]]:

@@ -55,6 +55,7 @@ class Growth:
         """`by_site` also holds each site's replies against its own, to tell whose are false."""
         self._setup, self._depths, self._settings = setup, depths, settings
         self._cohort = cohort = setup.cohort
+        self._scored = setup.scored.twin()
         self._members = {
             site: (np.array(present.any(1).tolist()), present[present.any(1)])
             for site, players in enumerate(cohort.players)
@@ -82,7 +83,7 @@ class Growth:
         before, splits = Level.empty(count), np.empty((0, WIDTH), np.int32)
         going_on, levels = self.trees > 0, np.zeros(count, np.int64)
         everyone = torch.ones(count, 1, dtype=torch.bool, device=setup.start.device)
-        setup.scored.begin(everyone, self._weights(1, 1), setup.start, going_on)
+        self._scored.begin(everyone, self._weights(1, 1), setup.start, going_on)
         step = torch.tensor([secrets.randbits(62), 0])
         while (level := before.after(splits, going_on, len(setup.start))).nodes[-1]:
             replies = self._ask(step, before, splits, going_on, level)
@@ -100,7 +101,7 @@ class Growth:
             self.grown += whole
             before, splits, step = level, chosen, step + torch.tensor([0, 1])
             going_on = self.grown < self.trees
-            setup.scored.grow(splits, going_on)
+            self._scored.grow(splits, going_on)
             yield level, splits, whole
 
     def _ask(
@@ -161,4 +162,4 @@ class Growth:
 
     def outputs(self, coalitions: slice) -> Tensor:
         """On the validation set, from the trees so far: `[coalitions, outputs, rows]`."""
-        return self._setup.scored.scores(coalitions).double() / (1 << SCORE_BITS)
+        return self._scored.scores(coalitions).double() / (1 << SCORE_BITS)

@@ -1,5 +1,6 @@
 """The model `trees`: its parameters, and what a node may be asked under it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -9,10 +10,10 @@ from torch import Tensor
 from fedworth import forest
 from fedworth.errors import InputError
 from fedworth.learning.model import CLASS_METRICS, Model, Parameters
-from fedworth.learning.sites import Cohort, Data
+from fedworth.learning.sites import Cohort, Data, Site
 from fedworth.learning.tasks import COALITIONS, Task, is_mask, is_natural
 from fedworth.learning.trees.fixed_point import SCORE_BITS, UNIT
-from fedworth.learning.trees.site import TreeSite
+from fedworth.learning.trees.site import SiteForEachThread, TreeSite
 from fedworth.learning.trees.splits import WIDTH
 from fedworth.learning.trees.trainer import REMOTE_BATCH_BYTES, TreeTrainer, growing_bytes
 from fedworth.parameters import number, whole
@@ -124,6 +125,9 @@ class Trees(Model):
 
     def site(self, data: Data, players: Tensor) -> TreeSite:
         return TreeSite(data, players)
+
+    def local_sites(self, players: int) -> Callable[[Data, Tensor], Site]:
+        return lambda data, players: SiteForEachThread(TreeSite(data, players))
 
     def trainer(self, cohort: Cohort, validation: Data, seed: int) -> TreeTrainer:
         return TreeTrainer(self, cohort, validation)

@@ -69,9 +69,9 @@ class CpuShard(Shard):
             *(self.targets.cpu().numpy()[self._order], self.classes, SIGMOID, DECAY),
         )
         self._places = torch.from_numpy(self._order.argsort())
-        self._bins, self._sums = np.empty(0, np.int32), np.empty(0, np.int64)
 
     def begin(self, inside: Tensor, weights: Tensor, start: Tensor) -> None:
+        self._bins, self._sums = np.empty(0, np.int32), np.empty(0, np.int64)
         mask, outputs = inside.cpu().numpy().take(self._order, axis=1), len(start)
         rows = np.broadcast_to(np.arange(mask.shape[1], dtype=np.uint16), mask.shape)[mask]
         self._entries = outputs * mask.sum(1)

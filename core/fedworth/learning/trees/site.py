@@ -1,5 +1,9 @@
 """A site's half of boosting: it applies each round's splits, and sums the next histograms."""
 
+import threading
+from copy import copy
+from typing import Self
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -85,6 +89,12 @@ class TreeSite:
             "sums": torch.from_numpy(sums),
         }
 
+    def twin(self) -> Self:
+        """A site over the same rows, for a batch of its own."""
+        twin = copy(self)
+        twin._shards, twin._step = [copy(shard) for shard in self._shards], []
+        return twin
+
     def scores(self, coalitions: slice) -> Tensor:
         """`[coalitions, outputs, rows]`"""
         return torch.cat([shard.scores(coalitions) for shard in self._shards], dim=2)
@@ -95,3 +105,13 @@ class TreeSite:
         counts = self._level.nodes[-1], len(self._level.roots)
         if (len(splits), len(going_on)) != counts or not known.all():
             raise InputError("The splits do not suit the site's open nodes and columns.")
+
+
+class SiteForEachThread(threading.local):
+    """A site in this process, on which several threads can each grow a batch."""
+
+    def __init__(self, site: TreeSite) -> None:
+        self._site = site.twin()
+
+    def answer(self, task: str, request: Arrays) -> Arrays:
+        return self._site.answer(task, request)

@@ -1,8 +1,10 @@
 """The coordinator's half of boosting."""
 
 import math
+import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,6 +20,7 @@ from fedworth.learning.trees.fixed_point import SCORE_BITS, hessian_unit
 from fedworth.learning.trees.growth import Growth, RestartError, Setup
 from fedworth.learning.trees.site import STATE_BYTES, TreeSite
 from fedworth.learning.trees.splits import ASK, COLUMN, LEAVES, MASK, NEITHER, Bools, Splits
+from fedworth.learning.trees.threads import side_by_side
 
 if TYPE_CHECKING:
     from fedworth.learning.trees.model import Trees
@@ -48,9 +51,29 @@ class TreeTrainer:
         self.batch_size = self._batch_size()
 
     def utilities(self, members: Tensor, score: Score) -> Tensor:
+        """Where the cohort allows it, each thread grows a part of the batch by itself. One part's
+        bookkeeping, which holds Python's lock, then overlaps another's kernels."""
+        threads, given_up = min(self._setup.cohort.threads, len(members) // 2), threading.Event()
+        if threads <= 1:
+            return self._utilities(members, score, None)
+
+        def watch(growth: Growth, finished: Bools) -> None:
+            growth.trees *= not given_up.is_set()
+
+        dealt = [torch.arange(first, len(members), threads) for first in range(threads)]
+        try:
+            parts = side_by_side(
+                [partial(self._utilities, members[at], score, watch) for at in dealt]
+            )
+        finally:
+            given_up.set()
+        return torch.cat(parts)[torch.cat(dealt).argsort()]
+
+    def _utilities(self, members: Tensor, score: Score, watch: Watch | None) -> Tensor:
         whole = members.all(1).nonzero()[:1, 0].tolist()
-        growth, forests = self.grow(members, [self._model] * len(members), whole)
-        self._whole = forests[0] if whole else self._whole
+        growth, forests = self.grow(members, [self._model] * len(members), whole, watch)
+        if whole:
+            self._whole = forests[0]
         each = 8 * len(self._setup.start) * len(self._setup.validation.targets)
         parts = chunks(len(members), working_bytes(members.device) // each)
         return torch.cat([score(growth.outputs(part)) for part in parts])
@@ -117,7 +140,11 @@ class TreeTrainer:
         rows = max(sum(holding.rows) for holding in cohort.holdings) + len(validation.targets)
         bins = sum(validation.binning.sizes)
         each = len(self._setup.start) * growing_bytes(self._model.depth, bins, rows)
-        room = REMOTE_BATCH_BYTES if cohort.remote else max(batch_bytes(cohort.device), 2**26)
+        room = (
+            REMOTE_BATCH_BYTES
+            if cohort.remote
+            else max(batch_bytes(cohort.device), 2**26 * cohort.threads)
+        )
         return max(1, room // each, torch.get_num_threads())
 
 
