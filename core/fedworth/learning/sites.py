@@ -144,6 +144,8 @@ class Cohort:
         self.rounds = 0
         self.threads = 1
         """How many may ask at once. More than one needs the sites of `Model.local_sites`."""
+        self.local: tuple[Data, Tensor] | None = None
+        """All owners' rows, and the owner of each, where they are in this process."""
         self.n_players = self.game_players + len(self._base)
         self.players = [torch.tensor(holding.players, device=device) for holding in holdings]
         self.rows = self.by_player([torch.tensor(h.rows, device=device) for h in holdings])

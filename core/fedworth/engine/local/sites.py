@@ -49,6 +49,7 @@ def local_cohort(
     holdings = [players.holding(f"Site {number}", *parts) for number, parts in enumerate(held, 1)]
     cohort = Cohort(holdings, in_process(sites), device, base=base)
     cohort.threads = torch.get_num_threads() if device.type == "cpu" else 1
+    cohort.local = data, torch.from_numpy(owners).to(device)
     return cohort, players
 
 

@@ -36,7 +36,7 @@ class TrainingGame:
         self._metrics += [METRICS[loss]] if loss else []
         self._resampled = resampled(validation) if resample else None
         self._shape = (validation.classes,) if settings.by_class else ()
-        self._validation, self._cohort, self._on_batch = validation, cohort, on_batch
+        self.validation, self.cohort, self._on_batch = validation, cohort, on_batch
 
     def __call__(self, coalitions: NDArray[np.bool_]) -> NDArray[np.float64]:
         utilities = []
@@ -60,11 +60,11 @@ class TrainingGame:
 
     def baseline(self) -> Tensor:
         """The empty coalition's outputs on the validation set, `[outputs, rows]`."""
-        nobody = self._on_device(np.zeros((1, self._cohort.game_players), bool))
+        nobody = self._on_device(np.zeros((1, self.cohort.game_players), bool))
         return self.trainer.utilities(nobody, lambda outputs: outputs.double())[0]
 
     def _on_device(self, coalitions: NDArray[np.bool_]) -> Tensor:
-        return self._cohort.with_base(torch.from_numpy(coalitions).to(self._cohort.device))
+        return self.cohort.with_base(torch.from_numpy(coalitions).to(self.cohort.device))
 
     def _score(self, outputs: Tensor) -> Tensor:
         # Some metrics only rank outputs, and would give a model that has diverged a score.
@@ -76,7 +76,7 @@ class TrainingGame:
         # A trainer passes on one array, `[coalitions, numbers]`. Utilities come before resamples.
         columns = []
         for metric in self._metrics:
-            columns.append(plain := metric(outputs, self._validation))
+            columns.append(plain := metric(outputs, self.validation))
             if self._resampled:
                 columns.append((metric(outputs, self._resampled) - plain).transpose(0, 1))
         return torch.cat([column.reshape(len(outputs), -1) for column in columns], dim=1)
