@@ -75,6 +75,8 @@ class Client(ValuationCalls):
         weight_cap: int | None = None,
         default_model: str | None = None,
         payout_rule: str | None = None,
+        default_ask: int | None = None,
+        row_values: bool | None = None,
     ) -> Pool:
         """Operator. Open a pool. Its schema and rules never change.
 
@@ -96,6 +98,10 @@ class Client(ValuationCalls):
                 stands for `ridge` where the label is a number.
             payout_rule: `steady`, the default, pays by rows, moved as far as the measured values
                 prove. `proportional` pays by the positive values alone.
+            default_ask: The least pay for being in a delivered model, of a contributor who states
+                no ask. Without one, any budget buys the whole model.
+            row_values: Whether nodes may, after settlement, fetch vectors by which they rank their
+                own rows. Off by default.
 
         Raises:
             ApiError: 409 if the name is taken.
@@ -116,6 +122,8 @@ class Client(ValuationCalls):
             weight_cap=weight_cap,
             default_model=default_model,
             payout_rule=payout_rule,
+            default_ask=None if default_ask is None else whole(default_ask),
+            row_values=row_values,
         )
         return self._server.ask(Pool, "POST", "/pools", json=request)
 

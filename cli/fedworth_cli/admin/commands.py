@@ -59,6 +59,14 @@ def create_pool(
     encoding: TextEncoding = None,
     image_size: ImageSize = None,
     regression: Regression = False,
+    default_ask: Annotated[
+        str | None,
+        Option(
+            metavar="AMOUNT",
+            help="The least pay for being in a delivered model, of a contributor who states no "
+            "ask. Like 100.00.",
+        ),
+    ] = None,
     least_budget: Annotated[str | None, Option(metavar="AMOUNT", help="Like 100.00.")] = None,
     fewest_contributors: Annotated[int, Option(help="With fewer, no valuation runs.")] = 2,
     method: Annotated[
@@ -98,14 +106,18 @@ def create_pool(
             "proportional pays by the positive values alone."
         ),
     ] = None,
+    row_values: Annotated[
+        bool, Option(help="After settlement, nodes may fetch vectors to rank their own rows by.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Create a pool, from --schema or from --sample and --label. The sample is not uploaded.
 
     \b
-    fedworth admin create-pool heart --sample sample.csv --label disease
+    fedworth admin create-pool heart --sample sample.csv --label disease --default-ask 100.00
     fedworth admin create-pool heart --schema schema.json --fee-basis-points 250
     """
+    from fedworth.api.pools import NO_ASK_WARNING
     from fedworth.tables import read_schema
 
     if schema and not (sample or label or ignore or image_size or regression):
@@ -133,7 +145,11 @@ def create_pool(
         weight_cap=weight_cap,
         default_model=default_model,
         payout_rule=payout_rule,
+        default_ask=None if default_ask is None else currency.parse(default_ask),
+        row_values=row_values,
     )
+    if default_ask is None:
+        output.note(f"Warning: {NO_ASK_WARNING}")
     output.note(f"Created the pool {pool.name}. Next, invite its contributors.")
     output.answer(pool.id, pool, as_json)
 

@@ -4,6 +4,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+NO_ASK_WARNING = (
+    "This pool has no default ask. A buyer who pays its least budget gets the same model as one "
+    "who pays a thousand times more, unless each contributor states an ask of its own."
+)
+
 
 @dataclass(frozen=True)
 class Pool:
@@ -29,6 +34,10 @@ class Pool:
     """For orders that name none. Null means `logistic`, or `ridge` for a numeric label."""
     payout_rule: str = "proportional"
     """`steady` or `proportional`."""
+    default_ask: int | None = None
+    """The least pay for being in a delivered model, of a contributor who states no ask."""
+    row_values: bool = False
+    """Whether nodes may, after settlement, fetch vectors by which they rank their own rows."""
 
 
 @dataclass(frozen=True)

@@ -51,12 +51,18 @@ class Rules:
     """For orders that name none. `logistic` stands for `ridge` where the label is a number."""
     payout_rule: str = "steady"
     """A name in `PAYOUT_RULES`. Each order's terms fix it."""
+    default_ask: int | None = None
+    """The least pay for being in a delivered model, of a contributor who states no ask."""
+    row_values: bool = False
+    """After settlement, nodes may fetch vectors by which they rank their own rows."""
 
 
 def create(books: Books, name: str, schema: dict[str, Any], rules: Rules) -> Pool:
     name = clean_name(name)
     licence = rules.licence and clean_line(rules.licence, "A licence", MAX_LICENCE_LENGTH)
     accounts.check_amount(rules.least_budget, "The least budget", books.currency)
+    if rules.default_ask:
+        accounts.check_amount(rules.default_ask, "The default ask", books.currency)
     if not 1 <= rules.fewest_contributors <= MAX_AMOUNT:
         raise InputError("The fewest contributors of a pool must be a count of at least 1.")
     if not 0 <= rules.fee_basis_points <= BASIS_POINTS:
@@ -89,7 +95,13 @@ def create(books: Books, name: str, schema: dict[str, Any], rules: Rules) -> Poo
     if _find(books.session, name):
         raise ConflictError(f"There is already a pool named {name!r}. Choose another name.")
     methods = list(dict.fromkeys(rules.methods))
-    cleaned = replace(rules, methods=methods, licence=licence or None, default_model=default_model)
+    cleaned = replace(
+        rules,
+        methods=methods,
+        licence=licence or None,
+        default_model=default_model,
+        default_ask=rules.default_ask or None,
+    )
     pool = Pool(id=new_id("pool"), name=name, schema=schema, **asdict(cleaned))
     books.session.add(pool)
     books.session.flush()

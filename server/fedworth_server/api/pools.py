@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import fields
-from typing import Any
+from typing import Annotated, Any
 
 from fastapi import APIRouter
 from pydantic import Field
@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 from fedworth.api import Page
 from fedworth.api.pools import Pool
 from fedworth.tables import Schema
+from fedworth.valuation import MAX_AMOUNT
 from fedworth_marketplace.db import records
 from fedworth_marketplace.parties import contributors, pools
 from fedworth_server.api.dependencies import (
@@ -51,6 +52,15 @@ class PoolRequest(Body):
         description="`steady` pays by rows, moved as far as the measured values prove. "
         "`proportional` pays by the positive values alone.",
     )
+    default_ask: Annotated[int, Field(ge=0, le=MAX_AMOUNT)] | None = Field(
+        default=None,
+        description="The least pay for being in a delivered model, of a contributor who states "
+        "no ask. Null or 0 means none.",
+    )
+    row_values: bool = Field(
+        default=pools.Rules.row_values,
+        description="After settlement, nodes may fetch vectors by which they rank their own rows.",
+    )
 
     model_config = examples(
         {
@@ -60,7 +70,7 @@ class PoolRequest(Body):
                 "label": "disease",
                 "classes": ["no", "yes"],
             },
-            "least_budget": 10_000,
+            "default_ask": 10_000,
             "fee_basis_points": 250,
         }
     )

@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import (
     ForeignKey,
     UniqueConstraint,
+    false,
 )
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
@@ -70,7 +71,13 @@ class Pool(Record):
     default_model: Mapped[str | None]
     """Null in a pool of the first release: `logistic`, or `ridge` for a numeric label."""
     payout_rule: Mapped[str] = mapped_column(server_default="proportional")
+    default_ask: Mapped[int | None]
+    row_values: Mapped[bool] = mapped_column(server_default=false())
+    description: Mapped[str | None]
+    column_notes: Mapped[dict[str, Any] | None]
+    """The `note` and `unit` of columns, by name. Terms commit to the schema, and not to these."""
     created_at: Mapped[datetime] = mapped_column(default=now)
+    closed_at: Mapped[datetime | None]
 
 
 class Node(Record):
@@ -86,6 +93,12 @@ class Node(Record):
     created_at: Mapped[datetime] = mapped_column(default=now)
     left: Mapped[str | None]
     left_at: Mapped[datetime | None]
+    ask: Mapped[int | None]
+    """As the node last declared it, for the list price. A job goes by the ask that it signs."""
+    row_count: Mapped[int | None]
+    """Rounded, if the node publishes it."""
+    data_month: Mapped[str | None]
+    """Like `2026-03`, if the node publishes the date of its data."""
 
     contributor: Mapped[Principal] = relationship(lazy="joined")
     pool: Mapped[Pool] = relationship()

@@ -68,6 +68,8 @@ def create_pool(
     methods: Annotated[list[str], Form(default_factory=list)],
     name: Text = "",
     definition: Text = "",
+    default_ask: Text = "",
+    row_values: Text = "",
     least_budget: Text = "",
     fewest_contributors: Text = "",
     fee: Text = "",
@@ -96,6 +98,8 @@ def create_pool(
         weight_cap=fields.whole(weight_cap, "The most rows") if weight_cap.strip() else None,
         default_model=default_model,
         payout_rule=payout_rule,
+        default_ask=context.server.market.currency.parse(default_ask.strip() or "0"),
+        row_values=bool(row_values),
     )
     with context.write() as books:
         pool = pools.create(books, name, schema, rules)
