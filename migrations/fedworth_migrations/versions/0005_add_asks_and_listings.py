@@ -18,3 +18,6 @@ def upgrade() -> None:
     op.add_column("nodes", sa.Column("ask", sa.BigInteger(), nullable=True))
     op.add_column("nodes", sa.Column("row_count", sa.BigInteger(), nullable=True))
     op.add_column("nodes", sa.Column("data_month", sa.Text(), nullable=True))
+    op.add_column("valuations", sa.Column("rounds", sa.BigInteger(), nullable=True))
+    op.add_column("valuations", sa.Column("planned_rounds", sa.BigInteger(), nullable=True))
+    op.add_column("valuations", sa.Column("expected_at", sa.DateTime(timezone=True), nullable=True))

@@ -9,12 +9,15 @@ from fedworth.engine import Settings
 from fedworth.engine.planning import RunPlan, plan_run
 from fedworth.engine.settings import LINEAR_MODELS
 from fedworth.errors import InputError
+from fedworth.federation.wire import MESSAGE_BYTES
 from fedworth.tables import Schema
 from fedworth.valuation import Plan
 from fedworth.valuation.players import MAX_PLAYERS
 from fedworth_marketplace.db.records import Pool
 from fedworth_marketplace.errors import TooLargeError
 from fedworth_server.config.limits import Limits
+
+_BYTES_PER_WEIGHT = 4
 
 
 def count_weights(settings: Settings, schema: Schema) -> int:
@@ -130,6 +133,18 @@ def plan_quote(
             "once the job starts, so it may take more trainings than this quote says."
         )
     return planned, notes
+
+
+def count_rounds(settings: Settings, schema: Schema, planned: RunPlan, nodes: int) -> int:
+    """About how many the plan takes, before the nodes have told their rows."""
+    in_a_message = max(1, MESSAGE_BYTES // (_BYTES_PER_WEIGHT * count_weights(settings, schema)))
+    at_once = settings.model.expected_batch(settings.inputs(schema)) or in_a_message
+    return planned.rounds(nodes, at_once)
+
+
+def rounds_for(settings: Settings, schema: Schema, players: int, nodes: int) -> int:
+    """The same for a roster whose model is still to be chosen."""
+    return count_rounds(settings, schema, _plan(settings, schema, players), nodes)
 
 
 def plan_if_slow(settings: Settings, schema: Schema, planned: RunPlan) -> Plan:

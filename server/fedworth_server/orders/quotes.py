@@ -3,7 +3,6 @@
 from collections.abc import Collection
 
 from fedworth.api.valuations import Quote
-from fedworth.federation.wire import MESSAGE_BYTES
 from fedworth.learning import Model
 from fedworth.learning.trees.model import EXPECTED_ROWS
 from fedworth.tables import Schema
@@ -12,9 +11,7 @@ from fedworth_marketplace.db.records import Pool
 from fedworth_marketplace.market import Marketplace
 from fedworth_marketplace.parties import contributors, pools
 from fedworth_server.config.limits import Limits
-from fedworth_server.orders.planning import count_weights, plan_if_slow, plan_quote, read_settings
-
-_BYTES_PER_WEIGHT = 4
+from fedworth_server.orders.planning import count_rounds, plan_if_slow, plan_quote, read_settings
 
 
 def quote(
@@ -38,8 +35,6 @@ def quote(
     owners = max(joined, found.fewest_contributors)
     planned, assumptions = plan_quote(checked, schema, limits, owners)
     least, inputs = plan_if_slow(checked, schema, planned), checked.inputs(schema)
-    in_a_message = max(1, MESSAGE_BYTES // (_BYTES_PER_WEIGHT * count_weights(checked, schema)))
-    at_once = checked.model.expected_batch(inputs) or in_a_message
     fee = pot = None
     if budget is not None:
         fee = split_budget(budget, {"anyone": 1}, found.fee_basis_points).fee
@@ -51,7 +46,7 @@ def quote(
         settings=checked.to_json(),
         exact=least.exact,
         trainings=planned.plan.trainings,
-        rounds=planned.rounds(max(len(nodes), owners), at_once),
+        rounds=count_rounds(checked, schema, planned, max(len(nodes), owners)),
         least_budget=found.least_budget,
         fee_basis_points=found.fee_basis_points,
         budget=budget,

@@ -25,6 +25,10 @@ class ValuationRecord(Record):
     trainings: Mapped[int] = mapped_column(default=0)
     planned_trainings: Mapped[int | None]
     precision: Mapped[float | None]
+    rounds: Mapped[int | None]
+    planned_rounds: Mapped[int | None]
+    expected_at: Mapped[datetime | None]
+    """When the job will end, at its present pace."""
     fee: Mapped[int] = mapped_column(default=0)
     refund: Mapped[int] = mapped_column(default=0)
     reason: Mapped[str | None]
