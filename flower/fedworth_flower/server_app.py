@@ -13,7 +13,7 @@ from fedworth.engine.run import Delivery
 from fedworth.errors import InputError, NodeError
 from fedworth.federation.coordinator import RemoteJob
 from fedworth.federation.wire import MESSAGE_BYTES
-from fedworth.learning import Cohort, Model
+from fedworth.learning import Cohort, Model, full_precision
 from fedworth.parameters import whole
 from fedworth.valuation import Estimate, Split
 from fedworth.valuation.payouts.rule import owners_in
@@ -38,6 +38,7 @@ class Member:
 
 
 @app.main()
+@full_precision()
 def main(grid: Grid, context: Context) -> None:
     order, game_id = Order.from_config(context.run_config), f"flower-{context.run_id}"
     prepared, job = order.prepared, RemoteJob(grid.send_and_receive, game_id)

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from fedworth.federation.hub import Hub
-from fedworth.learning import pick_device
+from fedworth.learning import full_precision, pick_device
 from fedworth_marketplace.market import Marketplace
 from fedworth_marketplace.money.currency import Currency
 from fedworth_marketplace.parties import contributors
@@ -53,7 +53,7 @@ def serving(
     """
     place, reach = pick_device(device), decide(host, public_host, public_url, tls=tls)
     limits = limits or Limits()
-    with ExitStack() as stack:
+    with full_precision(), ExitStack() as stack:
         api_socket, fleet_socket = (stack.enter_context(bind(host, p)) for p in (port, fleet_port))
         stack.enter_context(sole_use(folder))
         home = open_home(

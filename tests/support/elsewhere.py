@@ -1,11 +1,14 @@
 """A pretend GPU. Its tensors compute on the CPU, but refuse CPU tensors as CUDA's do."""
 
 from contextlib import contextmanager
+from unittest.mock import patch
 
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
+
+from fedworth.learning import devices
 
 DEVICE = torch.device("meta")
 CPU = torch.device("cpu")
@@ -63,6 +66,14 @@ class _Literals(TorchFunctionMode):
 
 
 @contextmanager
-def pretend_gpu():
-    with _Literals(), _Operations():
+def pretend_gpu(free=2**35):
+    """`free` is how many bytes it says that it has."""
+    devices._free_bytes_at.cache_clear()
+    memory = patch.multiple(
+        torch.cuda,
+        mem_get_info=lambda _: (free, 2**37),
+        memory_reserved=lambda _: 0,
+        memory_allocated=lambda _: 0,
+    )
+    with memory, _Literals(), _Operations():
         yield DEVICE

@@ -19,7 +19,7 @@ from fedworth.federation.wire import (
     pack,
     unpack,
 )
-from fedworth.learning import Arrays, Site
+from fedworth.learning import Arrays, Site, full_precision
 from fedworth.learning.devices import is_out_of_memory
 
 log = logging.getLogger(__name__)
@@ -102,7 +102,8 @@ class _Jobs:
 def guarded(message: Message, context: Context, answer: Callable[..., Message]) -> Message:
     """A mod, without which Flower would send an exception's text, and that can quote rows."""
     try:
-        return answer(message, context)
+        with full_precision():
+            return answer(message, context)
     except RefusalError as refusal:
         if (reason := str(refusal)) != FORGOTTEN:
             log.warning("Refused: %s", reason)
