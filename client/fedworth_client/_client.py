@@ -50,12 +50,20 @@ class Client(ValuationCalls):
         return self._server.ask(Account, "GET", "/account")
 
     def pools(self) -> list[Pool]:
-        """Buyer or operator. All pools, by name."""
+        """Pools by name. A contributor sees those that it has joined or is invited to."""
         return list(self._server.every(Pool, "/pools"))
 
     def pool(self, pool: str) -> Pool:
-        """Buyer or operator. A pool's schema and rules, and how many contributors are online."""
+        """A pool's schema, rules and listing."""
         return self._server.ask(Pool, "GET", path_of("pools", pool))
+
+    def template(self, pool: str) -> bytes:
+        """A CSV file with the headings of a table that fits the pool.
+
+        Raises:
+            ApiError: 409 for a pool of images.
+        """
+        return self._server.send("GET", f"{path_of('pools', pool)}/template.csv")
 
     def create_pool(
         self,
@@ -77,8 +85,10 @@ class Client(ValuationCalls):
         payout_rule: str | None = None,
         default_ask: int | None = None,
         row_values: bool | None = None,
+        description: str | None = None,
+        column_notes: Mapping[str, Mapping[str, str]] | None = None,
     ) -> Pool:
-        """Operator. Open a pool. Its schema and rules never change.
+        """Operator. Open a pool. Its schema never changes.
 
         Args:
             name: Without a `/`.
@@ -102,6 +112,9 @@ class Client(ValuationCalls):
                 no ask. Without one, any budget buys the whole model.
             row_values: Whether nodes may, after settlement, fetch vectors by which they rank their
                 own rows. Off by default.
+            description: Plain text for buyers: what the rows are, and how they were gathered.
+            column_notes: A `note`, a `unit` or both for each column, like
+                `{"age": {"unit": "years"}}`. The label may have them too.
 
         Raises:
             ApiError: 409 if the name is taken.
@@ -122,10 +135,28 @@ class Client(ValuationCalls):
             weight_cap=weight_cap,
             default_model=default_model,
             payout_rule=payout_rule,
-            default_ask=None if default_ask is None else whole(default_ask),
+            default_ask=default_ask and whole(default_ask),
             row_values=row_values,
+            description=description,
+            column_notes=column_notes,
         )
         return self._server.ask(Pool, "POST", "/pools", json=request)
+
+    def edit_pool(self, pool: str, **changes: Any) -> Pool:
+        """Operator. Edit a pool's listing or its rules, or close it. Placed orders keep theirs.
+
+        Args:
+            pool: Its name or id.
+            **changes: Any keyword of `create_pool`, and `closed`. What is left out stays, in
+                `column_notes` too. None removes a description, a note, a unit, a licence, a weight
+                cap or a default ask. A change to the rules, or to `closed`, is logged.
+        """
+        for amount in ("least_budget", "default_ask"):
+            if changes.get(amount):
+                changes[amount] = whole(changes[amount])
+        return self._server.ask(
+            Pool, "PATCH", path_of("pools", pool), json=changes, repeatable=True
+        )
 
     def invite(self, pool: str, contributor: str, *, hours: float | None = None) -> Invitation:
         """Operator. Invite one node to a pool.

@@ -13,7 +13,7 @@ _FORMULA = re.compile(r"""(?:^|(?<=[;\t\r\n]))(?=[\s"]*[-=+@－＝＋＠])|^(?=\
 def write_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(headings)
+    writer.writerow(map(_cell, headings))
     writer.writerows(map(_cell, row) for row in rows)
     # Without the byte order mark, Excel reads UTF-8 names in a local code page.
     return text.getvalue().encode("utf-8-sig", errors="replace")

@@ -23,7 +23,7 @@ def withdraw(folder: Path) -> Enrolment:
             f"Cannot write to {folder}: {error.strerror}. Stop the node's process yourself."
         ) from error
     try:
-        with closing(_connect(node)) as server:
+        with closing(connect(node)) as server:
             server.send("DELETE", f"/nodes/{node.node}")
     except FedworthError as error:
         if not is_revocation(error):
@@ -37,7 +37,7 @@ def withdraw(folder: Path) -> Enrolment:
 def departure(node: Enrolment) -> str | None:
     """How the node left the marketplace. None if it has not, or if there is no telling."""
     try:
-        with closing(_connect(node)) as server:
+        with closing(connect(node)) as server:
             states = {each.id: each.state for each in server.every(Node, "/nodes")}
     except FedworthError as error:
         return "revoked by the operator" if is_revocation(error) else None
@@ -49,7 +49,7 @@ def is_revocation(error: Exception) -> bool:
     return isinstance(error, ApiError) and error.status == HTTPStatus.UNAUTHORIZED
 
 
-def _connect(node: Enrolment) -> Connection:
+def connect(node: Enrolment) -> Connection:
     # Not through the witness, since a fork of the log must not keep an owner from leaving.
     try:
         pinned = ssl.create_default_context(cafile=node.path / AUTHORITY)

@@ -10,6 +10,15 @@ NO_ASK_WARNING = (
 )
 
 
+MONTH = r"[12][0-9]{3}-(0[1-9]|1[0-2])"
+
+
+def rounded_rows(rows: int) -> int:
+    """Down to two digits, and to tens. A node does this itself, and so sends no exact count."""
+    step: int = 10 ** max(len(str(rows)) - 2, 1)
+    return rows // step * step
+
+
 @dataclass(frozen=True)
 class Pool:
     """`contributors` counts those with a node, and `online` those with every node connected."""
@@ -38,6 +47,21 @@ class Pool:
     """The least pay for being in a delivered model, of a contributor who states no ask."""
     row_values: bool = False
     """Whether nodes may, after settlement, fetch vectors by which they rank their own rows."""
+    description: str | None = None
+    column_notes: dict[str, dict[str, str]] = field(default_factory=dict, repr=False)
+    """A `note`, a `unit` or both, by the name of a column or of the label."""
+    list_price: int | None = None
+    """What the contributors' asks come to as a budget, rounded up. Null if nobody has one."""
+    rows: int | None = None
+    """The sum of those that nodes publish, rounded down. Null if none does."""
+    rows_from: int = 0
+    """How many contributors publish all their rows."""
+    data_months: tuple[str, str] | None = None
+    """The earliest and the latest month that nodes give for their data, like `2026-03`."""
+    changed_at: datetime | None = None
+    """When the rules last changed."""
+    closed: bool = False
+    """A closed pool gives no quotes, and takes no orders and no new nodes."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +103,11 @@ class Node:
     """`online` or `offline` and, once it has left, `revoked` or `withdrawn`."""
     joined_at: datetime
     left_at: datetime | None
+    ask: int | None = None
+    """As the node last declared it. Null means the pool's default."""
+    rows: int | None = None
+    """Rounded down, if the node publishes them."""
+    data_month: str | None = None
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import assert_never
 from fedworth.errors import VerificationError
 from fedworth.proofs import Participation, VerifierKey
 from fedworth.valuation import MAX_AMOUNT, Split, logged_rule, sharing
+from fedworth_marketplace.audit import pools
 from fedworth_marketplace.audit.money import Movements
 from fedworth_marketplace.ledger import checks, entries
 from fedworth_marketplace.money.currency import Currency
@@ -63,6 +64,7 @@ class Replay:
         self._read_evidence = read_evidence
         self._movements = Movements()
         self._ordered: set[str] = set()
+        self._pools: dict[str, entries.PoolChanged] = {}
         self._owners: defaultdict[str, dict[str, str]] = defaultdict(dict)
 
     def apply(self, index: int, leaf: bytes, event: entries.Event) -> None:
@@ -73,7 +75,10 @@ class Replay:
             case entries.Founded():
                 _require(event.key == str(self._key), "It names another key than the one given.")
                 self.currency = Currency(event.currency, event.decimals)
+            case entries.PoolChanged():
+                self._pools[event.pool] = event
             case entries.NodeJoined():
+                pools.check_open(self._pools.get(event.pool))
                 owners = self._owners[event.pool]
                 _require(event.public_key not in owners, "This node has already joined the pool.")
                 owners[event.public_key] = event.contributor
@@ -107,6 +112,7 @@ class Replay:
             "It is not in the marketplace's currency.",
         )
         logged_rule(terms.payout_rule)
+        pools.check_terms(terms, self._pools.get(terms.pool))
         self._ordered.add(terms.valuation)
         self.open[terms.valuation] = _OpenValuation(terms, terms_hash=leaf)
 

@@ -98,6 +98,30 @@ class NodeLeft(_Event):
     cause: Literal["revoked", "withdrawn"]
 
 
+class PoolChanged(_Event):
+    """The operator changed a pool's rules, or closed or reopened it. These are all its rules for
+    later orders. Earlier ones keep their terms."""
+
+    kind: Literal["pool"] = "pool"
+    pool: PoolId
+    closed: bool
+    least_budget: Positive
+    fewest_contributors: Positive
+    methods: list[str]
+    buyers_choose_seed: bool
+    fee_basis_points: Annotated[int, Field(ge=0, le=BASIS_POINTS)]
+    licence: str | None
+    absence_seconds: Positive
+    approval_seconds: Count
+    validation_days: Count
+    merge_copies: bool
+    weight_cap: Positive | None
+    default_model: str
+    payout_rule: str
+    default_ask: Positive | None
+    row_values: bool
+
+
 class Deposit(_Event):
     kind: Literal["deposit"] = "deposit"
     buyer: BuyerId
@@ -371,7 +395,7 @@ Mark = Paid | Returned
 Reversible = Deposit | Withdrawal | Mark
 """What the operator reports of the world outside, and so may get wrong."""
 Movement = Reversible | PaymentDue | Reversed
-Event = Founded | Rotated | NodeJoined | NodeLeft | Movement | Terms | Step
+Event = Founded | Rotated | NodeJoined | NodeLeft | PoolChanged | Movement | Terms | Step
 
 
 class Entry(_Strict):

@@ -14,7 +14,7 @@ from fedworth_marketplace.db.records import Invitation, Node, Pool, new_id, now
 from fedworth_marketplace.errors import AuthenticationError, ConflictError, NotFoundError
 from fedworth_marketplace.ledger.entries import NodeJoined
 from fedworth_marketplace.market import Books
-from fedworth_marketplace.parties import principals
+from fedworth_marketplace.parties import pools, principals
 from fedworth_marketplace.parties.principals import Role
 
 MAX_INVITATION_AGE = timedelta(days=366)
@@ -33,6 +33,7 @@ def invite(books: Books, pool: Pool, name: str, lifetime: timedelta) -> tuple[In
 
     A name that is already known is the same contributor: its nodes are paid as one player.
     """
+    pools.check_open(pool)
     if not timedelta(0) < lifetime <= MAX_INVITATION_AGE:
         raise InputError(f"An invitation lasts for up to {MAX_INVITATION_AGE.days} days.")
     contributor = principals.find(books.session, Role.CONTRIBUTOR, name) or principals.create(
@@ -98,6 +99,7 @@ def join(books: Books, secret: str, public_key: str) -> Node:
         return known
     if invitation.node_id:
         raise AuthenticationError("Another node has used this invitation. Ask for a new one.")
+    pools.check_open(invitation.pool)
     if invitation.expires_at <= now():
         raise AuthenticationError(
             f"This invitation expired on {invitation.expires_at:%Y-%m-%d at %H:%M} UTC. "

@@ -1,22 +1,23 @@
 """Pools: a schema to which contributors offer data, and the rules for buying from it."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
-from sqlalchemy import or_, select
+from sqlalchemy import Select, or_, select
 from sqlalchemy.orm import Session
 
 from fedworth.errors import InputError
 from fedworth.proofs import canonical_json
 from fedworth.valuation import MAX_AMOUNT, METHODS, PAYOUT_RULES
 from fedworth.valuation.payouts.split import BASIS_POINTS
-from fedworth_marketplace.db.records import Pool, new_id
+from fedworth_marketplace.db.records import Invitation, Node, Pool, Principal, new_id, now
 from fedworth_marketplace.errors import ConflictError, NotFoundError
+from fedworth_marketplace.ledger.entries import PoolChanged
 from fedworth_marketplace.market import Books
 from fedworth_marketplace.money import accounts
 from fedworth_marketplace.money.currency import Currency
-from fedworth_marketplace.parties.principals import clean_line, clean_name
+from fedworth_marketplace.parties.principals import Role, clean_line, clean_name
 
 MAX_LICENCE_LENGTH = 500
 MAX_WAIT_SECONDS = 7 * 24 * 3600
@@ -58,11 +59,45 @@ class Rules:
 
 
 def create(books: Books, name: str, schema: dict[str, Any], rules: Rules) -> Pool:
-    name = clean_name(name)
+    name, rules = clean_name(name), _checked(rules, schema, books.currency)
+    if "/" in name or name in (".", ".."):
+        raise InputError("A pool's name is part of its URL, so it is no path: leave out `/`.")
+    # Terms commit to the schema's canonical form, so one that has none could never be bought from.
+    canonical_json(schema)
+    if _find(books.session, name):
+        raise ConflictError(f"There is already a pool named {name!r}. Choose another name.")
+    pool = Pool(id=new_id("pool"), name=name, schema=schema, **asdict(rules))
+    books.session.add(pool)
+    books.session.flush()
+    return pool
+
+
+def rules_of(pool: Pool) -> Rules:
+    stored = Rules(**{rule.name: getattr(pool, rule.name) for rule in fields(Rules)})
+    return replace(stored, default_model=pool.default_model or _linear_model(pool.schema))
+
+
+def change(books: Books, pool: Pool, rules: Rules, *, closed: bool) -> None:
+    """Set the rules for future orders, and log them if anything changes.
+
+    An order that is already placed has its own in its terms, and runs although the pool closes.
+    """
+    rules, before = _checked(rules, pool.schema, books.currency), rules_of(pool)
+    if rules == before and closed == bool(pool.closed_at):
+        return
+    if rules != before:
+        for name, value in asdict(rules).items():
+            setattr(pool, name, value)
+        pool.changed_at = now()
+    pool.closed_at = (pool.closed_at or now()) if closed else None
+    books.record(PoolChanged(pool=pool.id, closed=closed, **asdict(rules)))
+
+
+def _checked(rules: Rules, schema: dict[str, Any], currency: Currency) -> Rules:
     licence = rules.licence and clean_line(rules.licence, "A licence", MAX_LICENCE_LENGTH)
-    accounts.check_amount(rules.least_budget, "The least budget", books.currency)
+    accounts.check_amount(rules.least_budget, "The least budget", currency)
     if rules.default_ask:
-        accounts.check_amount(rules.default_ask, "The default ask", books.currency)
+        accounts.check_amount(rules.default_ask, "The default ask", currency)
     if not 1 <= rules.fewest_contributors <= MAX_AMOUNT:
         raise InputError("The fewest contributors of a pool must be a count of at least 1.")
     if not 0 <= rules.fee_basis_points <= BASIS_POINTS:
@@ -84,46 +119,58 @@ def create(books: Books, name: str, schema: dict[str, Any], rules: Rules) -> Poo
         raise InputError(
             f"A pool's payout_rule is {' or '.join(PAYOUT_RULES)}, not {rules.payout_rule!r}."
         )
-    linear = "logistic" if schema.get("classes") else "ridge"
+    linear = _linear_model(schema)
     default_model = linear if rules.default_model == "logistic" else rules.default_model
     if default_model not in ("auto", linear):
         raise InputError(f"A pool's default_model is auto or {linear}, not {default_model!r}.")
-    if "/" in name or name in (".", ".."):
-        raise InputError("A pool's name is part of its URL, so it is no path: leave out `/`.")
-    # Terms commit to the schema's canonical form, so one that has none could never be bought from.
-    canonical_json(schema)
-    if _find(books.session, name):
-        raise ConflictError(f"There is already a pool named {name!r}. Choose another name.")
-    methods = list(dict.fromkeys(rules.methods))
-    cleaned = replace(
+    return replace(
         rules,
-        methods=methods,
+        methods=list(dict.fromkeys(rules.methods)),
         licence=licence or None,
         default_model=default_model,
         default_ask=rules.default_ask or None,
     )
-    pool = Pool(id=new_id("pool"), name=name, schema=schema, **asdict(cleaned))
-    books.session.add(pool)
-    books.session.flush()
-    return pool
 
 
-def get(session: Session, id_or_name: str) -> Pool:
-    pool = _find(session, clean_name(id_or_name))
+def _linear_model(schema: dict[str, Any]) -> str:
+    return "logistic" if schema.get("classes") else "ridge"
+
+
+def get(session: Session, id_or_name: str, caller: Principal | None = None) -> Pool:
+    """A `caller` who is a contributor finds only its own pools."""
+    pool = _find(session, clean_name(id_or_name), caller)
     if pool is None:
         raise NotFoundError(f"There is no pool {id_or_name!r}. List the pools to see their names.")
     return pool
 
 
-def page(session: Session, after: str, limit: int) -> Sequence[Pool]:
+def page(session: Session, caller: Principal, after: str, limit: int) -> Sequence[Pool]:
     """By name, starting after the name `after`."""
-    query = select(Pool).where(Pool.name > after).order_by(Pool.name).limit(limit)
+    query = _seen_by(caller).where(Pool.name > after).order_by(Pool.name).limit(limit)
     return session.scalars(query).all()
 
 
-def _find(session: Session, id_or_name: str) -> Pool | None:
-    query = select(Pool).where(or_(Pool.id == id_or_name, Pool.name == id_or_name))
+def _seen_by(caller: Principal | None) -> Select[tuple[Pool]]:
+    """A contributor sees the pools that a node of its own has joined, or that it is invited to."""
+    if caller is None or caller.role != Role.CONTRIBUTOR:
+        return select(Pool)
+    good = Invitation.cancelled.is_(False) & (Invitation.expires_at > now())
+    invited = select(Invitation.pool_id).where(Invitation.contributor_id == caller.id, good)
+    joined = select(Node.pool_id).where(Node.contributor_id == caller.id)
+    return select(Pool).where(or_(Pool.id.in_(joined), Pool.id.in_(invited)))
+
+
+def _find(session: Session, id_or_name: str, caller: Principal | None = None) -> Pool | None:
+    query = _seen_by(caller).where(or_(Pool.id == id_or_name, Pool.name == id_or_name))
     return session.scalars(query).first()
+
+
+def check_open(pool: Pool) -> None:
+    if pool.closed_at:
+        raise ConflictError(
+            f"The pool {pool.name!r} was closed on {pool.closed_at:%Y-%m-%d}. It gives no quotes, "
+            "and takes no orders and no new nodes. Only the operator can reopen it."
+        )
 
 
 def check_budget(pool: Pool, budget: int, currency: Currency) -> None:

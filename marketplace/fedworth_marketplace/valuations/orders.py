@@ -241,6 +241,7 @@ def _queue(books: Books, buyer_id: str, pool: Pool, order: Order) -> str:
 
 
 def _check_rules(books: Books, pool: Pool, order: Order) -> None:
+    pools.check_open(pool)
     pools.check_budget(pool, order.budget, books.currency)
     pools.check_method(pool, order.settings["method"]["name"])
     if order.seed is not None and not pool.buyers_choose_seed:

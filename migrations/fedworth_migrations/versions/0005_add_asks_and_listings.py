@@ -14,6 +14,7 @@ def upgrade() -> None:
     )
     op.add_column("pools", sa.Column("description", sa.Text(), nullable=True))
     op.add_column("pools", sa.Column("column_notes", sa.JSON(none_as_null=True), nullable=True))
+    op.add_column("pools", sa.Column("changed_at", sa.DateTime(timezone=True), nullable=True))
     op.add_column("pools", sa.Column("closed_at", sa.DateTime(timezone=True), nullable=True))
     op.add_column("nodes", sa.Column("ask", sa.BigInteger(), nullable=True))
     op.add_column("nodes", sa.Column("row_count", sa.BigInteger(), nullable=True))

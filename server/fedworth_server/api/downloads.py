@@ -18,6 +18,10 @@ def csv_file(content: bytes, stem: str) -> Response:
     return _file(content, f"{stem}.csv", "text/csv")
 
 
+def json_file(content: bytes, stem: str) -> Response:
+    return _file(content, f"{stem}.json", "application/json")
+
+
 def html_file(content: bytes, stem: str) -> Response:
     return _file(content, f"{stem}.html", "text/html")
 

@@ -4,13 +4,15 @@ from collections.abc import Collection
 from datetime import timedelta
 from typing import Annotated
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Depends
 from pydantic import Field
 
 from fedworth.api import Page
 from fedworth.api.pools import Invitation, InvitationStatus, Membership, Node
+from fedworth.valuation import MAX_AMOUNT
 from fedworth_marketplace.db import records
-from fedworth_marketplace.parties import contributors, nodes, pools, principals
+from fedworth_marketplace.errors import ForbiddenError
+from fedworth_marketplace.parties import contributors, listing, nodes, pools, principals
 from fedworth_server.api.dependencies import (
     Body,
     ContributorOrOverseer,
@@ -46,6 +48,26 @@ class JoinRequest(Body):
     model_config = examples(
         {"secret": "FROM-THE-INVITATION", "public_key": "-----BEGIN PUBLIC KEY-----\n…"}
     )
+
+
+class Declaration(Body):
+    """All that a node declares. What is left out, or null, is taken back.
+
+    `ask` counts towards the list price, and null means the pool's default. `rows` are rounded
+    down. Buyers see sums and ranges over the pool's nodes, and never one node's declaration.
+    """
+
+    ask: Annotated[int, Field(ge=0, le=MAX_AMOUNT)] | None = None
+    rows: int | None = None
+    data_month: str | None = None
+
+    model_config = examples({"ask": 25_000, "rows": 300, "data_month": "2026-03"})
+
+
+async def _own_node(key: Key) -> str:
+    if key.node_id is None:
+        raise ForbiddenError("This needs a node's key. A node declares what its policy says.")
+    return key.node_id
 
 
 @router.post("/invitations", status_code=201)
@@ -107,6 +129,16 @@ def list_nodes(
     return page_of(found, limit, lambda each: each.id)
 
 
+@router.put("/node/listing")
+def publish(server: Server, node: Annotated[str, Depends(_own_node)], request: Declaration) -> Node:
+    """The node whose key this is declares its ask, and what its pool's listing may show."""
+    online = server.online()
+    with server.market.write() as books:
+        found = books.session.get_one(records.Node, node)
+        listing.publish(books, found, **request.model_dump())
+        return _node(found, online)
+
+
 @router.delete("/nodes/{node}")
 def remove_node(server: Server, key: Key, node: str) -> Node:
     """The operator revokes the node and its key. Its contributor, or it itself, withdraws it."""
@@ -137,4 +169,7 @@ def _node(node: records.Node, online: Collection[str]) -> Node:
         state=nodes.state_of(node, online),
         joined_at=node.created_at,
         left_at=node.left_at,
+        ask=node.ask,
+        rows=node.row_count,
+        data_month=node.data_month,
     )

@@ -77,6 +77,8 @@ class Pool(Record):
     column_notes: Mapped[dict[str, Any] | None]
     """The `note` and `unit` of columns, by name. Terms commit to the schema, and not to these."""
     created_at: Mapped[datetime] = mapped_column(default=now)
+    changed_at: Mapped[datetime | None]
+    """Of the last change to its rules."""
     closed_at: Mapped[datetime | None]
 
 

@@ -52,7 +52,10 @@ def supply_of(session: Session, pool: Pool, online: Collection[str]) -> Supply:
 def list_pools(context: BuyerOrOverseer, after: str = "") -> Response:
     online = context.server.online()
     with context.read() as session:
-        found = [supply_of(session, p, online) for p in pools.page(session, after, PAGE_SIZE + 1)]
+        found = [
+            supply_of(session, p, online)
+            for p in pools.page(session, context.caller, after, PAGE_SIZE + 1)
+        ]
     return context.page("pools", page=page_of(found, PAGE_SIZE, lambda each: each.pool.name))
 
 
