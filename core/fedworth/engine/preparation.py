@@ -47,6 +47,8 @@ class Preparation:
     base: Data | None = None
     """The buyer's own training rows."""
     notes: tuple[str, ...] = ()
+    fits: int = 1
+    """How many models give one utility. With more than one, the game is cross-fitted."""
 
     @classmethod
     def fit(

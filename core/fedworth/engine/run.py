@@ -71,6 +71,7 @@ class Run:
         on_progress: Callable[[Progress], object] | None = None,
         on_scores: Callable[[Scores], object] | None = None,
         rule: PayoutRule = PROPORTIONAL,
+        game: Callable[..., TrainingGame] = TrainingGame,
     ) -> None:
         """`prepared` has the model that was chosen. `on_scores` is given each trained batch."""
         self._prepared, self._cohort, self._players = prepared, cohort, players
@@ -79,6 +80,7 @@ class Run:
         rows = (cohort.rows * cohort.weights)[: cohort.game_players].tolist()
         base = len(prepared.base.targets) if prepared.base else 0
         seconds = settings.model.seconds(validation, base + int(cohort.rows.sum() - base) / 2)
+        seconds = seconds and seconds * prepared.fits
         self._planned = plan_run(
             settings, prepared.encoding.schema, rows, cohort.total_rows, players.classes, seconds
         )
@@ -94,7 +96,7 @@ class Run:
         is_other = loss in ERRORS and loss != settings.metric
         self._rule, self._loss = rule, loss if rule.needs_losses and is_other else None
         self._table = ScoreTable(len(labels))
-        self._game = TrainingGame(
+        self._game = game(
             settings,
             cohort,
             validation,
@@ -188,9 +190,13 @@ class Run:
         prepared, parameters = self._prepared, self._game.parameters(paid[self._players.owners])
         model, validation = prepared.settings.model, prepared.validation
         encoding = prepared.encoding
-        inputs = validation.codes if model.bins else validation.features.double()
-        assert inputs is not None
-        outputs = model.predict(parameters, inputs.cpu()).to(inputs.device)
+        if prepared.fits > 1:
+            # The delivered model has seen the validation rows. Those of the folds have not.
+            outputs = self._game.outputs(paid[self._players.owners])
+        else:
+            inputs = validation.codes if model.bins else validation.features.double()
+            assert inputs is not None
+            outputs = model.predict(parameters, inputs.cpu()).to(inputs.device)
         scored = score_model(
             prepared.settings.metric, outputs, self._game.baseline(), validation, encoding
         )

@@ -44,18 +44,29 @@ class Settings:
 
     @classmethod
     def from_json(
-        cls, document: object, *, regression: bool = False, default_model: str | None = None
+        cls,
+        document: object,
+        *,
+        regression: bool = False,
+        default_model: str | None = None,
+        local: bool = False,
     ) -> "Settings":
         """Check what a user gave, and fill in the defaults. A null counts as not given.
 
         `regression` chooses the default metric. Without a `default_model` it also chooses between
-        `logistic` and `ridge`, the first release's defaults.
+        `logistic` and `ridge`, the first release's defaults. `local` allows the methods that need
+        all rows in this process.
         """
         if not isinstance(document, Mapping):
             raise InputError(f"Settings are an object with any of: {', '.join(_KEYS)}.")
         only("a valuation", document, _KEYS)
         given = {key: value for key, value in document.items() if value is not None}
         method = method_from_json(given.get("method", "delta"))
+        if method.local_only and not local:
+            raise InputError(
+                f"The method `{method.name}` reads single rows, which never leave a node. It is "
+                "for local files (`fedworth value`). Choose another method."
+            )
         players = choice("players", given.get("players", "owners"), PLAYERS)
         linear = "ridge" if regression else "logistic"
         model = _model(given, method, default_model or linear, linear)

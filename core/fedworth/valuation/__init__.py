@@ -2,7 +2,7 @@
 
 from fedworth.valuation.evidence import Evidence
 from fedworth.valuation.methods.method import Method
-from fedworth.valuation.methods.registry import METHODS, method_from_json
+from fedworth.valuation.methods.registry import METHODS, method_from_json, pool_methods
 from fedworth.valuation.payouts.registry import PAYOUT_RULES, logged_rule
 from fedworth.valuation.payouts.rule import Owner, owners_in
 from fedworth.valuation.payouts.split import MAX_AMOUNT, Split, split_budget, to_units
@@ -43,6 +43,7 @@ __all__ = [
     "owners_in",
     "parse_rule",
     "plan",
+    "pool_methods",
     "recompute",
     "split_budget",
     "to_units",

@@ -85,7 +85,7 @@ def make_plan(
     warnings = method.warnings(players.n)
     budget, rule = _effort(method, max_trainings, precision, stop)
     if isinstance(method, ClosedForm):
-        return Plan(False, 0, 0, tuple(warnings))
+        return Plan(method.exact, 0, 0, tuple(warnings))
 
     everything = min(sum(exact_populations(method, players.n).tolist()), COUNTLESS)
     sampler = sampler_for(method, players, seed=0)

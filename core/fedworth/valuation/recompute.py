@@ -18,7 +18,7 @@ from fedworth.valuation.estimators.marginals import (
     required_samples,
 )
 from fedworth.valuation.estimators.mixture import mixture_moments
-from fedworth.valuation.estimators.moments import Errors, Moments
+from fedworth.valuation.estimators.moments import Errors, Moments, stratum_deviations
 from fedworth.valuation.estimators.stratified import exact_values, stratified_moments
 from fedworth.valuation.evidence import Evidence, require
 from fedworth.valuation.methods.method import ClosedForm, Method
@@ -71,6 +71,9 @@ def recompute(evidence: Evidence) -> Estimate:
     require(evidence.estimator != UNFINISHED, "is of an unfinished run. Resume it to get values")
     moments = _moments(evidence)
     exact = evidence.estimator == EXACT
+    resampled = None if evidence.resampled is None else partial(_resampled, evidence)
+    if isinstance(method, ClosedForm):
+        exact, resampled = method.exact, partial(_by_parts, evidence, method)
     warnings = method.warnings(players.n)
 
     unscaled: list[int] = []
@@ -99,7 +102,7 @@ def recompute(evidence: Evidence) -> Estimate:
         evidence=evidence,
         _errors=Errors.of(moments),
         by_loss=_by_loss(evidence, len(moments.values)),
-        _resampled=None if evidence.resampled is None else partial(_resampled, evidence),
+        _resampled=resampled,
     )
 
 
@@ -135,6 +138,15 @@ def _resampled(evidence: Evidence) -> Floats:
     return moved if evidence.players.owners is None else evidence.players.by_owner(moved)
 
 
+def _by_parts(evidence: Evidence, method: ClosedForm) -> Floats:
+    """What stands for resamples, where each part of the validation set gave values of its own."""
+    players = evidence.players
+    parts = method.repeats(evidence.drawn, players.n) if method.exact else None
+    if parts is None:
+        return players.by_owner(np.zeros((0, players.n)))
+    return players.by_owner((parts - parts.mean(0)) / np.sqrt(len(parts)))
+
+
 def _moments(evidence: Evidence) -> Moments:
     method, estimator = evidence.method, evidence.estimator
     closed = {kind.estimator_id for kind in METHODS.values() if issubclass(kind, ClosedForm)}
@@ -143,7 +155,10 @@ def _moments(evidence: Evidence) -> Moments:
     evidence.check()
     if isinstance(method, ClosedForm):
         require(evidence.resampled is None, "has resamples, though its method trains nothing")
-        return Moments(method.values(evidence.drawn, evidence.players.n))
+        drawn, n = evidence.drawn, evidence.players.n
+        repeats = None if method.exact else method.repeats(drawn, n)
+        spread = None if repeats is None else lambda: iter([stratum_deviations(repeats)])
+        return Moments(method.values(drawn, n), spread)
     return _ESTIMATORS[estimator](evidence)
 
 

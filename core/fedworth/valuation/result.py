@@ -60,7 +60,9 @@ class Estimate:
         # Weights that add up to the rows vary a little less than a new sample does.
         scale = math.sqrt((rows + 1) / max(rows - 1, 1) / max(draws - 1, 1))
         errors = Errors.of(Moments(self.values, lambda: iter([self.resampled * scale])))
-        return replace(errors, freedom=np.full(len(self.values), max(min(draws, rows) - 1, 1)))
+        return replace(
+            errors, freedom=np.full(len(self.values), max(min(draws, rows or draws) - 1, 1))
+        )
 
     @property
     def method(self) -> str:

@@ -60,8 +60,11 @@ class TrainingGame:
 
     def baseline(self) -> Tensor:
         """The empty coalition's outputs on the validation set, `[outputs, rows]`."""
-        nobody = self._on_device(np.zeros((1, self.cohort.game_players), bool))
-        return self.trainer.utilities(nobody, lambda outputs: outputs.double())[0]
+        return self.outputs(np.zeros(self.cohort.game_players, bool))
+
+    def outputs(self, coalition: NDArray[np.bool_]) -> Tensor:
+        """One coalition's, on the validation set: `[outputs, rows]`."""
+        return self.trainer.utilities(self._on_device(coalition[None]), Tensor.double)[0]
 
     def _on_device(self, coalitions: NDArray[np.bool_]) -> Tensor:
         return self.cohort.with_base(torch.from_numpy(coalitions).to(self.cohort.device))

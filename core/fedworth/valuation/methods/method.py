@@ -32,6 +32,8 @@ class Method:
     """A player is an owner's rows of one class, and the game gives a score for each class."""
     baseline: ClassVar[bool] = False
     """Its values are only there to compare others with."""
+    local_only: ClassVar[bool] = False
+    """It reads single rows, which must then be in this process."""
 
     # What the estimators read. A method that lets users choose one of these makes it a field.
     estimator: str = "stratified"
@@ -129,6 +131,8 @@ class ClosedForm(Method, ABC):
 
     estimator_id: ClassVar[str]
     """Versioned, as every estimator's is."""
+    exact: ClassVar[bool] = False
+    """It leaves nothing to chance but the validation set."""
 
     @abstractmethod
     def record(self, game: Game, n: int, seed: int) -> dict[str, Ints]:
@@ -137,3 +141,10 @@ class ClosedForm(Method, ABC):
     @abstractmethod
     def values(self, drawn: Drawn, n: int) -> Floats:
         """`[players]`, for a run and its audit alike."""
+
+    def repeats(self, drawn: Drawn, n: int) -> Floats | None:
+        """`[repeats, players]`: independent estimates whose spread gives the values' errors.
+
+        Those of an `exact` method are each from a part of the validation set.
+        """
+        return None

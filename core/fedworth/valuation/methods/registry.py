@@ -21,3 +21,8 @@ def method_from_json(spec: object) -> Method:
     """From `"delta"`, or from `{"name": "delta", "band": "low"}`. Raises `InputError`."""
     name, given = named("method", spec)
     return METHODS[choice("method", name, METHODS)].from_parameters(given)
+
+
+def pool_methods() -> dict[str, type[Method]]:
+    """Those that can value rows which stay on their nodes."""
+    return {name: kind for name, kind in METHODS.items() if not kind.local_only}
