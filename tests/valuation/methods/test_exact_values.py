@@ -55,7 +55,9 @@ def test_delta_is_the_mean_over_its_band(n, band, first, last):
     table = games.random_table(n)
     result = estimate(games.tabulated(table), n, band=band)
     assert result.values == pytest.approx(games.layer_means(table, n)[:, first - 1 : last].mean(1))
-    assert any("scored alone" in warning for warning in result.warnings) == (first == 1)
+    assert any("scored alone" in warning for warning in result.warnings) == (
+        first == 1 and band != "mid"
+    )
 
 
 @pytest.mark.parametrize(

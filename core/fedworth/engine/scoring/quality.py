@@ -38,7 +38,8 @@ def score_model(
         name = encoding.schema.classes[chosen.pop()]
         return scores, [
             f"The delivered model answers {name!r} for every validation row. Use its "
-            "probabilities, or order `auto`, `trees` or `logistic` with --class-weight balanced."
+            "probabilities, or order `auto`, `trees` or `logistic` with the class weight "
+            "`balanced`."
         ]
     return scores, []
 

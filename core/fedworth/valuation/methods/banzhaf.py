@@ -11,6 +11,7 @@ from fedworth.valuation.methods.weights import log_choose
 class Banzhaf(SemivalueMethod):
     name = "banzhaf"
     title = "Banzhaf"
+    summary = "What each one adds to any group of others, with all groups counting alike."
 
     def log_weights(self, k: Ints, n: int) -> Floats:
         return log_choose(n - 1, k - 1)

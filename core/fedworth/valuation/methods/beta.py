@@ -18,6 +18,7 @@ _Shape = Annotated[float, partial(number, below=1e6)]
 class Beta(SemivalueMethod):
     name = "beta"
     title = "Beta Shapley"
+    summary = "Like Shapley, but counts most what each one adds to a small group."
 
     alpha: _Shape = 16.0
     beta: _Shape = 1.0

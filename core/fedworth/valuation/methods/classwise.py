@@ -31,6 +31,7 @@ _Discount = Annotated[str, lambda _, name: choice("function", name, DISCOUNTS)]
 class Classwise(Method):
     name = "classwise"
     title = "Class-wise Shapley"
+    summary = "Values each one's rows class by class, to show which classes it helps."
     by_class = True
 
     f: _Discount = "identity"

@@ -33,6 +33,7 @@ def _band(key: str, value: object) -> str | tuple[int, int]:
 class Delta(SemivalueMethod):
     name = "delta"
     title = "δ-Shapley"
+    summary = "What each one adds to a middling group of others. Suits paying strangers."
 
     band: Annotated[str | tuple[int, int], _band] = "mid"
 
@@ -58,10 +59,10 @@ class Delta(SemivalueMethod):
         return f"{self.title} ({sizes})"
 
     def warnings(self, n: int) -> list[str]:
-        low, high = self.band_for(n)
-        if low > 1:
+        # The default band starts at 1 only among three players or fewer, who have no other middle.
+        if self.band == "mid" or self.band_for(n)[0] > 1:
             return []
         return [
-            f"The band {low}..{high} holds layer 1, where a player is scored alone, not by what "
-            "it adds to others. With so few players, consider the method `shapley`."
+            "With this band, each one's data is partly scored alone, and not only by what it adds "
+            "to the others'. A band that starts at 2 or more avoids that."
         ]

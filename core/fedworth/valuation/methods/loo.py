@@ -12,6 +12,7 @@ from fedworth.valuation.methods.method import Method
 class LeaveOneOut(Method):
     name = "loo"
     title = "Leave-one-out"
+    summary = "What is lost without each one. Cheapest, but replaceable data has no value."
     semivalue = True
 
     def log_weights(self, k: Ints, n: int) -> Floats:

@@ -24,6 +24,8 @@ class Method:
 
     name: ClassVar[str]
     title: ClassVar[str]
+    summary: ClassVar[str] = ""
+    """A sentence for a buyer who must choose among the methods."""
     semivalue: ClassVar[bool] = False
     """Its weights alone define it, so the trainings of another method may tell its values too."""
     equal_layers: ClassVar[bool] = False

@@ -14,6 +14,7 @@ STEPS = 2**53
 class Random(ClosedForm):
     name = "random"
     title = "Random baseline"
+    summary = "Random numbers that say nothing of the data. Only for comparisons."
     baseline = True
     estimator_id = "random/1"
 

@@ -12,6 +12,7 @@ from fedworth.valuation.methods.method import SemivalueMethod
 class Shapley(SemivalueMethod):
     name = "shapley"
     title = "Shapley"
+    summary = "What each one adds to groups of all sizes. Gives small contributors more."
     equal_layers = True
 
     def log_weights(self, k: Ints, n: int) -> Floats:

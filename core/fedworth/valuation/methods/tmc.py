@@ -12,6 +12,7 @@ from fedworth.valuation.methods.method import Method, Truncation
 class TruncatedMonteCarlo(Method):
     name = "tmc"
     title = "Truncated Monte Carlo"
+    summary = "Shapley from fewer trainings, at the price of a small bias."
     estimator = "permutations"
 
     truncation: Truncation = 0.01
