@@ -40,13 +40,16 @@ def checked(game: Game, players: Players, earlier: Evidence | None) -> CheckedGa
     return play
 
 
-def saving(game: CheckedGame, known: Evidence, save: Callable[[Evidence], object]) -> CheckedGame:
+def saving(
+    game: CheckedGame, known: Evidence, save: Callable[[Evidence], object], at_once: int = 1
+) -> CheckedGame:
     """`game`, played in parts. `save` gets `known` with everything that was played since.
 
     The gap between saves grows with the evidence, so that all of them together take linear time.
     """
     parts = [(known.coalitions, known.utilities)] if len(known.coalitions) else []
-    due = max(MIN_BETWEEN_SAVES, len(known.coalitions) // 4)
+    least = max(MIN_BETWEEN_SAVES, at_once)
+    due = max(least, len(known.coalitions) // 4)
 
     def play(coalitions: Bools) -> Floats:
         nonlocal parts, due
@@ -58,7 +61,7 @@ def saving(game: CheckedGame, known: Evidence, save: Callable[[Evidence], object
             due -= len(part)
             if not due:
                 played, utilities = map(np.concatenate, zip(*parts, strict=True))
-                parts, due = [(played, utilities)], max(MIN_BETWEEN_SAVES, len(played) // 4)
+                parts, due = [(played, utilities)], max(least, len(played) // 4)
                 save(replace(known, coalitions=played, utilities=utilities))
         return np.concatenate(answers)
 

@@ -68,6 +68,7 @@ def estimate(
     Args:
         game: From booleans `[coalitions, players]` to a utility each. For `classwise`, to each
             class's part of the score, `[coalitions, classes]`. No coalition is asked twice.
+            If it has `coalitions_at_once`, sampling asks for about that many or more at a time.
         method: A name, or a mapping of `name` and the method's parameters.
         max_trainings: The most coalitions to score.
         precision: Stop once ‖stderr‖ / ‖values‖ is under this. It is 0.01 by default, and 0
@@ -109,8 +110,9 @@ def estimate(
         return announce(replace(blank, estimator=chosen.estimator_id, draws=draws))
 
     play = checked(game, players, resume)
+    at_once = whole("coalitions_at_once", getattr(game, "coalitions_at_once", 1))
     if on_evidence:
-        play = saving(play, _with_scores(blank, resume) if resume else blank, on_evidence)
+        play = saving(play, _with_scores(blank, resume) if resume else blank, on_evidence, at_once)
     trainings = Trainings(play, players, resume)
 
     def conclude(estimator: str, draws: Mapping[str, Ints]) -> Estimate:
@@ -120,7 +122,7 @@ def estimate(
         sizes = np.flatnonzero(exact_populations(chosen, players.n)).tolist()
         trainings.score(np.concatenate([all_of_size(players.n, size) for size in sizes]))
         return conclude(EXACT, {})
-    return _sample(sampler_for(chosen, players, seed), trainings, planned, conclude)
+    return _sample(sampler_for(chosen, players, seed), trainings, planned, conclude, at_once)
 
 
 def _sample(
@@ -128,6 +130,7 @@ def _sample(
     trainings: Trainings,
     planned: Plan,
     conclude: Callable[[str, Mapping[str, Ints]], Estimate],
+    at_once: int,
 ) -> Estimate:
     rule, started = planned.rule, time.monotonic()
     budget = int(rule.limit("trainings"))
@@ -135,7 +138,9 @@ def _sample(
     watched = not all(isinstance(leaf, MaxTrainings) for leaf in rule.leaves())
     goal = max(sampler.first_updates, sampler.least_updates) if watched else most_updates
     checks: list[Check] = []
+    step = at_once * sampler.least_updates // max(sampler.least_trainings, 1)
     while True:
+        goal = max(goal, sampler.updates + step)
         sampler.extend(trainings, int(min(goal, most_updates)), budget)
         if checks and sampler.updates == checks[-1].updates:
             break

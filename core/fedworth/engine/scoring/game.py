@@ -13,7 +13,7 @@ from fedworth.engine.scoring.scores import Scores
 from fedworth.engine.settings import Settings
 from fedworth.errors import TrainingError
 from fedworth.learning import METRICS, METRICS_BY_CLASS, Cohort, Data, Parameters, chunks
-from fedworth.learning.devices import is_out_of_memory
+from fedworth.learning.devices import coalitions_at_once, is_out_of_memory
 from fedworth.learning.faults import SiteMemoryError
 
 
@@ -37,6 +37,12 @@ class TrainingGame:
         self._resampled = resampled(validation) if resample else None
         self._shape = (validation.classes,) if settings.by_class else ()
         self.validation, self.cohort, self._on_batch = validation, cohort, on_batch
+        # Nodes compute on devices of their own, and the splits of trees are chosen on the CPU.
+        model, rows = settings.model, cohort.total_rows + len(validation.targets)
+        products = rows * model.size(tuple(validation.features.shape[1:]), validation.classes)
+        enough = 1 if cohort.remote or model.bins else coalitions_at_once(cohort.device, products)
+        self.coalitions_at_once = min(enough, self.trainer.batch_size)
+        """How many `estimate` should ask for at once, at least."""
 
     def __call__(self, coalitions: NDArray[np.bool_]) -> NDArray[np.float64]:
         utilities = []
