@@ -34,11 +34,11 @@ def test_a_new_policy_allows_every_model_that_a_node_can_serve(tmp_path):
     [
         ('buyers = "any"', 'buyer = "any"', "Did you mean `buyers`"),
         ('buyers = "any"', "", 'Add a line like: buyers = "any"'),
-        ('buyers = "any"', 'buyers = ["Acme"]', "only by its id"),
+        ('buyers = "any"', 'buyers = ["Acme"]', "Only the id"),
         ('buyers = "any"', 'buyers = "buyer_0a"', "or a list of ids"),
         ('buyers = "any"', "buyers = “any”", "line 6.*straight quotes"),
         ('"cnn"]', '"forest"]', "Unknown model in `models`: 'forest'"),
-        ("least_budget = 0", "least_budget = 1,000", "line 14"),
+        ("least_budget = 0", "least_budget = 1,000", r"line \d+"),
         ("least_budget = 0", "least_budget = nan", "an amount"),
         ("least_budget = 0", "least_budget = true", "an amount"),
         ('approval = "automatic"', 'approval = "ask"', "automatic, manual"),

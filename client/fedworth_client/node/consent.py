@@ -152,7 +152,9 @@ def _consider(
         if decode_entry(job.entry.encode())["event"].get("merge_copies") is True:
             acceptance["sketch"] = sketch(probe(data)).flatten().tolist()
 
-    acceptance["participation"] = sign_participation(folder.key, terms_hash, commitment).to_json()
+    ask = policy.ask_in(terms.decimals) if terms.ask_rule else None
+    signed = sign_participation(folder.key, terms_hash, commitment, ask)
+    acceptance["participation"] = signed.to_json()
     job = journal.agree(job.valuation, fingerprint, acceptance)
     # Kept, so that the job never sees the file change, even if it is offered again.
     folder.held[job.valuation] = rows
@@ -188,7 +190,9 @@ def _players(
 
 def _allowed_settings(folder: NodeFolder, policy: Policy, terms: Terms) -> Settings:
     """The model comes from the terms that are signed, so the node does what the log says."""
-    if policy.buyers is not None and terms.buyer not in policy.buyers:
+    # The same words for both, so that a buyer cannot tell that it was singled out.
+    listed = policy.buyers is None or terms.buyer in policy.buyers
+    if not listed or terms.buyer in policy.denied_buyers:
         raise RefusalError(
             f"The node's policy does not list this buyer. Ask its owner to add {terms.buyer}."
         )
@@ -198,6 +202,10 @@ def _allowed_settings(folder: NodeFolder, policy: Policy, terms: Terms) -> Setti
         raise RefusalError(
             f"The node's policy asks for a budget of at least {policy.least_budget:f} "
             f"{folder.currency}."
+        )
+    if policy.ask and not terms.ask_rule:
+        raise RefusalError(
+            "The node has an ask, and these terms of an earlier release honour none."
         )
     if terms.ordered.get("players") == "rows" and not policy.row_level:
         raise RefusalError("The node's policy does not allow its rows to be valued one by one.")

@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import math
 import re
 import tomllib
 from collections.abc import Callable, Mapping
@@ -13,24 +14,36 @@ from fedworth.errors import InputError
 from fedworth.files import decode, write_file
 from fedworth.models import served_models
 from fedworth.parameters import choice, flag, number, whole
+from fedworth.proofs.participation import MAX_ASK
 
 POLICY = "policy.toml"
-ANY = "any"
+ANY, DEFAULT = "any", "default"
+_LATER = {"denied_buyers", "ask"}
+"""Rules that a file of an earlier release lacks. Without them, it means what it did then."""
+_MONEY = ("least_budget", "ask")
 
 _TEMPLATE = """\
 # What this node agrees to. It reads this file again for each job, and refuses every job while the
 # file has a mistake. After a change, try it: fedworth node check
 
 # "any", or a list of ids like ["buyer_0a1b"]. A buyer can tell you its id, and `fedworth node jobs`
-# shows the id of each one that asked.
+# shows the name and id of each one that asked.
 buyers = {buyers}
+
+# Ids of buyers whom the node refuses, whatever `buyers` says.
+denied_buyers = {denied_buyers}
+
+# The least that you take for being in a delivered model, like 100.00, or "default" for the pool's.
+# If your share of a job is less, you are left out of its model, and not paid. An ask never raises
+# your share, so state the true one.
+ask = {ask}
 
 # Only "private_ridge" has a privacy guarantee. To send nothing else, leave only that one.
 # Under "trees" the node sends sums over as few as one row, from which a coordinator can rebuild
 # your rows, each number to within its bin. An order of "auto" uses only models that you list here.
 models = {models}
 
-# Of a whole job, in the marketplace's currency, like 250.00.
+# Of a whole job, like 250.00. The node does no work for a smaller one. Your own pay is `ask`.
 least_budget = {least_budget}
 
 # "automatic", or "manual": each job then waits for `fedworth node approve`.
@@ -70,16 +83,26 @@ class Policy:
     row_level: bool = False
     epsilon_limit: float = 3.0
     delta_limit: float = 1e-5
+    denied_buyers: tuple[str, ...] = ()
+    ask: Decimal | None = None
+    """None leaves it to the pool."""
+
+    def ask_in(self, decimals: int) -> int | None:
+        """In minor units, rounded up. No pot is larger than the most that this gives."""
+        if self.ask is None:
+            return None
+        return min(math.ceil(self.ask.scaleb(decimals)), MAX_ASK)
 
     def to_json(self) -> dict[str, object]:
         buyers = ANY if self.buyers is None else self.buyers
-        return asdict(self) | {"buyers": buyers, "least_budget": str(self.least_budget)}
+        ask = DEFAULT if self.ask is None else str(self.ask)
+        return asdict(self) | {"buyers": buyers, "least_budget": str(self.least_budget), "ask": ask}
 
 
 def write_policy(folder: Path, policy: Policy) -> None:
     shown = {key: json.dumps(value) for key, value in policy.to_json().items()}
-    text = _TEMPLATE.format_map(shown | {"least_budget": policy.least_budget})
-    write_file(folder / POLICY, text.encode())
+    amounts = {key: amount for key in _MONEY if (amount := getattr(policy, key)) is not None}
+    write_file(folder / POLICY, _TEMPLATE.format_map(shown | amounts).encode())
 
 
 def read_policy(folder: Path) -> Policy:
@@ -112,16 +135,16 @@ def _parse(given: Mapping[str, object]) -> Policy:
             raise InputError(f"`{key}` is not a rule. {remedy}")
     # No defaults here, or a file that was cut short would allow more than its owner wrote.
     for key, default in Policy().to_json().items():
-        if key not in given:
+        if key not in given and key not in _LATER:
             shown = default if key == "least_budget" else json.dumps(default)
             raise InputError(f"`{key}` is missing. Add a line like: {key} = {shown}")
-    rules = {key: check(key, _plain(key, given[key])) for key, check in _RULES.items()}
+    rules = {key: _RULES[key](key, _plain(key, value)) for key, value in given.items()}
     return Policy(**rules)  # type: ignore[arg-type]
 
 
 def _plain(key: str, value: object) -> object:
     """Only money stays exact."""
-    return float(value) if isinstance(value, Decimal) and key != "least_budget" else value
+    return float(value) if isinstance(value, Decimal) and key not in _MONEY else value
 
 
 def _buyers(key: str, value: object) -> tuple[str, ...] | None:
@@ -129,11 +152,17 @@ def _buyers(key: str, value: object) -> tuple[str, ...] | None:
         return None
     if not isinstance(value, list):
         raise InputError(f'`{key}` is "{ANY}", or a list of ids like ["buyer_0a1b"].')
+    return _ids(key, value)
+
+
+def _ids(key: str, value: object) -> tuple[str, ...]:
+    if not isinstance(value, list):
+        raise InputError(f'`{key}` is a list of ids like ["buyer_0a1b"], or [] for none.')
     for buyer in value:
         if not isinstance(buyer, str) or not re.fullmatch(r"buyer_[0-9a-f]+", buyer):
             raise InputError(
-                f"`{key}` holds {buyer!r}, which is not an id like buyer_0a1b. Jobs name a buyer "
-                "only by its id: ask the buyer for it, or look in `fedworth node jobs`."
+                f"`{key}` holds {buyer!r}, which is not an id like buyer_0a1b. Only the id is in "
+                "the signed terms: ask the buyer for it, or look in `fedworth node jobs`."
             )
     return tuple(value)
 
@@ -149,11 +178,14 @@ def _amount(key: str, value: object) -> Decimal:
         amount = Decimal(value)
         if amount.is_finite() and 0 <= amount < 2**53:
             return amount
-    raise InputError(f"`{key}` must be an amount of 0 or more, like 250.00, without quotes.")
+    other = f', or "{DEFAULT}"' * (key == "ask")
+    raise InputError(f"`{key}` must be an amount of 0 or more, like 250.00, without quotes{other}.")
 
 
 _RULES: dict[str, Callable[[str, object], object]] = {
     "buyers": _buyers,
+    "denied_buyers": _ids,
+    "ask": lambda key, value: None if value == DEFAULT else _amount(key, value),
     "models": _models,
     "least_budget": _amount,
     "approval": lambda key, value: choice(f"`{key}`:", value, ("automatic", "manual")),

@@ -1,6 +1,7 @@
 """A node's signed agreement to a valuation's terms, and the seed that follows from all of them."""
 
 import hashlib
+import re
 import secrets
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -16,16 +17,20 @@ from fedworth.proofs.merkle import leaf_hash
 NONCE_BYTES = 32
 MAX_COMMITMENT_BYTES = 64
 SEED_BITS = 53
+MAX_ASK = 2**53 - 1
+_DIGITS = re.compile("0|[1-9][0-9]{0,15}")
 
 
 @dataclass(frozen=True)
 class Participation:
-    """`public_key` is the node's, in PEM. `commitment` is a salted hash of its data."""
+    """`public_key` is the node's, in PEM. `commitment` is a salted hash of its data. `ask` is in
+    minor units, and None if the node states none."""
 
     public_key: str
     nonce: bytes
     commitment: bytes
     signature: bytes
+    ask: int | None = None
 
     def to_json(self) -> dict[str, str]:
         return {
@@ -33,16 +38,20 @@ class Participation:
             "nonce": self.nonce.hex(),
             "commitment": self.commitment.hex(),
             "signature": self.signature.hex(),
-        }
+        } | ({} if self.ask is None else {"ask": str(self.ask)})
 
     @classmethod
     def from_json(cls, content: Mapping[str, object]) -> Self:
+        ask = str(content["ask"]) if "ask" in content else None
+        if ask is not None and (not _DIGITS.fullmatch(ask) or int(ask) > MAX_ASK):
+            raise VerificationError(f"An ask is a whole number of minor units up to {MAX_ASK}.")
         try:
             return cls(
                 public_key=normalise_node_key(str(content["public_key"])),
                 nonce=bytes.fromhex(str(content["nonce"])),
                 commitment=bytes.fromhex(str(content["commitment"])),
                 signature=bytes.fromhex(str(content["signature"])),
+                ask=None if ask is None else int(ask),
             )
         except (KeyError, ValueError):
             raise VerificationError(
@@ -57,18 +66,22 @@ def hash_terms(terms: bytes) -> bytes:
 
 
 def sign_participation(
-    private_key: ec.EllipticCurvePrivateKey, terms_hash: bytes, commitment: bytes
+    private_key: ec.EllipticCurvePrivateKey,
+    terms_hash: bytes,
+    commitment: bytes,
+    ask: int | None = None,
 ) -> Participation:
     """Agree to the terms, with a fresh nonce."""
     if not 0 < len(commitment) <= MAX_COMMITMENT_BYTES:
         raise InputError(f"A commitment has 1 to {MAX_COMMITMENT_BYTES} bytes.")
     nonce = secrets.token_bytes(NONCE_BYTES)
-    signature = private_key.sign(_message(terms_hash, nonce, commitment), ec.ECDSA(hashes.SHA256()))
-    return Participation(_pem(private_key.public_key()), nonce, commitment, signature)
+    message = _message(terms_hash, nonce, commitment, ask)
+    signature = private_key.sign(message, ec.ECDSA(hashes.SHA256()))
+    return Participation(_pem(private_key.public_key()), nonce, commitment, signature, ask)
 
 
 def verify_participation(participation: Participation, terms_hash: bytes) -> None:
-    """Raise VerificationError unless the node signed these terms, nonce and commitment."""
+    """Raise VerificationError unless the node signed these terms, nonce, commitment and ask."""
     nonce, commitment = participation.nonce, participation.commitment
     # The fixed length keeps bytes from being moved between the nonce and the commitment.
     if len(nonce) != NONCE_BYTES or not 0 < len(commitment) <= MAX_COMMITMENT_BYTES:
@@ -76,7 +89,7 @@ def verify_participation(participation: Participation, terms_hash: bytes) -> Non
     try:
         _load(participation.public_key).verify(
             participation.signature,
-            _message(terms_hash, nonce, commitment),
+            _message(terms_hash, nonce, commitment, participation.ask),
             ec.ECDSA(hashes.SHA256()),
         )
     except (InvalidSignature, InputError):
@@ -94,9 +107,11 @@ def normalise_node_key(public_key: str) -> str:
     return _pem(_load(public_key))
 
 
-def _message(terms_hash: bytes, nonce: bytes, commitment: bytes) -> bytes:
+def _message(terms_hash: bytes, nonce: bytes, commitment: bytes, ask: int | None) -> bytes:
     # The same key signs Flower's timestamps; the prefix keeps the two uses apart.
-    return b"fedworth participation v1\n" + terms_hash + nonce + commitment
+    if ask is None:
+        return b"fedworth participation v1\n" + terms_hash + nonce + commitment
+    return b"fedworth participation v2\n" + terms_hash + nonce + ask.to_bytes(8) + commitment
 
 
 def _load(public_key: str) -> ec.EllipticCurvePublicKey:

@@ -12,7 +12,7 @@ from fedworth.proofs.chain import KeyChain
 from fedworth.proofs.entries import decode_entry
 from fedworth.proofs.inclusion import open_proof
 from fedworth.proofs.notes import Checkpoint, VerifierKey
-from fedworth.proofs.weighing import Stderr, Sum, Weighing
+from fedworth.proofs.weighing import LeftOut, Stderr, Sum, Weighing
 from fedworth.steady import RULE_ID, Basis
 
 FORMAT = "fedworth-receipt/1"
@@ -31,6 +31,9 @@ class Receipt:
     Under `proportional`, the weight is the value if that is positive. Under `steady`, `basis` has
     the steps from the one to the other. `shared_by` is over 1 if the contributor was merged with
     copies: `basis` is then the group's, and values, errors, weight and amount are an equal part.
+
+    `ask` is the least that it would take. With `left_out`, its weight is positive but it is neither
+    paid nor in a delivered model: `pot` is then 0, and `left_out` has what it would have got.
     """
 
     valuation: str
@@ -50,6 +53,8 @@ class Receipt:
     validation_stderr: int | None = 0
     weight: int = 0
     basis: Basis | None = None
+    ask: int = 0
+    left_out: LeftOut | None = None
 
 
 class _Payout(BaseModel):
@@ -64,6 +69,8 @@ class _Payout(BaseModel):
     amount: int
     shared_by: Annotated[int, Field(gt=0)] = 1
     weighing: Weighing | None = None
+    ask: Annotated[int, Field(ge=0)] = 0
+    left_out: LeftOut | None = None
 
 
 def write_receipt(
@@ -84,6 +91,7 @@ def verify_receipt(receipt: str | bytes, key: str) -> Receipt:
     2. The payout and the founding entry are in that checkpoint's log.
     3. Under `steady`, the weight follows from the value, the errors, the rows and the two sums.
     4. The amount is the weight's share of the pot, rounded down or up.
+    5. It is 0, or at least the ask. If the contributor was left out, the stated cause holds.
 
     Raises VerificationError if any of that fails, and InputError if `key` is no verifier key.
     """
@@ -104,6 +112,7 @@ def verify_receipt(receipt: str | bytes, key: str) -> Receipt:
             raise VerificationError(_UNREADABLE)
     basis = _checked_basis(paid)
     _check_amount(paid.amount, paid.value, int(paid.positive_sum), paid.pot)
+    _check_ask(paid)
     return Receipt(
         valuation=paid.valuation,
         contributor=paid.contributor,
@@ -122,6 +131,8 @@ def verify_receipt(receipt: str | bytes, key: str) -> Receipt:
         validation_stderr=paid.validation_stderr,
         weight=max(paid.value, 0),
         basis=basis,
+        ask=paid.ask,
+        left_out=paid.left_out,
     )
 
 
@@ -168,6 +179,25 @@ def _checked_basis(paid: _Payout) -> Basis | None:
             f"{due:,}."
         )
     return basis
+
+
+def _check_ask(paid: _Payout) -> None:
+    if 0 < paid.amount < paid.ask:
+        raise VerificationError(
+            f"The receipt pays {paid.amount:,} minor units, under its ask of {paid.ask:,}."
+        )
+    if (left_out := paid.left_out) is None:
+        return
+    _check_amount(left_out.amount, paid.value, int(paid.positive_sum), left_out.pot)
+    enough = left_out.amount >= max(paid.ask, 1)
+    holds = {
+        "ask": not enough and paid.ask > 0,
+        "rounding": not enough and paid.ask == 0,
+        "copy": enough and paid.shared_by > 1,
+        "conditions": enough,
+    }
+    if paid.pot or not holds[left_out.cause]:
+        raise VerificationError("The receipt's own numbers are no cause to leave it out.")
 
 
 def _check_amount(amount: int, weight: int, weight_sum: int, pot: int) -> None:

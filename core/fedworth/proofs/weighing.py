@@ -1,6 +1,7 @@
-"""The part of a payout's entry that says how a measured value became a weight."""
+"""The parts of a payout's entry that say how a value became a weight, and why it is not paid."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -25,6 +26,37 @@ class Measure(BaseModel):
         """The value and total error of the copies of which this is one equal part."""
         errors = [each and each * size for each in (self.stderr, self.validation_stderr)]
         return self.value * size, steady.total_stderr(*errors)
+
+
+class LeftOut(BaseModel):
+    """Why a positive weight is not paid, and the `amount` that it would have got of the `pot`.
+
+    | `cause` | |
+    | --- | --- |
+    | `ask` | the amount is under the contributor's ask |
+    | `rounding` | it has no ask, and the amount is 0 |
+    | `copy` | one of these holds for another member of its group of copies |
+    | `conditions` | the model missed the order's conditions, so nobody is paid |
+    """
+
+    model_config = Measure.model_config
+
+    cause: Literal["ask", "rounding", "copy", "conditions"]
+    amount: Annotated[int, Field(ge=0)]
+    pot: Annotated[int, Field(ge=0)]
+
+    def why(self, ask: int, money: Callable[[int], str]) -> str:
+        """For the contributor. `money` writes an amount of minor units."""
+        because = {
+            "ask": f"which is under your ask of {money(ask)}",
+            "rounding": "and nobody is in a model for nothing",
+            "copy": "but another holder of the same rows would have got less than it takes",
+            "conditions": "but the model missed the buyer's conditions, and all was refunded",
+        }[self.cause]
+        return (
+            f"Your share would have been {money(self.amount)} of {money(self.pot)}, {because}. "
+            "The buyer got no model that was trained on your data."
+        )
 
 
 class Weighing(BaseModel):

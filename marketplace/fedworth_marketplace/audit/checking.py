@@ -46,7 +46,8 @@ class Audit:
     2. Each signing key was named by the one before it.
     3. Each event keeps the rules: nodes signed the terms, the seed follows from their nonces, the
        evidence has its logged hash, values follow from the evidence and payouts from the values,
-       each escrow resolves once, and no account is overdrawn.
+       asks and the order's conditions are kept, each escrow resolves once, and no account is
+       overdrawn.
     4. The key of its time signed the checkpoint, and the earlier one.
     5. The first entries have the earlier checkpoint's root, and all of them have the checkpoint's.
 

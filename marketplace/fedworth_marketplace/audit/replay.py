@@ -7,6 +7,7 @@ from typing import assert_never
 
 from fedworth.errors import VerificationError
 from fedworth.proofs import Participation, VerifierKey
+from fedworth.proofs.conditions import Scored
 from fedworth.valuation import MAX_AMOUNT, Split, logged_rule, sharing
 from fedworth_marketplace.audit import pools
 from fedworth_marketplace.audit.money import Movements
@@ -35,12 +36,14 @@ class _OpenValuation:
     """The public keys with which each of them signed."""
     rows: dict[str, int] = field(default_factory=dict)
     distinct_rows: dict[str, int] = field(default_factory=dict)
+    asks: dict[str, int] = field(default_factory=dict)
     groups: list[list[str]] = field(default_factory=list)
     """Of copies, without the dropped."""
     nonces: list[bytes] = field(default_factory=list)
     seed: int | None = None
     chosen: bool = False
     recomputed: list[checks.Recomputed] | None = None
+    scored: Scored | None = None
     payouts: dict[int, entries.Payout] = field(default_factory=dict)
     split: Split | None = None
 
@@ -49,6 +52,11 @@ class _OpenValuation:
         """A group of copies counts once."""
         distinct = sharing.representatives(self.players, self.groups)
         return len(distinct) < self.terms.fewest_contributors
+
+    @property
+    def lacking(self) -> str:
+        """Those whom the order requires, and who do not play."""
+        return ", ".join(checks.lacking(self.terms, self.players))
 
 
 class Replay:
@@ -156,7 +164,8 @@ class Replay:
             valuation.players.append(event.contributor)
             valuation.rows[event.contributor] = event.rows
             valuation.distinct_rows[event.contributor] = event.distinct_rows or event.rows
-            signed = map(Participation.from_json, event.nodes)
+            signed = [Participation.from_json(node) for node in event.nodes]
+            valuation.asks[event.contributor] = checks.ask_of(valuation.terms, signed)
             valuation.keys[event.contributor] = [each.public_key for each in signed]
 
     def _close_roster(self, valuation: _OpenValuation, roster: entries.RosterClosed) -> None:
@@ -164,6 +173,7 @@ class Replay:
         _require(valuation.seed is None, "The roster was already closed.")
         _require(roster.contributors == agreed, f"{agreed} contributors agreed, not as it says.")
         _require(not valuation.too_few, "Fewer agreed than the terms require.")
+        _require(not valuation.lacking, f"The order requires {valuation.lacking}.")
         valuation.seed = checks.seed_of(terms, valuation.terms_hash, valuation.nonces)
         _require(roster.seed == valuation.seed, "The seed does not follow from terms and nonces.")
 
@@ -189,6 +199,8 @@ class Replay:
             raise VerificationError("Evidence comes once, after the roster.")
         checks.check_model_known(valuation.terms, chosen=valuation.chosen)
         _require(not valuation.too_few, "The drops left fewer contributors than the terms require.")
+        _require(not valuation.lacking, f"The order requires {valuation.lacking}, now dropped.")
+        valuation.scored = measured.scored
         for player in valuation.players:
             _require(not self._has_left(valuation, player), f"A node of {player} has left.")
         valuation.recomputed = checks.check_evidence(
@@ -216,11 +228,32 @@ class Replay:
             payout.contributor: checks.owner_of(payout, valuation.distinct_rows[payout.contributor])
             for payout in valuation.payouts.values()
         }
-        split, payouts = checks.payouts_of(valuation.terms, owners, valuation.groups)
+        terms, groups, asks = valuation.terms, valuation.groups, valuation.asks
+        split = checks.split_of(terms, owners, groups, asks)
+        split = checks.under_conditions(terms, split, valuation.scored)
+        payouts = checks.payouts_of(terms, owners, groups, asks, split)
+        # A broken promise is named before the amounts that it shifts.
+        for (index, payout), due in zip(valuation.payouts.items(), payouts, strict=True):
+            if wrong := self._broken_promise(payout, due):
+                raise WrongEntryError(index, wrong)
         for (index, payout), due in zip(valuation.payouts.items(), payouts, strict=True):
             if wrong := self._misstated(payout, due):
                 raise WrongEntryError(index, wrong)
         return split
+
+    def _broken_promise(self, payout: entries.Payout, due: entries.Payout) -> str | None:
+        money, who = self.currency.format, payout.contributor
+        if payout.ask != due.ask:
+            return f"It misstates the ask of {who}. Its nodes and the terms give {money(due.ask)}."
+        if 0 < payout.amount < due.ask:
+            return f"It pays {money(payout.amount)} to {who}, who asks {money(due.ask)}."
+        if due.left_out and not payout.left_out:
+            if due.left_out.cause == "conditions":
+                return f"It keeps {who} in a model that misses the order's conditions."
+            return f"It keeps {who} in the model, who must be left out ({due.left_out.cause})."
+        if payout.left_out and not due.left_out:
+            return f"It leaves out {who}, who is due {money(due.amount)}."
+        return None
 
     def _misstated(self, payout: entries.Payout, due: entries.Payout) -> str | None:
         if payout.weighing != due.weighing:
@@ -233,12 +266,15 @@ class Replay:
                 f"It pays {self.currency.format(payout.amount)} to {payout.contributor}, "
                 f"but the values give {self.currency.format(due.amount)}."
             )
+        if payout.left_out != due.left_out:
+            return "It misstates why the contributor is left out, or what it would have got."
         return None if payout == due else "It misstates the pot or the sum of positive values."
 
     def _settle(self, valuation: _OpenValuation, settled: entries.Settled) -> None:
         split = valuation.split
-        if split is None or split.refund:
+        if split is None or (split.refund and not split.forgone):
             raise VerificationError("A settlement follows all payouts, and needs a positive value.")
+        _require(not split.refund, f"A refund is due, for the {checks.refund_cause(split)}.")
         _require(settled.fee == split.fee, f"The terms' fee is {self.currency.format(split.fee)}.")
         del self.open[settled.valuation]
         self.settled += 1
@@ -253,11 +289,16 @@ class Replay:
             refunded.cause != "too-few-contributors" or valuation.too_few,
             "There are as many contributors as the terms require.",
         )
-        if refunded.cause == "no-positive-value" or valuation.recomputed is not None:
-            _require(
-                split is not None and split.refund == terms.budget,
-                "Only values of which none is positive allow this refund.",
-            )
+        if refunded.cause in ("no-positive-value", "asks") or valuation.recomputed is not None:
+            if split is None or not split.refund:
+                raise VerificationError(
+                    "Only values of which none is positive allow this refund, or asks or "
+                    "conditions that are not met."
+                )
+            due = checks.refund_cause(split)
+            _require(refunded.cause == due, f"The cause of this refund is `{due}`.")
+        elif refunded.cause == "conditions":
+            _require(bool(valuation.lacking), "Nobody is missing whom the order requires.")
         del self.open[refunded.valuation]
         self.refunded += 1
 

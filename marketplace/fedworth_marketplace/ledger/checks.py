@@ -1,11 +1,11 @@
-"""What must hold of a roster, a chosen model and evidence.
+"""What must hold of a roster, a chosen model, evidence and payouts.
 
 The audit checks this afterwards. The marketplace checks it before it writes, because an entry that
 fails the audit could never be taken out again.
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +13,8 @@ import numpy as np
 from fedworth import proofs
 from fedworth.errors import InputError, VerificationError
 from fedworth.models import AUTO_MODELS
-from fedworth.proofs.weighing import Measure, Weighing
+from fedworth.proofs.conditions import Scored
+from fedworth.proofs.weighing import LeftOut, Measure, Weighing
 from fedworth.valuation import (
     Estimate,
     Evidence,
@@ -23,11 +24,12 @@ from fedworth.valuation import (
     method_from_json,
     recompute,
 )
+from fedworth.valuation.payouts.asks import called_off, split_with_asks
 from fedworth.valuation.payouts.proportional import PROPORTIONAL
 from fedworth.valuation.payouts.rule import merged_owners
 from fedworth.valuation.payouts.split import UNITS_PER_VALUE, stderr_units
 from fedworth.valuation.sharing import Groups, player_numbers, shared
-from fedworth_marketplace.ledger.entries import Agreed, Chosen, Copies, Payout, Terms
+from fedworth_marketplace.ledger.entries import Agreed, Chosen, Copies, Payout, RefundCause, Terms
 
 ABSOLUTE_TOLERANCE = 1e-9
 RELATIVE_TOLERANCE = 1e-6
@@ -59,6 +61,27 @@ def check_agreement(agreed: Agreed, terms_hash: bytes, owners: Mapping[str, str]
             )
         proofs.verify_participation(participation, terms_hash)
     return [participation.nonce for participation in participations]
+
+
+def ask_among(stated: Iterable[int | None], default: int) -> int:
+    """A contributor's ask is the highest of its nodes'. One that states none has the default."""
+    return max(default if ask is None else ask for ask in stated)
+
+
+def ask_of(terms: Terms, participations: Iterable[proofs.Participation]) -> int:
+    ask = ask_among((each.ask for each in participations), terms.default_ask)
+    if ask and not terms.ask_rule:
+        raise VerificationError("There is an ask, and the terms have no rule to honour it.")
+    return ask
+
+
+def lacking(terms: Terms, present: Collection[str]) -> list[str]:
+    """The contributors whom the order requires, and who are not among these."""
+    return (
+        [each for each in terms.conditions.require if each not in present]
+        if terms.conditions
+        else []
+    )
 
 
 def check_copies(copies: Copies, terms: Terms, rows: Mapping[str, int], earlier: Groups) -> None:
@@ -120,7 +143,7 @@ def check_evidence(
 
 
 def _check_by_loss(evidence: Evidence, terms: Terms) -> None:
-    metric, by_loss = terms.ordered.get("metric", "log_loss"), evidence.by_loss
+    metric, by_loss = terms.metric, evidence.by_loss
     may_differ = logged_rule(terms.payout_rule).needs_losses and metric != "log_loss"
     if by_loss is None:
         if may_differ and metric != "squared_error" and len(evidence.coalitions):
@@ -148,28 +171,58 @@ def _each_of(result: Estimate, sizes: Sequence[int]) -> list[Recomputed]:
     return [Recomputed(*each) for each in zip(*numbers, sizes, by_loss, strict=True)]
 
 
-def split_of(terms: Terms, owners: Mapping[str, Owner], groups: Groups) -> Split:
-    """Under the terms' payout rule. `owners` have their distinct rows, which are capped here."""
+def split_of(
+    terms: Terms, owners: Mapping[str, Owner], groups: Groups, asks: Mapping[str, int]
+) -> Split:
+    """Under the terms' rules for payouts and asks, if the order's conditions hold.
+
+    `owners` have their distinct rows, which are capped here.
+    """
     if any(len({_measured(owners[each]) for each in group}) > 1 for group in groups):
         raise VerificationError("Copies must have equal parts of their group's value.")
-    return logged_rule(terms.payout_rule).split(
-        terms.budget, _capped(terms, owners), terms.fee_basis_points, groups
-    )
+    budget, fee = terms.budget, terms.fee_basis_points
+    split = logged_rule(terms.payout_rule).split(budget, _capped(terms, owners), fee, groups)
+    return split_with_asks(budget, split.weights, asks, fee, groups) if terms.ask_rule else split
+
+
+def delivered(terms: Terms, split: Split) -> set[str]:
+    """Those whose data the model is to hold. None if it would lack one whom the order requires."""
+    kept = {each for each, weight in split.weights.items() if weight > 0} - split.forgone.keys()
+    return set() if lacking(terms, kept) else kept
+
+
+def score_decides(terms: Terms, split: Split) -> bool:
+    return bool(terms.conditions and terms.conditions.needs_score and delivered(terms, split))
+
+
+def under_conditions(terms: Terms, split: Split, scored: Scored | None) -> Split:
+    """The split, or a refund if its model misses the order's conditions."""
+    if score_decides(terms, split) != (scored is not None):
+        raise VerificationError("A model's score is logged if, and only if, a guarantee needs it.")
+    if terms.conditions is None or split.refund:
+        return split
+    reached = scored is None or terms.conditions.accepts(scored, terms.metric)
+    return split if reached and delivered(terms, split) else called_off(split)
+
+
+def refund_cause(split: Split) -> RefundCause:
+    """Of a split that pays nobody."""
+    causes = {each.cause for each in split.forgone.values()}
+    return "conditions" if "conditions" in causes else "asks" if causes else "no-positive-value"
 
 
 def payouts_of(
-    terms: Terms, owners: Mapping[str, Owner], groups: Groups
-) -> tuple[Split, list[Payout]]:
-    """The split, and the entry that each of `owners` is due."""
-    split, rule = split_of(terms, owners, groups), logged_rule(terms.payout_rule)
+    terms: Terms, owners: Mapping[str, Owner], groups: Groups, asks: Mapping[str, int], split: Split
+) -> list[Payout]:
+    """The entry that each of `owners` is due."""
+    rule = logged_rule(terms.payout_rule)
     merged = merged_owners(_capped(terms, owners), groups)
     group_of = {each: ids for ids in merged for each in ids}
     bases = dict(zip(merged, rule.bases([*merged.values()]), strict=True)) if rule.bases else {}
-    pot, weight_sum = sum(split.payouts.values()), sum(split.weights.values())
 
     def payout(contributor: str, owner: Owner) -> Payout:
         by_loss, weighed = owner.by_loss, rule is not PROPORTIONAL
-        basis = bases.get(group_of[contributor])
+        basis, forgone = bases.get(group_of[contributor]), split.forgone.get(contributor)
         weighing = Weighing(
             rule=rule.id,
             value=owner.value,
@@ -185,14 +238,16 @@ def payouts_of(
             value=split.weights[contributor] if weighed else owner.value,
             stderr=owner.stderr,
             validation_stderr=owner.validation_stderr,
-            positive_sum=str(weight_sum),
-            pot=pot,
+            positive_sum=str((forgone or split).weight_sum),
+            pot=0 if forgone else split.pot,
             amount=split.payouts[contributor],
             shared_by=len(group_of[contributor]),
             weighing=weighing if weighed else None,
+            ask=asks[contributor],
+            left_out=LeftOut.model_validate(forgone, from_attributes=True) if forgone else None,
         )
 
-    return split, [payout(*each) for each in owners.items()]
+    return [payout(*each) for each in owners.items()]
 
 
 def owner_of(payout: Payout, rows: int) -> Owner:

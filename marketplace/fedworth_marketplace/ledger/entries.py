@@ -14,7 +14,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from fedworth.errors import VerificationError
 from fedworth.proofs import decode_entry, encode_entry
-from fedworth.proofs.weighing import Weighing
+from fedworth.proofs.conditions import Conditions, Scored
+from fedworth.proofs.weighing import LeftOut, Weighing
 from fedworth.steady import Basis
 from fedworth.valuation import MAX_AMOUNT
 from fedworth.valuation.payouts.split import BASIS_POINTS
@@ -35,7 +36,9 @@ BatchId = Annotated[str, Field(pattern=r"^batch_[0-9a-f]+$")]
 PaymentId = Annotated[str, Field(pattern=r"^payment_[0-9a-f]+$")]
 OwnedAccount = Annotated[str, Field(pattern=r"^(fees|(buyer|contributor)_[0-9a-f]+)$")]
 
-RefundCause = Literal["no-positive-value", "too-few-contributors", "failed", "cancelled"]
+RefundCause = Literal[
+    "no-positive-value", "too-few-contributors", "failed", "cancelled", "asks", "conditions"
+]
 DropCause = Literal["absent", "changed", "left", "failed", "bad-reply", "false-gradients"]
 
 
@@ -199,6 +202,9 @@ class Terms(_Event):
 
     `settings` are what a node of any release can read, and `overrides` replace those that only
     later ones know. They, and the hash of the buyer's base, are left out where there are none.
+
+    Under an `ask_rule`, nobody is in the model for less than its ask, or for nothing. A node that
+    signs no ask has the `default_ask`. Terms of the first release have neither, nor `conditions`.
     """
 
     kind: Literal["terms"] = "terms"
@@ -225,12 +231,21 @@ class Terms(_Event):
     validation_days: Count
     merge_copies: bool = False
     weight_cap: Positive | None = None
+    ask_rule: Literal["leave-out-v1"] | None = Field(
+        default=None, exclude_if=lambda given: given is None
+    )
+    default_ask: Count = Field(default=0, exclude_if=lambda given: given == 0)
+    conditions: Conditions | None = Field(default=None, exclude_if=lambda given: given is None)
     software: str
 
     @property
     def ordered(self) -> dict[str, Any]:
         """The settings that the buyer ordered."""
         return self.settings | self.overrides
+
+    @property
+    def metric(self) -> str:
+        return str(self.ordered.get("metric", "log_loss"))
 
     @property
     def is_auto(self) -> bool:
@@ -304,9 +319,12 @@ class Dropped(_Event):
 
 
 class Measured(_Event):
+    """`scored` is there only if the order's `min_score` or `min_gain` decides the outcome."""
+
     kind: Literal["evidence"] = "evidence"
     valuation: ValuationId
     sha256: Sha256
+    scored: Scored | None = Field(default=None, exclude_if=lambda given: given is None)
 
 
 class Payout(_Event):
@@ -320,6 +338,9 @@ class Payout(_Event):
     `validation_stderr` is left out where it is 0. Either is null where it is unbounded.
     `positive_sum` is decimal text, since it may pass 2**53. `shared_by` counts the contributors
     of a group of copies; values, errors, weight and amount are then this one's part.
+
+    One who is `left_out` has no part in the pot, so its `pot` is 0, and a node of the first release
+    can still check the amount. Its `positive_sum` is of those who were in until then.
     """
 
     kind: Literal["payout"] = "payout"
@@ -333,6 +354,8 @@ class Payout(_Event):
     shared_by: Positive = 1
     validation_stderr: Count | None = Field(default=0, exclude_if=lambda given: given == 0)
     weighing: Weighing | None = Field(default=None, exclude_if=lambda given: given is None)
+    ask: Count = Field(default=0, exclude_if=lambda given: given == 0)
+    left_out: LeftOut | None = Field(default=None, exclude_if=lambda given: given is None)
 
     @property
     def measured(self) -> int:

@@ -15,8 +15,10 @@ from typing import Any
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from fedworth.errors import InputError
+from fedworth.errors import InputError, VerificationError
+from fedworth.model_scores import ModelScores
 from fedworth.proofs import hash_terms
+from fedworth.proofs.conditions import MAX_SCORE, Scored
 from fedworth.valuation import Estimate, Split, owners_in
 from fedworth.valuation.sharing import Groups
 from fedworth_marketplace.db.records import Pool, Principal, ValuationFile, ValuationRecord, now
@@ -73,17 +75,21 @@ class Job:
     started_at: datetime
     roster: rosters.LoggedRoster | None
     choice: Choice | None
+    buyer_name: str
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """`estimate` is in the roster's order, without the dropped. `model` may be None if no
-    weight is positive. `summary` is JSON that the buyer is shown after settlement."""
+    """`estimate` is in the roster's order, without the dropped. `model` is trained on those with a
+    positive weight who are not `left_out`, and has the `scores`. It may be None if a refund is due.
+    `summary` is JSON that the buyer is shown after settlement."""
 
     evidence: bytes
     estimate: Estimate
     model: bytes | None
     summary: Mapping[str, Any]
+    left_out: Collection[str] = ()
+    scores: ModelScores | None = None
 
 
 def claim(market: Marketplace, besides: Collection[str] = ()) -> Job | None:
@@ -155,8 +161,9 @@ def report_progress(
         # SQLite would store a NumPy integer as bytes.
         valuation.trainings = int(trainings)
         valuation.planned_trainings = None if planned is None else int(planned)
-        known = precision is not None and math.isfinite(precision)
-        valuation.precision = precision if known else None
+        # It follows from the values, of which a buyer who may yet be refunded learns nothing.
+        if not orders.terms_of(books.session, valuation).conditions:
+            valuation.precision = _finite(precision)
 
 
 def settle(market: Marketplace, job_id: str, outcome: Outcome, *, lease: int) -> Split:
@@ -170,11 +177,11 @@ def settle(market: Marketplace, job_id: str, outcome: Outcome, *, lease: int) ->
         valuation, _ = leases.held(session, job_id, lease)
         terms = orders.terms_of(session, valuation)
         rows = rosters.distinct_rows(session, valuation)
-        groups = rosters.copies_of(session, valuation)
+        groups, asks = rosters.copies_of(session, valuation), rosters.asks_of(session, valuation)
     if valuation.seed is None:
         raise ConflictError(f"{job_id} cannot be settled before its roster is recorded.")
     checks.check_model_known(terms, chosen=bool(valuation.summary))
-    split, payouts = _checked_payouts(terms, valuation.seed, rows, groups, outcome)
+    split, scored, payouts = _checked_payouts(terms, valuation.seed, rows, groups, asks, outcome)
     # An unbounded interval becomes null: infinity is not JSON, and PostgreSQL would refuse it.
     summary = json.loads(json.dumps(dict(outcome.summary)), parse_constant=lambda _: None)
 
@@ -182,16 +189,14 @@ def settle(market: Marketplace, job_id: str, outcome: Outcome, *, lease: int) ->
         valuation, _ = leases.held(books.session, job_id, lease)
         rosters.require_none_left(books.session, valuation)
         evidence_sha256 = orders.keep(books, job_id, FileKind.EVIDENCE, outcome.evidence)
-        books.record(entries.Measured(valuation=job_id, sha256=evidence_sha256))
+        books.record(entries.Measured(valuation=job_id, sha256=evidence_sha256, scored=scored))
         for participant, payout in zip(
             orders.players_of(books.session, valuation), payouts, strict=True
         ):
             participant.payout_entry = books.record(payout)
         if split.refund:
-            reason = "No contributor's data had a positive value on this validation set."
-            if any(payout.measured > 0 for payout in payouts):
-                reason = "By its loss, no contributor's data helps on this validation set."
-            endings.refund(books, valuation, "no-positive-value", reason)
+            cause = checks.refund_cause(split)
+            endings.refund(books, valuation, cause, _reason(terms, cause, scored, payouts))
         elif outcome.model is None:
             raise InputError(f"{job_id} pays contributors, so its buyer is owed a model.")
         else:
@@ -201,6 +206,8 @@ def settle(market: Marketplace, job_id: str, outcome: Outcome, *, lease: int) ->
             )
             endings.close(books, valuation, State.SETTLED)
             valuation.fee, valuation.summary = split.fee, summary
+            if terms.conditions and not outcome.estimate.exact:
+                valuation.precision = _finite(outcome.estimate.precision)
     return split
 
 
@@ -265,17 +272,64 @@ def _start(session: Session, valuation: ValuationRecord, lease: Lease) -> Job:
         started_at=started_at,
         roster=rosters.roster_of(session, valuation),
         choice=Choice(**valuation.summary) if valuation.summary else None,
+        buyer_name=session.get_one(Principal, valuation.buyer_id).name,
     )
 
 
 def _checked_payouts(
-    terms: entries.Terms, seed: int, rows: Mapping[str, int], groups: Groups, outcome: Outcome
-) -> tuple[Split, list[entries.Payout]]:
+    terms: entries.Terms,
+    seed: int,
+    rows: Mapping[str, int],
+    groups: Groups,
+    asks: Mapping[str, int],
+    outcome: Outcome,
+) -> tuple[Split, Scored | None, list[entries.Payout]]:
     """`rows` are each player's, in the roster's order."""
     if len(rows) != len(outcome.estimate.values):
         raise InputError(f"The roster needs {len(rows)} values and standard errors.")
     recomputed = checks.check_evidence(outcome.evidence, terms, seed, list(rows), groups)
-    split, payouts = checks.payouts_of(terms, owners_in(rows, outcome.estimate), groups)
+    owners = owners_in(rows, outcome.estimate)
+    split = checks.split_of(terms, owners, groups, asks)
+    scored = _scored(outcome.scores) if checks.score_decides(terms, split) else None
+    if set(outcome.left_out) != split.forgone.keys():
+        raise VerificationError("The model does not leave out exactly those whose asks are unmet.")
+    split = checks.under_conditions(terms, split, scored)
+    payouts = checks.payouts_of(terms, owners, groups, asks, split)
     for payout, expected in zip(payouts, recomputed, strict=True):
         checks.check_value(payout, expected)
-    return split, payouts
+    return split, scored, payouts
+
+
+def _scored(scores: ModelScores | None) -> Scored | None:
+    if scores is None:
+        return None
+    score, gain = (
+        found and max(-MAX_SCORE, min(found, MAX_SCORE))
+        for found in map(_finite, (scores.model[scores.metric], scores.gain))
+    )
+    return Scored(score=score, gain=gain)
+
+
+def _finite(number: float | None) -> float | None:
+    return float(number) if number is not None and math.isfinite(number) else None
+
+
+def _reason(
+    terms: entries.Terms,
+    cause: entries.RefundCause,
+    scored: Scored | None,
+    payouts: Sequence[entries.Payout],
+) -> str:
+    """For the buyer, who has paid for no number that follows from the contributors' rows."""
+    if scored and terms.conditions:
+        return f"The model missed the guarantee: {terms.conditions.guarantee(terms.metric)}."
+    if cause == "conditions":
+        return (
+            "The model would lack a contributor whom the order requires: its share is under its "
+            "ask, or its data does not help on this validation set."
+        )
+    if cause == "asks":
+        return "At this budget, no contributor's share reaches its ask. See the pool's list price."
+    if any(payout.measured > 0 for payout in payouts):
+        return "By its loss, no contributor's data helps on this validation set."
+    return "No contributor's data had a positive value on this validation set."

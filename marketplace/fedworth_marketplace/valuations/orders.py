@@ -1,8 +1,10 @@
 """A valuation as its buyer sees it: ordering one, following it, and collecting its result."""
 
 import hashlib
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from enum import StrEnum
 from typing import Any
 
@@ -21,6 +23,7 @@ from fedworth_marketplace.db.records import (
     ValuationFile,
     ValuationRecord,
     new_id,
+    now,
 )
 from fedworth_marketplace.errors import BusyError, ConflictError, NotFoundError
 from fedworth_marketplace.ledger import log
@@ -28,6 +31,7 @@ from fedworth_marketplace.ledger.entries import Payout, Terms
 from fedworth_marketplace.market import Books
 from fedworth_marketplace.parties import contributors, pools
 from fedworth_marketplace.parties.principals import OVERSEERS
+from fedworth_marketplace.valuations import conditions
 
 
 class State(StrEnum):
@@ -54,6 +58,7 @@ class Order:
 
     `check_size` raises InputError if they cannot be carried out with so many contributors.
     `overrides` are as in the terms. `base` holds the buyer's own training rows.
+    `min_score`, `min_gain` and `require` are the buyer's conditions, which `place` checks.
     """
 
     pool: str
@@ -69,6 +74,10 @@ class Order:
     base_name: str | None = None
     warnings: tuple[str, ...] = ()
     """For the buyer, of its validation set. They are not stored."""
+    min_score: float | None = None
+    min_gain: float | None = None
+    require: Sequence[str] = ()
+    """Names or ids of contributors."""
 
     @property
     def start_sha256(self) -> str | None:
@@ -80,11 +89,18 @@ class Order:
 
 
 def place(
-    books: Books, buyer_id: str, order: Order, *, idempotency_key: str, most_open: int | None = None
+    books: Books,
+    buyer_id: str,
+    order: Order,
+    *,
+    idempotency_key: str,
+    most_open: int | None = None,
+    most_refunds: int | None = None,
 ) -> ValuationRecord:
     """Log the terms, put the budget in escrow and queue the job.
 
-    `most_open` is how many valuations a buyer may have queued or running.
+    `most_open` is how many valuations a buyer may have queued or running. It may order no more
+    while `most_refunds` that had a roster were refunded in the last 24 hours.
     """
     pool = pools.get(books.session, order.pool)
     request = {
@@ -97,12 +113,20 @@ def place(
         "seed": order.seed,
     }
     # Only where given, so that a key that was used before an upgrade still finds its order.
-    later = {"overrides": order.overrides, "base": order.base_sha256}
+    later = {
+        "overrides": order.overrides,
+        "base": order.base_sha256,
+        "require": sorted(order.require),
+    }
     request |= {key: value for key, value in later.items() if value}
+    bounds = {"min_score": order.min_score, "min_gain": order.min_gain}
+    request |= {key: repr(value) for key, value in bounds.items() if value is not None}
 
     def queue() -> str:
         if most_open is not None:
             _check_room(books.session, buyer_id, most_open)
+        if most_refunds is not None:
+            _check_refunds(books.session, buyer_id, most_refunds)
         return _queue(books, buyer_id, pool, order)
 
     valuation_id = idempotency.once(books, buyer_id, idempotency_key, request, queue)
@@ -195,8 +219,29 @@ def _check_room(session: Session, buyer_id: str, most_open: int) -> None:
         )
 
 
+def _check_refunds(session: Session, buyer_id: str, most: int) -> None:
+    """A job that had no roster cost no training, and told its buyer nothing."""
+    since = now() - timedelta(days=1)
+    refunds = select(ValuationRecord.ended_at).where(
+        ValuationRecord.buyer_id == buyer_id,
+        ValuationRecord.state == State.REFUNDED,
+        ValuationRecord.seed.is_not(None),
+        ValuationRecord.ended_at > since,
+    )
+    latest_first = refunds.order_by(ValuationRecord.ended_at.desc())
+    if ended_at := session.scalar(latest_first.offset(most - 1).limit(1)):
+        again = ended_at + timedelta(days=1)
+        raise BusyError(
+            f"A buyer may have {most:,} valuations refunded in 24 hours, and you have had that "
+            f"many. You can order again after {again:%Y-%m-%d %H:%M:%S} UTC.",
+            seconds=math.ceil((ended_at - since).total_seconds()),
+        )
+
+
 def _queue(books: Books, buyer_id: str, pool: Pool, order: Order) -> str:
     _check_rules(books, pool, order)
+    metric = (order.settings | order.overrides).get("metric", "log_loss")
+    wanted = order.min_score, order.min_gain, order.require
     terms = Terms(
         valuation=new_id("valuation"),
         buyer=buyer_id,
@@ -220,6 +265,9 @@ def _queue(books: Books, buyer_id: str, pool: Pool, order: Order) -> str:
         validation_days=pool.validation_days,
         merge_copies=pool.merge_copies,
         weight_cap=pool.weight_cap,
+        ask_rule="leave-out-v1",
+        default_ask=pool.default_ask or 0,
+        conditions=conditions.checked(books.session, pool, metric, *wanted),
         software=f"fedworth {__version__}",
     )
     books.session.add(

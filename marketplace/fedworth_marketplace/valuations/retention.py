@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 from sqlalchemy import delete, select
 
 from fedworth_marketplace.db.database import flush_journal
-from fedworth_marketplace.db.records import Pool, ValuationFile, ValuationRecord
+from fedworth_marketplace.db.records import ValuationFile, ValuationRecord
 from fedworth_marketplace.market import Marketplace
-from fedworth_marketplace.valuations.orders import FileKind
+from fedworth_marketplace.valuations.orders import FileKind, terms_of
 
 UPLOADED = ValuationFile.kind.in_((FileKind.VALIDATION, FileKind.START, FileKind.BASE))
 
@@ -18,17 +18,15 @@ def kept_until(ended_at: datetime | None, days: int) -> datetime | None:
 
 def sweep(market: Marketplace, moment: datetime) -> list[str]:
     """Delete what is due at that moment. Returns the ids of the valuations that it belonged to."""
-    # A pool's rules never change, so its days are those of each valuation's terms.
-    holding = (
-        select(ValuationRecord.id, ValuationRecord.ended_at, Pool.validation_days)
-        .join(Pool, Pool.id == ValuationRecord.pool_id)
-        .where(ValuationRecord.id.in_(select(ValuationFile.valuation_id).where(UPLOADED)))
+    holding = select(ValuationRecord).where(
+        ValuationRecord.id.in_(select(ValuationFile.valuation_id).where(UPLOADED))
     )
     with market.read() as session:
         due = [
-            valuation
-            for valuation, ended_at, days in session.execute(holding)
-            if (until := kept_until(ended_at, days)) and until <= moment
+            each.id
+            for each in session.scalars(holding).all()
+            if (until := kept_until(each.ended_at, terms_of(session, each).validation_days))
+            if until <= moment
         ]
     for valuation in due:
         with market.write() as books:

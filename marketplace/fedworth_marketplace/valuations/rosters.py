@@ -1,6 +1,6 @@
 """Who takes part in a job: the roster as it is logged, and those dropped from it later."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import delete, select
@@ -20,6 +20,10 @@ from fedworth_marketplace.valuations import endings, leases, orders
 
 class TooFewContributorsError(FedworthError):
     """Too few agreed to the terms, or stayed. The reasons are kept and the buyer is refunded."""
+
+
+class RequiredMissingError(FedworthError):
+    """A contributor whom the order requires stays out, or was dropped. The buyer is refunded."""
 
 
 class NodeLeftError(VerificationError):
@@ -69,7 +73,8 @@ def record_roster(
     """Log who takes part, in the order of the game's players, and return the seed.
 
     `refusals` maps each contributor who stays out to its reason. Raises VerificationError for a
-    participation that doesn't hold, and TooFewContributorsError after refunding the buyer.
+    participation that doesn't hold. After refunding the buyer, raises TooFewContributorsError or
+    RequiredMissingError.
     """
     with market.write() as books:
         valuation, _ = leases.held(books.session, job_id, lease)
@@ -78,22 +83,23 @@ def record_roster(
         terms = orders.terms_of(books.session, valuation)
         terms_hash = hash_terms(log.entry_at(books.session, valuation.terms_entry))
         nonces = _seat(books, valuation, terms_hash, players, refusals, copies)
+        for player in players:
+            checks.ask_of(terms, player.participations)
         rows = {player.contributor: player.rows for player in players}
         for number, group in enumerate(copies):
             merged = entries.Copies(valuation=job_id, contributors=list(group))
             checks.check_copies(merged, terms, rows, copies[:number])
             books.record(merged)
         distinct = len(sharing.representatives(list(rows), copies))
-        if distinct >= terms.fewest_contributors:
+        found = f"{distinct} took part" + ", counting copies once" * bool(copies)
+        if not (refunded := _refund_if_short(books, valuation, terms, rows, distinct, found)):
             seed = valuation.seed = checks.seed_of(terms, terms_hash, nonces)
             books.record(
                 entries.RosterClosed(valuation=job_id, contributors=len(players), seed=seed)
             )
             return seed
-        found = f"{distinct} took part" + ", counting copies once" * bool(copies)
-        too_few = _refund_for_too_few(books, valuation, terms, found)
     # Raised outside the transaction, which would otherwise undo the refund.
-    raise too_few
+    raise refunded
 
 
 def record_drops(
@@ -101,7 +107,7 @@ def record_drops(
 ) -> None:
     """Log that these contributors are out. The buyer finds them among the refusals.
 
-    Raises TooFewContributorsError after refunding the buyer.
+    Raises TooFewContributorsError or RequiredMissingError after refunding the buyer.
     """
     with market.write() as books:
         session = books.session
@@ -126,12 +132,10 @@ def record_drops(
             session.execute(delete(SavedBatch).where(SavedBatch.valuation_id == job_id))
         terms = orders.terms_of(session, valuation)
         distinct = len(sharing.representatives(list(participants), copies_of(session, valuation)))
-        if distinct >= terms.fewest_contributors:
-            return
-        too_few = _refund_for_too_few(
-            books, valuation, terms, f"dropping {len(drops)} left {distinct}"
-        )
-    raise too_few
+        found = f"dropping {len(drops)} left {distinct}"
+        refunded = _refund_if_short(books, valuation, terms, participants, distinct, found)
+    if refunded:
+        raise refunded
 
 
 def roster_of(session: Session, valuation: ValuationRecord) -> LoggedRoster | None:
@@ -171,6 +175,13 @@ def distinct_rows(session: Session, valuation: ValuationRecord) -> dict[str, int
         for each in _agreed(session, valuation)
         if each.player is not None
     }
+
+
+def asks_of(session: Session, valuation: ValuationRecord) -> dict[str, int]:
+    """Of all who agreed, as their nodes signed them."""
+    terms, roster = orders.terms_of(session, valuation), roster_of(session, valuation)
+    players = roster.players if roster else ()
+    return {each.contributor: checks.ask_of(terms, each.participations) for each in players}
 
 
 def require_none_left(session: Session, valuation: ValuationRecord) -> None:
@@ -218,12 +229,25 @@ def _left(session: Session, valuation: ValuationRecord) -> list[str]:
     ]
 
 
-def _refund_for_too_few(
-    books: Books, valuation: ValuationRecord, terms: entries.Terms, found: str
-) -> TooFewContributorsError:
-    reason = f"The pool needs {terms.fewest_contributors} contributors, and {found}."
-    endings.refund(books, valuation, "too-few-contributors", reason)
-    return TooFewContributorsError(reason)
+def _refund_if_short(
+    books: Books,
+    valuation: ValuationRecord,
+    terms: entries.Terms,
+    present: Collection[str],
+    distinct: int,
+    found: str,
+) -> FedworthError | None:
+    """The error to raise, if the job cannot go on with those `present`."""
+    if distinct < terms.fewest_contributors:
+        reason = f"The pool needs {terms.fewest_contributors} contributors, and {found}."
+        endings.refund(books, valuation, "too-few-contributors", reason)
+        return TooFewContributorsError(reason)
+    if lacking := checks.lacking(terms, present):
+        names = ", ".join(sorted(books.session.get_one(Principal, each).name for each in lacking))
+        reason = f"The order requires {names}, who refused, had left or was dropped."
+        endings.refund(books, valuation, "conditions", reason)
+        return RequiredMissingError(reason)
+    return None
 
 
 def _seat(

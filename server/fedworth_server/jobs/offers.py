@@ -17,6 +17,7 @@ from fedworth.parameters import whole
 from fedworth.proofs import Participation, verify_participation
 from fedworth.valuation.players import MAX_PLAYERS
 from fedworth_marketplace.db.records import now
+from fedworth_marketplace.ledger import checks
 from fedworth_marketplace.valuations.jobs import Job, PoolNode
 from fedworth_server.jobs.context import JobContext
 from fedworth_server.jobs.roster import Acceptance, Roster
@@ -31,7 +32,11 @@ class Offer:
 
     def __init__(self, job: Job, remote: RemoteJob, hub: Hub, prepared: Preparation) -> None:
         self._job, self._remote, self._hub = job, remote, hub
-        self._document = {"terms": job.terms_entry.decode(), **inputs_of(prepared)}
+        self._document = {
+            "terms": job.terms_entry.decode(),
+            "buyer_name": job.buyer_name,
+            **inputs_of(prepared),
+        }
         classes = range(len(prepared.encoding.schema.classes))
         self._classes = classes if prepared.settings.by_class else range(WHOLE, WHOLE + 1)
         self._most_rows = MAX_PLAYERS if prepared.settings.by_row else MAX_ROWS
@@ -72,6 +77,7 @@ class Offer:
         if participation.public_key != key:
             raise InputError("It is signed with another node's key.")
         verify_participation(participation, self._job.terms_hash)
+        checks.ask_of(self._job.terms, [participation])
         known = self._classes
         classes = [whole("classes", y, known.start, known.stop - 1) for y in classes]
         rows = [whole("rows", count, most=self._most_rows) for count in rows]

@@ -59,7 +59,7 @@ class Roster:
             rosters.Player(
                 owner,
                 self.rows(owner),
-                [s.participation for s in acceptances],
+                self.signed(owner),
                 [s.cells for s in acceptances],
                 sorted(self.models(owner)),
                 [s.distinct for s in acceptances],
@@ -101,6 +101,9 @@ class Roster:
     def acceptances(self) -> list[Acceptance]:
         """The game's sites."""
         return [acceptance for owner in self.owners for acceptance in self.agreed[owner]]
+
+    def signed(self, owner: str) -> list[Participation]:
+        return [acceptance.participation for acceptance in self.agreed[owner]]
 
     def rows(self, owner: str) -> int:
         return sum(rows for acceptance in self.agreed[owner] for _, rows in acceptance.cells)

@@ -148,10 +148,12 @@ class Runner:
         result = run.estimate(game_id, run.evidence_of(game_id, known) if known else None)
         result = sharing.shared(result, sharing.player_numbers(roster.members, roster.groups))
         rows = {member: roster.distinct_rows(member) for member in roster.members}
-        split = checks.split_of(job.terms, owners_in(rows, result), roster.groups)
-        delivery = run.deliver([split.weights[owner] for owner in roster.owners])
+        asks = {member: checks.ask_of(job.terms, roster.signed(member)) for member in rows}
+        split = checks.split_of(job.terms, owners_in(rows, result), roster.groups, asks)
+        trained_on = checks.delivered(job.terms, split)
+        delivery = run.deliver([owner in trained_on for owner in roster.owners])
         common = self._notes(roster)
-        notes = [*delivery.warnings, *self._named_notes(roster), *common]
+        notes = [*delivery.warnings, *self._named_notes(roster, split), *common]
         summary = _summary(job, roster, result, split, notes) | {
             "contributor_warnings": [*result.warnings, *common],
             "rounds": self._tuning_rounds + cohort.rounds,
@@ -159,7 +161,9 @@ class Runner:
             "scores": delivery.scores and asdict(delivery.scores),
         }
         model = delivery.model.to_bytes() if delivery.model else None
-        return Outcome(result.evidence.to_bytes(), result, model, summary)
+        return Outcome(
+            result.evidence.to_bytes(), result, model, summary, [*split.forgone], delivery.scores
+        )
 
     def _choose(self, roster: Roster) -> Choice:
         """Tune the models that all members serve, and log the best."""
@@ -189,12 +193,17 @@ class Runner:
         rows, base = roster.total_rows(cap), prepared.base_site()
         return Cohort(holdings, exchange, self._device, MESSAGE_BYTES, rows, base), players
 
-    def _named_notes(self, roster: Roster) -> list[str]:
+    def _named_notes(self, roster: Roster, split: Split) -> list[str]:
         """For the buyer and the operator alone."""
         cap, names = self._job.terms.weight_cap, self._names
         notes = copies_warnings([names.get(each, each) for each in g] for g in roster.groups)
         if capped := [names.get(o, o) for o in roster.owners if cap and roster.rows(o) > cap]:
             notes.append(f"Weighed down to the pool's cap of {cap:,} rows: {', '.join(capped)}.")
+        if left_out := [names.get(each, each) for each in roster.members if each in split.forgone]:
+            notes.append(
+                f"Not in the model, and not paid: {', '.join(left_out)}. Their data helps, but at "
+                "this budget their shares are under their asks, or round to nothing."
+            )
         return notes
 
     def _notes(self, roster: Roster) -> list[str]:

@@ -28,6 +28,7 @@ def report_of(market: Marketplace, caller: Principal, valuation_id: str) -> Repo
         refusals, pool = orders.refusals_of(session, found), pools.get(session, found.pool_id)
         evidence = session.get_one(ValuationFile, (found.id, FileKind.EVIDENCE)).content
         copies, rows = rosters.copies_of(session, found), rosters.distinct_rows(session, found)
+        asks = rosters.asks_of(session, found)
     summary, ids = found.summary or {}, tuple(payout.contributor for _, payout in paid)
     numbers = player_numbers(ids, copies)
     estimate = shared(recompute(Evidence.from_bytes(evidence)), numbers)
@@ -68,6 +69,6 @@ def report_of(market: Marketplace, caller: Principal, valuation_id: str) -> Repo
         facts={name: text for name, text in facts.items() if text},
         warnings=tuple(summary.get("warnings", ())),
         rule=logged_rule(terms.payout_rule),
-        split=lambda each: checks.split_of(terms, owners_in(rows, each), copies),
+        split=lambda each: checks.split_of(terms, owners_in(rows, each), copies, asks),
         scores=ModelScores(**scores) if (scores := summary.get("scores")) else None,
     )

@@ -70,8 +70,8 @@ def test_the_audit_refuses_a_false_part(tmp_path, monkeypatch, forged, why):
     seed, checked = merged(stall, job, 0, 2, 3), jobs._checked_payouts
 
     def forging(*arguments):
-        split, payouts = checked(*arguments)
-        return split, [*payouts[:-1], payouts[-1].model_copy(update=forged)]
+        split, scored, payouts = checked(*arguments)
+        return split, scored, [*payouts[:-1], payouts[-1].model_copy(update=forged)]
 
     monkeypatch.setattr(jobs, "_checked_payouts", forging)
     jobs.settle(stall.market, job.id, outcome(job, seed, [3, 12], [0, 1, 0, 0]), lease=job.lease)

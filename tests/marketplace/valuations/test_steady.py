@@ -26,6 +26,12 @@ VALUES, ERRORS, BY_LOSS = [0.4, 0.1, 0.1, 0.2], [0.1, 0.1, 0.02, 0.1], [0.5, 0.3
 WEIGHTS = [0.4 - 0.15, 0.16, 0.1 + 0.03, 0]
 
 
+def payouts_of(terms, owners, groups):
+    asks = dict.fromkeys(owners, 0)
+    split = checks.split_of(terms, owners, groups, asks)
+    return split, checks.payouts_of(terms, owners, groups, asks, split)
+
+
 def additive(worths, errors, seed, method="shapley"):
     """Evidence whose two resamples move each worth so that its standard error is as given."""
     played = estimate(lambda sets: sets @ np.array(worths), len(worths), method, seed=seed).evidence
@@ -223,7 +229,7 @@ def test_the_audit_catches_a_whole_split_on_false_rows(export):
     terms, first = entries.Terms(**export.events[export.index("terms")]), export.index("payout")
     payouts = [entries.Payout(**event) for event in export.events[first : first + 4]]
     owners = {each.contributor: checks.owner_of(each, rows=25) for each in payouts}
-    _, forged = checks.payouts_of(terms, owners, ())
+    _, forged = payouts_of(terms, owners, ())
     export.events[first : first + 4] = [each.model_dump() for each in forged]
     export.forge()
     assert export.first_wrong("what its weight follows from") == first
@@ -248,7 +254,7 @@ def test_any_numbers_split_the_whole_budget_and_fit_the_log(settled, budget, fee
     copies = data.draw(st.integers(0, 2)) if data else 0
     named = {f"contributor_{at:x}": each for at, each in enumerate(listed[:1] * copies + listed)}
     groups = [list(named)[: copies + 1]] if copies else []
-    split, payouts = checks.payouts_of(terms, named, groups)
+    split, payouts = payouts_of(terms, named, groups)
     assert sum(each.amount for each in payouts) + split.fee + split.refund == budget
     assert split.refund == (0 if any(each.weight for each in payouts) else budget)
     for payout in payouts:

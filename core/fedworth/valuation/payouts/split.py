@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from fedworth.errors import InputError
 
@@ -14,6 +15,17 @@ BASIS_POINTS = 10_000
 
 
 @dataclass(frozen=True)
+class Forgone:
+    """Why a positive weight is not paid, and the `amount` that it had when that was decided: its
+    part of `weight_sum`, of the `pot`."""
+
+    cause: str
+    amount: int
+    pot: int
+    weight_sum: int
+
+
+@dataclass(frozen=True)
 class Split:
     """Where a budget goes, in minor units: payouts + fee + refund = budget."""
 
@@ -21,7 +33,21 @@ class Split:
     fee: int
     refund: int
     weights: Mapping[str, int]
-    """What the payouts are in proportion to."""
+    """What the payouts are in proportion to, but for those in `forgone`."""
+    forgone: Mapping[str, Forgone] = field(default_factory=dict)
+
+    @property
+    def paid(self) -> list[str]:
+        return [each for each, amount in self.payouts.items() if amount]
+
+    @cached_property
+    def pot(self) -> int:
+        return sum(self.payouts.values())
+
+    @cached_property
+    def weight_sum(self) -> int:
+        """Of those who share the pot."""
+        return sum(max(self.weights[each], 0) for each in self.weights.keys() - self.forgone.keys())
 
 
 def to_units(value: float) -> int:
