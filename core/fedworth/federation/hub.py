@@ -132,10 +132,11 @@ class Hub:
 
     async def _dispatch(self, call: str, asked: Any, *, then_pull: bool) -> bytes:
         if call == "pull-messages":
-            return (
-                await self._mailbox.poll(asked.node.node_id, POLL_SECONDS, set(asked.message_ids))
-                or b""
-            )
+            node = asked.node.node_id
+            message = await self._mailbox.poll(node, POLL_SECONDS, set(asked.message_ids))
+            if not message:
+                await self._check_registered(node)
+            return message or b""
         if call == "push-messages":
             for reply in map(message_from_proto, asked.messages_list):
                 if reply.metadata.src_node_id != asked.node.node_id:
@@ -155,6 +156,12 @@ class Hub:
         else:
             answer = fleet_handlers.send_node_heartbeat(asked, self._state)
         return bytes(answer.SerializeToString())
+
+    async def _check_registered(self, node_id: int) -> None:
+        """A node that has left is sent no more jobs, and would poll for ever."""
+        for node in self._state.get_node_info(node_ids=[node_id]):
+            if not await run_in_threadpool(self._admit, node.public_key.decode()):
+                raise HTTPException(410, "This node has left its pool.")
 
     async def _make_room_for(self, public_key: bytes) -> None:
         if not await run_in_threadpool(self._admit, public_key.decode()):

@@ -68,6 +68,8 @@ def serve_fleet(
                 on_connect()
                 _answer_messages(client, node, app, workers, stop)
             except httpx.HTTPError as error:
+                if isinstance(error, httpx.HTTPStatusError) and error.response.status_code == 410:
+                    raise NodeError(_cause(error)) from error
                 if not pause:
                     log.warning("No connection to %s (%s). Trying again.", address, _cause(error))
                 pause = min(2 * pause + 0.1, MAX_PAUSE_SECONDS)
