@@ -1,8 +1,10 @@
 """Coalitions of trees all at once, against a loop over LightGBM."""
 
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+from multiprocessing import get_context
 
 import lightgbm
 import numpy as np
@@ -68,16 +70,27 @@ class Race:
         return METRICS["log_loss"](stacked[:, None], held).cpu().numpy()
 
 
+def lightgbm_seconds(rows: int, count: int, sample: int, device: torch.device) -> dict[int, float]:
+    """For a coalition, by the number of threads."""
+    sides, taken = Race(rows, count, device), {}
+    for used in (1, 2):
+        with threads(used):
+            taken[used] = seconds(partial(sides.lightgbm, sides.coalitions[:sample])) / sample
+    return taken
+
+
 def race(
     rows: int, count: int, sample: int, least: float, device: torch.device
 ) -> Iterator[Figure]:
+    # In a process of its own: once our threads have OpenMP teams, LightGBM's wait for the cores.
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        rival = process.submit(lightgbm_seconds, rows, count, sample, device).result()
     sides, alone = Race(rows, count, device), 0.0
     some = sides.coalitions[:sample]
     losses = -sides.game(some).mean(), -sides.lightgbm(some).mean()
-    for used in (1, 2):
+    for used, theirs in rival.items():
         with threads(used):
             ours = seconds(partial(sides.game, sides.coalitions)) / count
-            theirs = seconds(partial(sides.lightgbm, some)) / sample
         yield Figure(
             f"ms a coalition, half of {rows:,} rows, {used} thread{'s' * (used > 1)}",
             f"{1000 * ours:.1f} (loss {losses[0]:.3f})",
