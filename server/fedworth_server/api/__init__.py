@@ -18,6 +18,7 @@ from fedworth_server.api import (
     payments,
     pools,
     problems,
+    rows,
     valuations,
 )
 from fedworth_server.api.dependencies import ServerState
@@ -84,6 +85,6 @@ def create_app(
     )
     app.add_middleware(Observer, metrics=metrics)
     app.include_router(health.router)
-    for domain in (accounts, keys, money, payments, pools, nodes, valuations, log):
+    for domain in (accounts, keys, money, payments, pools, nodes, valuations, rows, log):
         app.include_router(domain.router, prefix="/v1")
     return app
