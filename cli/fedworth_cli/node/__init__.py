@@ -2,7 +2,7 @@
 
 from typer import Typer
 
-from fedworth_cli.node import checking, earnings, jobs, membership
+from fedworth_cli.node import checking, earnings, jobs, membership, rows
 
 app = Typer(
     help="Offer a file to a pool. The file stays on this machine, and your policy says what is "
@@ -17,6 +17,7 @@ app.command()(jobs.jobs)
 app.command()(jobs.approve)
 app.command()(jobs.decline)
 app.command()(jobs.privacy)
+app.command()(rows.rows)
 app.command()(earnings.earnings)
 app.command()(earnings.receipts)
 app.command("passphrase")(membership.change_passphrase)

@@ -23,6 +23,8 @@ from fedworth.errors import FedworthError
 from fedworth.federation.participant import MAX_JOBS, RefusalError
 from fedworth.federation.wire import PENDING
 from fedworth.learning import Model, PrivateRidge, Site
+from fedworth.learning.auto import SiteByTask
+from fedworth.learning.row_vectors import linear_model
 from fedworth.learning.sketch import probe, sketch
 from fedworth.proofs import decode_entry, hash_terms, sign_participation
 from fedworth.tables import Encoding, Rows, Schema
@@ -130,6 +132,8 @@ def _consider(
         raise RefusalError("The node's data has changed since it agreed to the job.")
 
     site: Site
+    shape, classes = encoding.schema.shape, len(encoding.schema.classes)
+    tasks = settings.model.tasks(shape, classes, int(players.max()) + 1)
     if settings.model.private:
         releases = Releases(folder.path, policy.epsilon_limit, policy.delta_limit)
         site = releases.site(cast(PrivateRidge, settings.model), folder.schema, rows, device)
@@ -146,7 +150,15 @@ def _consider(
             )
         with _own_fault("encode its rows"):
             data = encode(encoding, served, device)
-        site = settings.model.site(data, torch.from_numpy(players).to(device))
+        places = torch.from_numpy(players).to(device)
+        site = settings.model.site(data, places)
+        linear = linear_model(settings.model, shape, classes) if terms.row_values else None
+        if linear and linear.name in policy.models and linear.name not in models:
+            more = linear.tasks(shape, classes, int(players.max()) + 1)
+            site = SiteByTask(
+                dict.fromkeys(more, linear.site(data, places)) | dict.fromkeys(tasks, site)
+            )
+            tasks, acceptance["models"] = more | tasks, [*models, linear.name]
         # Never beside a release, which must be all that the node sends of its rows.
         acceptance["distinct"] = int(rows.distinct(np.zeros(len(rows), np.int64))[0])
         if decode_entry(job.entry.encode())["event"].get("merge_copies") is True:
@@ -161,8 +173,6 @@ def _consider(
     if len(folder.held) > MAX_JOBS:
         del folder.held[next(iter(folder.held))]
     log.info("Taking part in %s with %d rows.", job.valuation, len(rows))
-    inputs = encoding.schema
-    tasks = settings.model.tasks(inputs.shape, len(inputs.classes), int(players.max()) + 1)
     guarded = GuardedSite(site, folder, job, tasks, policy.most_rounds)
     return guarded, job.acceptance or acceptance
 

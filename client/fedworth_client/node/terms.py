@@ -29,6 +29,7 @@ class Terms:
     ask_rule: str | None = None
     default_ask: _Count = 0
     conditions: Conditions | None = None
+    row_values: bool = False
 
     @property
     def ordered(self) -> dict[str, Any]:

@@ -236,6 +236,7 @@ class Terms(_Event):
     )
     default_ask: Count = Field(default=0, exclude_if=lambda given: given == 0)
     conditions: Conditions | None = Field(default=None, exclude_if=lambda given: given is None)
+    row_values: bool = Field(default=False, exclude_if=lambda given: not given)
     software: str
 
     @property

@@ -90,6 +90,7 @@ class Outcome:
     summary: Mapping[str, Any]
     left_out: Collection[str] = ()
     scores: ModelScores | None = None
+    row_vectors: bytes | None = None
 
 
 def claim(market: Marketplace, besides: Collection[str] = ()) -> Job | None:
@@ -204,6 +205,8 @@ def settle(market: Marketplace, job_id: str, outcome: Outcome, *, lease: int) ->
             books.record(
                 entries.Settled(valuation=job_id, fee=split.fee, model_sha256=model_sha256)
             )
+            if outcome.row_vectors:
+                orders.keep(books, job_id, FileKind.ROW_VECTORS, outcome.row_vectors)
             endings.close(books, valuation, State.SETTLED)
             valuation.fee, valuation.summary = split.fee, summary
             if terms.conditions and not outcome.estimate.exact:

@@ -50,6 +50,7 @@ class FileKind(StrEnum):
     BASE = "base"
     EVIDENCE = "evidence"
     MODEL = "model"
+    ROW_VECTORS = "vectors"
 
 
 @dataclass(frozen=True)
@@ -268,6 +269,7 @@ def _queue(books: Books, buyer_id: str, pool: Pool, order: Order) -> str:
         ask_rule="leave-out-v1",
         default_ask=pool.default_ask or 0,
         conditions=conditions.checked(books.session, pool, metric, *wanted),
+        row_values=pool.row_values,
         software=f"fedworth {__version__}",
     )
     books.session.add(

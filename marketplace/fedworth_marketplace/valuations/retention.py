@@ -9,7 +9,10 @@ from fedworth_marketplace.db.records import ValuationFile, ValuationRecord
 from fedworth_marketplace.market import Marketplace
 from fedworth_marketplace.valuations.orders import FileKind, terms_of
 
-UPLOADED = ValuationFile.kind.in_((FileKind.VALIDATION, FileKind.START, FileKind.BASE))
+UPLOADED = ValuationFile.kind.in_(
+    (FileKind.VALIDATION, FileKind.START, FileKind.BASE, FileKind.ROW_VECTORS)
+)
+"""The vectors count too, since they derive from the validation set."""
 
 
 def kept_until(ended_at: datetime | None, days: int) -> datetime | None:

@@ -12,6 +12,7 @@ from fedworth.errors import FedworthError, InputError
 from fedworth.federation.coordinator import Failure, RemoteJob
 from fedworth.federation.hub import Hub
 from fedworth.federation.wire import PENDING
+from fedworth.learning.row_vectors import linear_model
 from fedworth.learning.sketch import Sketch, sketch_side
 from fedworth.parameters import whole
 from fedworth.proofs import Participation, verify_participation
@@ -46,6 +47,8 @@ class Offer:
         families = prepared.settings.model.families(inputs.shape, len(inputs.classes))
         self.models = [family.name for family in families]
         """Those that the order may train as."""
+        linear = linear_model(prepared.settings.model, inputs.shape, len(inputs.classes))
+        self._besides = {linear.name} if linear and job.terms.row_values else set()
         self.node_ids: dict[str, int] = {}
         """By public key, of all that were asked."""
 
@@ -95,7 +98,7 @@ class Offer:
         named = given if isinstance(given, list) else []
         if not (served := frozenset(name for name in self.models if name in named)):
             raise InputError(f"It must name one or more of the models: {', '.join(self.models)}.")
-        return served
+        return served.union(name for name in self._besides if name in named)
 
     def _sketch(self, given: object, rows: int) -> Sketch:
         side = self._side

@@ -36,6 +36,7 @@ from fedworth_server.jobs.context import JobContext
 from fedworth_server.jobs.offers import collect_roster, inputs_of
 from fedworth_server.jobs.roster import Roster
 from fedworth_server.jobs.rounds import Rounds
+from fedworth_server.jobs.row_vectors import measure_vectors
 from fedworth_server.orders.planning import check_players, check_trainings, narrowed
 
 log = logging.getLogger(__name__)
@@ -161,8 +162,15 @@ class Runner:
             "scores": delivery.scores and asdict(delivery.scores),
         }
         model = delivery.model.to_bytes() if delivery.model else None
+        wanted = model and job.terms.row_values
         return Outcome(
-            result.evidence.to_bytes(), result, model, summary, [*split.forgone], delivery.scores
+            result.evidence.to_bytes(),
+            result,
+            model,
+            summary,
+            left_out=[*split.forgone],
+            scores=delivery.scores,
+            row_vectors=measure_vectors(roster, prepared, self._cohort, seed) if wanted else None,
         )
 
     def _choose(self, roster: Roster) -> Choice:
