@@ -20,8 +20,8 @@ from fedworth.learning.linear.ridge import Ridge
 from fedworth.learning.model import Model
 from fedworth.learning.sites import Arrays, Cohort, Data, Holding
 
-VALIDATION_WEIGHT = 0.01
-"""Of all training rows together. The step errs by about as much, and the solver by less."""
+VALIDATION_WEIGHT = 0.001
+"""Of all training rows together. More would bend the step, and less drown in the solver's error."""
 
 
 def linear_model(model: Model, shape: tuple[int, ...], classes: int) -> Model | None:
