@@ -3,7 +3,7 @@
 from sqlalchemy import Connection, LargeBinary, insert, select
 
 from fedworth_marketplace.db.records import Record, ValuationFile, ValuationRecord
-from fedworth_marketplace.valuations.retention import UPLOADED
+from fedworth_marketplace.valuations.retention import EXPIRING
 
 _ROWS_AT_ONCE = 1000
 
@@ -21,6 +21,6 @@ def copy_tables(source: Connection, target: Connection) -> None:
         query = select(table).execution_options(yield_per=1 if holds_files else _ROWS_AT_ONCE)
         if table is ValuationFile.__table__:
             ended = select(ValuationRecord.id).where(ValuationRecord.ended_at.is_not(None))
-            query = query.where(~(UPLOADED & ValuationFile.valuation_id.in_(ended)))
+            query = query.where(~(EXPIRING & ValuationFile.valuation_id.in_(ended)))
         for rows in source.execute(query).mappings().partitions():
             target.execute(insert(table), [dict(row) for row in rows])

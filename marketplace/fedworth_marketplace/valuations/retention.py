@@ -9,10 +9,9 @@ from fedworth_marketplace.db.records import ValuationFile, ValuationRecord
 from fedworth_marketplace.market import Marketplace
 from fedworth_marketplace.valuations.orders import FileKind, terms_of
 
-UPLOADED = ValuationFile.kind.in_(
-    (FileKind.VALIDATION, FileKind.START, FileKind.BASE, FileKind.ROW_VECTORS)
-)
-"""The vectors count too, since they derive from the validation set."""
+UPLOADED = ValuationFile.kind.in_((FileKind.VALIDATION, FileKind.START, FileKind.BASE))
+EXPIRING = UPLOADED | (ValuationFile.kind == FileKind.ROW_VECTORS)
+"""With what derives from the validation set."""
 
 
 def kept_until(ended_at: datetime | None, days: int) -> datetime | None:
@@ -22,7 +21,7 @@ def kept_until(ended_at: datetime | None, days: int) -> datetime | None:
 def sweep(market: Marketplace, moment: datetime) -> list[str]:
     """Delete what is due at that moment. Returns the ids of the valuations that it belonged to."""
     holding = select(ValuationRecord).where(
-        ValuationRecord.id.in_(select(ValuationFile.valuation_id).where(UPLOADED))
+        ValuationRecord.id.in_(select(ValuationFile.valuation_id).where(EXPIRING))
     )
     with market.read() as session:
         due = [
@@ -34,7 +33,7 @@ def sweep(market: Marketplace, moment: datetime) -> list[str]:
     for valuation in due:
         with market.write() as books:
             books.session.execute(
-                delete(ValuationFile).where(ValuationFile.valuation_id == valuation, UPLOADED)
+                delete(ValuationFile).where(ValuationFile.valuation_id == valuation, EXPIRING)
             )
     # Also when nothing was due, as a reader or a crash may have kept the last sweep from it.
     flush_journal(market.engine)
