@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from fedworth.errors import InputError
-from fedworth_cli import statements
+from fedworth_cli import listings, statements
 from fedworth_cli.admin import members
 from fedworth_cli.arguments.options import Json
 from fedworth_cli.arguments.remote import Commands, Remote
@@ -18,6 +18,8 @@ app = Commands(
 )
 app.command("balance")(statements.balance)
 app.command("statement")(statements.own)
+app.command()(listings.pools)
+app.command()(listings.pool)
 app.command()(members.nodes)
 app.command("withdraw-node")(members.remove_node)
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Context, Option
 
 from fedworth.errors import FedworthError, InputError
-from fedworth_cli import statements
+from fedworth_cli import listings, statements
 from fedworth_cli.arguments import settings
 from fedworth_cli.arguments.options import IdempotencyKey, Json, TextEncoding
 from fedworth_cli.arguments.remote import Commands, Remote
@@ -24,34 +24,10 @@ if TYPE_CHECKING:
 app = Commands(help="Buy a model that is trained on a pool's data.", no_args_is_help=True)
 app.command("balance")(statements.balance)
 app.command("statement")(statements.own)
+app.command()(listings.pools)
+app.command()(listings.pool)
 
 Pool = Annotated[str, Argument(help="Its name or id.")]
-
-
-@app.command()
-def pools(remote: Remote, as_json: Json = False) -> None:
-    """List the pools. With --json, also their schemas.
-
-    \b
-    fedworth buy pools
-    fedworth admin pools --json
-    """
-    client, currency = remote.connect()
-    found = client.pools()
-    rows = [
-        {
-            "pool": pool.name,
-            "label": pool.schema["label"],
-            "methods": ", ".join(pool.methods),
-            "licence": pool.licence or "not stated",
-            "online": f"{pool.online} of {pool.contributors}",
-            f"least budget ({currency.code})": currency.number(pool.least_budget),
-            "fee": f"{pool.fee_basis_points / 100:g}%",
-        }
-        for pool in found
-    ]
-    none = "There are no pools yet. The operator creates them."
-    output.answer_rows(rows, found, as_json, left=4, none=none)
 
 
 @app.command()

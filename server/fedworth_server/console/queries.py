@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from sqlalchemy import func, or_, select, tuple_
+from sqlalchemy import func, or_, select
 from sqlalchemy.orm import Session
 
 from fedworth_marketplace.db.records import (
@@ -33,23 +33,6 @@ def node_keys(session: Session, contributor_id: str | None = None) -> Sequence[s
     if contributor_id:
         query = query.where(Node.contributor_id == contributor_id)
     return session.scalars(query).all()
-
-
-def counted_rows(session: Session, pool_id: str) -> dict[str, int]:
-    """Each contributor's rows in the last valuation that it agreed to.
-
-    A node reports its rows at no other time.
-    """
-    agreed = (
-        select(Participant.contributor_id, Participant.row_count, ValuationRecord.terms_entry)
-        .join(ValuationRecord, ValuationRecord.id == Participant.valuation_id)
-        .where(ValuationRecord.pool_id == pool_id, Participant.row_count > 0)
-        .cte()
-    )
-    whose = agreed.c.contributor_id
-    last = select(whose, func.max(agreed.c.terms_entry)).group_by(whose).correlate(None)
-    query = select(whose, agreed.c.row_count).where(tuple_(whose, agreed.c.terms_entry).in_(last))
-    return {row[0]: row[1] for row in session.execute(query)}
 
 
 def participants(

@@ -19,10 +19,17 @@ OVERSEERS, CONTRIBUTORS = {"operator", "auditor"}, {"contributor", "node"}
 ALL = OVERSEERS | BUYER | CONTRIBUTORS
 ROLES = {
     "GET /": ALL,
-    "GET /pools": OVERSEERS | BUYER,
+    "GET /pools": ALL,
     "GET /pools/new": OPERATOR,
     "POST /pools": OPERATOR,
-    "GET /pools/{pool}": OVERSEERS | BUYER,
+    "GET /pools/{pool}": ALL,
+    "GET /pools/{pool}/template": ALL,
+    "GET /pools/{pool}/schema": ALL,
+    "GET /pools/{pool}/rules": OPERATOR,
+    "POST /pools/{pool}/rules": OPERATOR,
+    "GET /pools/{pool}/description": OPERATOR,
+    "POST /pools/{pool}/description": OPERATOR,
+    "POST /pools/{pool}/closing": OPERATOR,
     "GET /pools/{pool}/order": BUYER,
     "POST /quotes": BUYER,
     "GET /quotes/{draft}": BUYER,
@@ -73,6 +80,9 @@ def traded(tmp_path_factory):
         operator = served.operator
         schema = SCHEMA | {"label": f"y{SCRIPT}"}
         pool = operator.create_pool("<script>", schema, licence=SCRIPT, fee_basis_points=250).id
+        operator.edit_pool(
+            pool, description=SCRIPT, column_notes={"x": {"note": SCRIPT, "unit": SCRIPT}}
+        )
         node, *_ = (enrol(served, name, pool) for name in (SCRIPT, "Benedict", "Cydney"))
         buyer = operator.create_buyer(f"buyer {SCRIPT}")
         operator.deposit(buyer.id, 200_000)

@@ -36,7 +36,8 @@ def list_nodes(context: ContributorOrOverseer, after: str = "") -> Response:
 def remove_node(context: ContributorItselfOrOperator, node: str) -> Response:
     with context.write() as books:
         removed = nodes.remove(books, context.key, node)
-    return context.done("/nodes", f"The node is {removed.left}, and takes part in nothing more.")
+        said = f"{removed.id} is {removed.left} from {removed.pool.name}"
+    return context.done("/nodes", f"{said}, and takes part in nothing more.")
 
 
 @router.get("/invitations")

@@ -1,116 +1,196 @@
-"""Pools: what they hold, who is online, and their rules."""
+"""Pools: their listings and files, and the operator's forms to open, edit and close one."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Response
+from fastapi import APIRouter, Depends, Form, Query, Response
 from sqlalchemy.orm import Session
 
+from fedworth.api.pools import NO_ASK_WARNING
 from fedworth.tables import Schema
 from fedworth.valuation import METHODS
 from fedworth_marketplace.db.records import Pool
-from fedworth_marketplace.parties import contributors, pools
+from fedworth_marketplace.money.currency import Currency
+from fedworth_marketplace.parties import contributors, listing, pools
 from fedworth_server.api.paging import page_of
-from fedworth_server.console import fields, queries
-from fedworth_server.console.dependencies import (
-    PAGE_SIZE,
-    BuyerOrOverseer,
-    Operator,
-    Text,
-    corrected_on,
-)
+from fedworth_server.console import fields
+from fedworth_server.console.dependencies import PAGE_SIZE, Anyone, Operator, Text, corrected_on
+from fedworth_server.console.downloads import download
+from fedworth_server.orders.pool_files import schema_file, template_file
 
 router = APIRouter()
 
+_COLUMNS_AT_ONCE = 200
+"""A form may have 1,000 fields, and each column takes two."""
+
 
 @dataclass(frozen=True)
-class Supply:
-    """`rows` are those of the `counted` contributors, who have taken part in a valuation."""
-
+class Supply(listing.Listing):
     pool: Pool
     schema: Schema
-    contributors: int
-    online: int
-    counted: int
-    rows: int
 
     @property
     def default_model(self) -> str:
-        return self.pool.default_model or ("logistic" if self.schema.classes else "ridge")
+        return pools.rules_of(self.pool).default_model
 
 
 def supply_of(session: Session, pool: Pool, online: Collection[str]) -> Supply:
-    nodes = contributors.nodes_of(session, pool.id)
-    joined, away = contributors.joined_and_away(nodes, online)
-    rows = [count for who, count in queries.counted_rows(session, pool.id).items() if who in joined]
-    schema = Schema.from_json(pool.schema)
-    return Supply(pool, schema, len(joined), len(joined - away), len(rows), sum(rows))
+    listed = listing.listing_of(session, pool, online)
+    return Supply(**asdict(listed), pool=pool, schema=Schema.from_json(pool.schema))
+
+
+@dataclass(frozen=True)
+class RulesForm:
+    methods: Annotated[list[str], Form(default_factory=list)]
+    default_ask: Text = ""
+    least_budget: Text = ""
+    fewest_contributors: Text = ""
+    fee: Text = ""
+    licence: Text = ""
+    validation_days: Text = ""
+    absence_seconds: Text = ""
+    approval_seconds: Text = ""
+    weight_cap: Text = ""
+    merge_copies: Text = ""
+    buyers_choose_seed: Text = ""
+    row_values: Text = ""
+    default_model: Text = pools.Rules.default_model
+    payout_rule: Text = pools.Rules.payout_rule
+
+    def rules(self, currency: Currency) -> pools.Rules:
+        cap = self.weight_cap.strip()
+        return pools.Rules(
+            default_ask=currency.parse(self.default_ask.strip() or "0"),
+            least_budget=currency.parse(self.least_budget),
+            fewest_contributors=fields.whole(self.fewest_contributors, "The fewest contributors"),
+            methods=self.methods,
+            buyers_choose_seed=bool(self.buyers_choose_seed),
+            fee_basis_points=int(100 * fields.percentage(self.fee, "The fee")),
+            licence=self.licence.strip() or None,
+            absence_seconds=fields.whole(self.absence_seconds, "The wait for an absent node"),
+            approval_seconds=fields.whole(self.approval_seconds, "The wait for approval"),
+            validation_days=fields.whole(self.validation_days, "The days that uploads are kept"),
+            merge_copies=bool(self.merge_copies),
+            weight_cap=fields.whole(cap, "The most rows") if cap else None,
+            default_model=self.default_model,
+            payout_rule=self.payout_rule,
+            row_values=bool(self.row_values),
+        )
 
 
 @router.get("/pools")
-def list_pools(context: BuyerOrOverseer, after: str = "") -> Response:
+def list_pools(context: Anyone, after: str = "") -> Response:
     online = context.server.online()
     with context.read() as session:
-        found = [
-            supply_of(session, p, online)
-            for p in pools.page(session, context.caller, after, PAGE_SIZE + 1)
-        ]
+        listed = pools.page(session, context.caller, after, PAGE_SIZE + 1)
+        found = [supply_of(session, pool, online) for pool in listed]
     return context.page("pools", page=page_of(found, PAGE_SIZE, lambda each: each.pool.name))
 
 
 @router.get("/pools/new")
 def show_new_pool(context: Operator) -> Response:
-    return context.page("new_pool", defaults=pools.Rules(), methods=METHODS)
+    return context.page("pool_rules", pool=None, rules=pools.Rules(), methods=METHODS)
 
 
 @router.post("/pools")
 @corrected_on(show_new_pool)
 def create_pool(
     context: Operator,
-    methods: Annotated[list[str], Form(default_factory=list)],
+    form: Annotated[RulesForm, Depends()],
     name: Text = "",
+    description: Text = "",
     definition: Text = "",
-    default_ask: Text = "",
-    row_values: Text = "",
-    least_budget: Text = "",
-    fewest_contributors: Text = "",
-    fee: Text = "",
-    licence: Text = "",
-    validation_days: Text = "",
-    absence_seconds: Text = "",
-    approval_seconds: Text = "",
-    weight_cap: Text = "",
-    merge_copies: Text = "",
-    buyers_choose_seed: Text = "",
-    default_model: Text = pools.Rules.default_model,
-    payout_rule: Text = pools.Rules.payout_rule,
 ) -> Response:
     schema = Schema.from_json(fields.json_object(definition, "The schema")).to_json()
-    rules = pools.Rules(
-        least_budget=context.server.market.currency.parse(least_budget),
-        fewest_contributors=fields.whole(fewest_contributors, "The fewest contributors"),
-        methods=methods,
-        buyers_choose_seed=bool(buyers_choose_seed),
-        fee_basis_points=int(100 * fields.percentage(fee, "The fee")),
-        licence=licence.strip() or None,
-        absence_seconds=fields.whole(absence_seconds, "The wait for an absent node"),
-        approval_seconds=fields.whole(approval_seconds, "The wait for approval"),
-        validation_days=fields.whole(validation_days, "The days that uploads are kept"),
-        merge_copies=bool(merge_copies),
-        weight_cap=fields.whole(weight_cap, "The most rows") if weight_cap.strip() else None,
-        default_model=default_model,
-        payout_rule=payout_rule,
-        default_ask=context.server.market.currency.parse(default_ask.strip() or "0"),
-        row_values=bool(row_values),
-    )
     with context.write() as books:
-        pool = pools.create(books, name, schema, rules)
+        pool = pools.create(books, name, schema, form.rules(books.currency))
+        listing.describe(pool, description)
     return context.done(f"/pools/{pool.id}", "The pool is open. Invite its contributors next.")
 
 
 @router.get("/pools/{pool}")
-def show_pool(context: BuyerOrOverseer, pool: str) -> Response:
+def show_pool(context: Anyone, pool: str) -> Response:
     online = context.server.online()
     with context.read() as session:
-        return context.page("pool", supply=supply_of(session, pools.get(session, pool), online))
+        found = pools.get(session, pool, context.caller)
+        nodes = contributors.nodes_of(session, found.id)
+        return context.page(
+            "pool",
+            supply=supply_of(session, found, online),
+            own_nodes=[node for node in nodes if node.contributor_id == context.caller.id],
+            no_ask=NO_ASK_WARNING,
+        )
+
+
+@router.get("/pools/{pool}/template")
+def download_template(context: Anyone, pool: str) -> Response:
+    found = _find(context, pool)
+    return download(template_file(found), f"{found.id}-template.csv", "text/csv")
+
+
+@router.get("/pools/{pool}/schema")
+def download_schema(context: Anyone, pool: str) -> Response:
+    found = _find(context, pool)
+    return download(schema_file(found), f"{found.id}-schema.json", "application/json")
+
+
+@router.get("/pools/{pool}/rules")
+def show_rules(context: Operator, pool: str) -> Response:
+    found = _find(context, pool)
+    return context.page("pool_rules", pool=found, rules=pools.rules_of(found), methods=METHODS)
+
+
+@router.post("/pools/{pool}/rules")
+@corrected_on(show_rules)
+def change_rules(context: Operator, pool: str, form: Annotated[RulesForm, Depends()]) -> Response:
+    with context.write() as books:
+        found = pools.get(books.session, pool)
+        pools.change(books, found, form.rules(books.currency), closed=bool(found.closed_at))
+    return context.done(f"/pools/{found.id}", "Saved. Orders that are placed keep their rules.")
+
+
+@router.get("/pools/{pool}/description")
+def show_description(
+    context: Operator, pool: str, start: Annotated[int, Query(ge=0)] = 0
+) -> Response:
+    found = _find(context, pool)
+    if context.refusal:
+        start = fields.whole(str(context.typed.get("start", "0")), "The first column")
+    names, end = listing.column_names(found), start + _COLUMNS_AT_ONCE
+    return context.page(
+        "pool_description",
+        pool=found,
+        start=start,
+        columns=list(enumerate(names))[start:end],
+        following=end if names[end:] else None,
+    )
+
+
+@router.post("/pools/{pool}/description")
+@corrected_on(show_description)
+def change_description(context: Operator, pool: str, description: Text = "") -> Response:
+    with context.write() as books:
+        found, typed = pools.get(books.session, pool), context.typed
+        notes = {
+            name: {part: str(typed.get(f"{part}-{place}", "")) for part in ("note", "unit")}
+            for place, name in enumerate(listing.column_names(found))
+            if f"note-{place}" in typed
+        }
+        listing.describe(found, description)
+        listing.annotate(found, notes)
+    return context.done(f"/pools/{found.id}", "Saved.")
+
+
+@router.post("/pools/{pool}/closing")
+def close_pool(context: Operator, pool: str, reopen: Text = "") -> Response:
+    with context.write() as books:
+        found = pools.get(books.session, pool)
+        pools.change(books, found, pools.rules_of(found), closed=not reopen)
+    said = "The pool is open again." if reopen else "The pool is closed. Placed orders still run."
+    return context.done(f"/pools/{found.id}", said)
+
+
+def _find(context: Anyone, pool: str) -> Pool:
+    with context.read() as session:
+        return pools.get(session, pool, context.caller)

@@ -1,0 +1,292 @@
+"""The operator's commands that open, edit and close a pool."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Context, Option, echo
+
+from fedworth.errors import InputError
+from fedworth_cli.arguments.options import ImageSize, Json, TextEncoding, parse_image_size
+from fedworth_cli.arguments.remote import Remote
+from fedworth_cli.listings import PoolName
+from fedworth_cli.printing import output
+from fedworth_marketplace.money.currency import Currency
+
+if TYPE_CHECKING:
+    from fedworth.tables import Schema
+
+Label = Annotated[
+    str | None, Option(help="The sample's column to predict; for images, y by default.")
+]
+Ignore = Annotated[list[str] | None, Option(help="A column to leave out. Repeatable.")]
+Regression = Annotated[
+    bool, Option("--regression", help="The sample's label is a number, not a class.")
+]
+
+Description = Annotated[
+    str | None, Option(help="For buyers: what a row is, and how the rows were gathered.")
+]
+Notes = Annotated[
+    list[str] | None, Option(metavar="COLUMN=TEXT", help="What a column means. Repeatable.")
+]
+Units = Annotated[
+    list[str] | None, Option(metavar="COLUMN=TEXT", help="Like age=years. Repeatable.")
+]
+DefaultAsk = Annotated[
+    str | None,
+    Option(
+        metavar="AMOUNT",
+        help="The least pay for being in a delivered model, of a contributor who states no ask. "
+        "Like 100.00, or 0 for none.",
+    ),
+]
+LeastBudget = Annotated[str | None, Option(metavar="AMOUNT", help="Like 100.00.")]
+FewestContributors = Annotated[
+    int | None, Option(help="With fewer, no valuation runs. At first 2.")
+]
+Methods = Annotated[
+    list[str] | None, Option(help="A method to allow. Repeatable. At first, all but random.")
+]
+BuyersChooseSeed = Annotated[
+    bool | None, Option(help="Let a buyer fix the sampling. At first off.")
+]
+Fee = Annotated[int | None, Option(help="Your part of each budget: 250 is 2.5%. At first 0.")]
+Licence = Annotated[
+    str | None, Option(help="Of the delivered models, such as CC-BY-NC-4.0. It is logged.")
+]
+AbsenceSeconds = Annotated[
+    int | None,
+    Option(help="How long a job waits for a node that is away, before dropping it. At first 300."),
+]
+ApprovalSeconds = Annotated[
+    int | None, Option(help="How long a job waits for owners who approve each one. At first 900.")
+]
+ValidationDays = Annotated[
+    int | None,
+    Option(help="How long a buyer's validation set is kept after its valuation ends. At first 30."),
+]
+MergeCopies = Annotated[
+    bool | None, Option(help="Contributors with the same rows share one payout. At first on.")
+]
+WeightCap = Annotated[
+    int | None,
+    Option(metavar="ROWS", help="The most rows that a contributor counts for, or 0 for no cap."),
+]
+DefaultModel = Annotated[
+    str | None,
+    Option(
+        help="For orders that name no model: at first auto, or logistic, which stands for ridge "
+        "where the label is a number."
+    ),
+]
+PayoutRule = Annotated[
+    str | None,
+    Option(
+        help="At first steady, which pays by rows, moved as far as the measured values prove. "
+        "proportional pays by the positive values alone."
+    ),
+]
+RowValues = Annotated[
+    bool | None,
+    Option(help="After settlement, nodes may fetch vectors to rank their own rows. At first off."),
+]
+
+_SENT_AS_GIVEN = (
+    *("description", "fewest_contributors", "buyers_choose_seed", "fee_basis_points", "licence"),
+    *("absence_seconds", "approval_seconds", "validation_days", "merge_copies", "default_model"),
+    *("payout_rule", "row_values"),
+)
+
+
+def create_pool(
+    remote: Remote,
+    context: Context,
+    name: str,
+    schema: Annotated[Path | None, Option(help="A schema in JSON, as from `infer-schema`.")] = None,
+    sample: Annotated[
+        Path | None,
+        Option(
+            help="A table or images to infer the schema from. Its rounded bounds, and its levels "
+            "of text, are published to buyers and nodes. See them first with `infer-schema`."
+        ),
+    ] = None,
+    label: Label = None,
+    ignore: Ignore = None,
+    encoding: TextEncoding = None,
+    image_size: ImageSize = None,
+    regression: Regression = False,
+    description: Description = None,
+    note: Notes = None,
+    unit: Units = None,
+    default_ask: DefaultAsk = None,
+    least_budget: LeastBudget = None,
+    fewest_contributors: FewestContributors = None,
+    method: Methods = None,
+    buyers_choose_seed: BuyersChooseSeed = None,
+    fee_basis_points: Fee = None,
+    licence: Licence = None,
+    absence_seconds: AbsenceSeconds = None,
+    approval_seconds: ApprovalSeconds = None,
+    validation_days: ValidationDays = None,
+    merge_copies: MergeCopies = None,
+    weight_cap: WeightCap = None,
+    default_model: DefaultModel = None,
+    payout_rule: PayoutRule = None,
+    row_values: RowValues = None,
+    as_json: Json = False,
+) -> None:
+    """Create a pool, from --schema or from --sample and --label. The sample is not uploaded.
+
+    \b
+    fedworth admin create-pool heart --sample sample.csv --label disease --default-ask 100.00
+    fedworth admin create-pool heart --schema schema.json --fee-basis-points 250 --unit age=years
+    """
+    from fedworth.api.pools import NO_ASK_WARNING
+    from fedworth.tables import read_schema
+
+    if schema and not (sample or label or ignore or image_size or regression):
+        chosen = read_schema(schema, encoding=encoding)
+    elif sample and not schema:
+        chosen = _infer(sample, label, ignore, image_size, regression, encoding)
+    else:
+        raise InputError("Give either --schema FILE, or --sample FILE with --label COLUMN.")
+    for remark in chosen.notes:
+        output.note(remark)
+    client, currency = remote.connect()
+    document = chosen.to_json()
+    pool = client.create_pool(name, document, **_stated(context.params, document, currency))
+    if default_ask is None:
+        output.note(f"Warning: {NO_ASK_WARNING} Set one with `edit-pool --default-ask`.")
+    output.note(f"Created the pool {pool.name}. Next, invite its contributors.")
+    output.answer(pool.id, pool, as_json)
+
+
+def edit_pool(
+    remote: Remote,
+    context: Context,
+    pool: PoolName,
+    description: Description = None,
+    note: Notes = None,
+    unit: Units = None,
+    default_ask: DefaultAsk = None,
+    least_budget: LeastBudget = None,
+    fewest_contributors: FewestContributors = None,
+    method: Methods = None,
+    buyers_choose_seed: BuyersChooseSeed = None,
+    fee_basis_points: Fee = None,
+    licence: Licence = None,
+    absence_seconds: AbsenceSeconds = None,
+    approval_seconds: ApprovalSeconds = None,
+    validation_days: ValidationDays = None,
+    merge_copies: MergeCopies = None,
+    weight_cap: WeightCap = None,
+    default_model: DefaultModel = None,
+    payout_rule: PayoutRule = None,
+    row_values: RowValues = None,
+    as_json: Json = False,
+) -> None:
+    """Edit a pool's listing, or its rules for future orders. What you leave out stays.
+
+    A change to the rules is logged. Empty text removes a description, note, unit or licence.
+
+    \b
+    fedworth admin edit-pool heart --default-ask 150.00
+    fedworth admin edit-pool heart --description 'Patients at angiography' --unit age=years
+    """
+    client, currency = remote.connect()
+    before = client.pool(pool)
+    if not (changes := _stated(context.params, before.schema, currency)):
+        raise InputError("Name what to change, such as --default-ask 100.00. See --help.")
+    edited = client.edit_pool(before.id, **changes)
+    logged = " Its new rules are logged, and hold for future orders."
+    said = f"Saved the pool {edited.name}." + logged * (edited.changed_at != before.changed_at)
+    output.answer(said, edited, as_json)
+
+
+def close_pool(
+    remote: Remote,
+    pool: PoolName,
+    reopen: Annotated[bool, Option("--reopen", help="Open it again.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Refuse quotes, orders and new nodes. Placed orders still run, and its nodes stay.
+
+    \b
+    fedworth admin close-pool heart
+    fedworth admin close-pool heart --reopen
+    """
+    edited = remote.client.edit_pool(pool, closed=not reopen)
+    state = "open" if reopen else "closed. Orders that are placed still run"
+    output.answer(f"The pool {edited.name} is {state}.", edited, as_json)
+
+
+def infer_schema(
+    sample: Annotated[Path, Argument(help="A table or images.")],
+    label: Label = None,
+    ignore: Ignore = None,
+    encoding: TextEncoding = None,
+    image_size: ImageSize = None,
+    regression: Regression = False,
+) -> None:
+    """Print a sample's schema, to edit and give to `create-pool --schema`. Nothing is sent.
+
+    \b
+    fedworth admin infer-schema sample.csv --label disease > schema.json
+    """
+    from fedworth.tables import format_schema
+
+    schema = _infer(sample, label, ignore, image_size, regression, encoding)
+    for remark in schema.notes:
+        output.note(remark)
+    # As bytes, so that the file is UTF-8 whatever the terminal's encoding.
+    echo(format_schema(schema).encode(), nl=False)
+
+
+def _infer(
+    sample: Path,
+    label: str | None,
+    ignore: list[str] | None,
+    image_size: str | None,
+    regression: bool,
+    encoding: str | None,
+) -> "Schema":
+    from fedworth import tables
+    from fedworth.tables.images import check_scaled, label_of
+
+    size = parse_image_size(image_size)
+    table = tables.read_table(sample, image_size=size, encoding=encoding)
+    check_scaled(table, size)
+    schema = tables.infer_schema(
+        table, label=label_of(table, label), ignore=ignore or [], regression=regression
+    )
+    return replace(schema, notes=(*table.notes, *schema.notes))
+
+
+def _stated(
+    options: Mapping[str, Any], schema: Mapping[str, Any], currency: Currency
+) -> dict[str, Any]:
+    """The options that were given, as the SDK's keywords."""
+    stated = {name: options[name] for name in _SENT_AS_GIVEN if options[name] is not None}
+    for name in ("default_ask", "least_budget"):
+        if options[name] is not None:
+            stated[name] = currency.parse(options[name])
+    if options["weight_cap"] is not None:
+        stated["weight_cap"] = options["weight_cap"] or None
+    if options["method"]:
+        stated["methods"] = list(options["method"])
+    names = [schema["label"], *(column["name"] for column in schema.get("columns", []))]
+    for part in ("note", "unit"):
+        for given in options[part] or ():
+            # A column's name may itself hold `=`.
+            name = max(
+                (each for each in names if given.startswith(f"{each}=")), key=len, default=""
+            )
+            if not name:
+                raise InputError(
+                    f"--{part} takes COLUMN=TEXT, and {given!r} starts with no column of the pool."
+                )
+            notes = stated.setdefault("column_notes", {})
+            notes.setdefault(name, {})[part] = given.removeprefix(f"{name}=")
+    return stated
