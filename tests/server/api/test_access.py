@@ -63,6 +63,7 @@ ROLES = {
     "GET /v1/valuations/{valuation}/model": BUYER,
     "GET /v1/valuations/{valuation}/report.html": OVERSEERS | BUYER,
     "GET /v1/valuations/{valuation}/values.csv": OVERSEERS | BUYER,
+    "GET /v1/valuations/{valuation}/row-vectors": CONTRIBUTORS,
     "POST /v1/quotes": OVERSEERS | BUYER,
     "GET /v1/log/audit": OVERSEERS,
     "GET /v1/log/checkpoint": KEYED,
