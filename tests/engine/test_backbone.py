@@ -9,9 +9,11 @@ from safetensors.torch import save
 from sklearn.decomposition import PCA
 
 import fedworth
-from fedworth import InputError
-from fedworth.learning.networks import pinned
+from fedworth import InputError, TrainingError
+from fedworth.learning.networks import backbone, pinned
 from fedworth.learning.networks.backbone import Backbone
+from fedworth.learning.networks.resnet import ResNet18
+from tests.support.elsewhere import pretend_gpu
 from tests.support.images import digits, untrained_backbone
 
 CPU = torch.device("cpu")
@@ -114,3 +116,55 @@ def test_without_the_extra_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     with pytest.raises(InputError, match=r"pip install 'fedworth\[hub\]'"):
         pinned.pinned_weights(pinned.RESNET18)
+
+
+def with_room_for(images, monkeypatch):
+    """Gives the sizes of the batches that fitted."""
+    forward, batches = ResNet18.forward, []
+
+    def within_memory(network, batch):
+        if len(batch) > images:
+            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB.")
+        batches.append(len(batch))
+        return forward(network, batch)
+
+    monkeypatch.setattr(ResNet18, "forward", within_memory)
+    return batches
+
+
+def test_batches_of_images_shrink_when_memory_runs_out(own, monkeypatch):
+    pixels = HELD["x"][:21, None]
+    expected, batches = Backbone(**own).features(pixels, CPU), with_room_for(6, monkeypatch)
+    assert_allclose(Backbone(**own).features(pixels, CPU), expected, atol=1e-5)
+    assert (sum(batches), max(batches)) == (21, 3)
+    with_room_for(0, monkeypatch)
+    with pytest.raises(TrainingError, match="out of memory: there is no room for even one image"):
+        Backbone(**own).features(pixels, CPU)
+
+
+@pytest.mark.parametrize(
+    ("failure", "raised", "cause"),
+    [
+        (torch.OutOfMemoryError("CUDA out of memory."), TrainingError, "GPU's memory full"),
+        (RuntimeError("CUDA error: out of memory"), TrainingError, "no room for its weights"),
+        (RuntimeError("CUDA error: unspecified launch failure"), RuntimeError, "launch failure"),
+    ],
+)
+def test_a_gpus_fault_is_not_blamed_on_the_weights(own, monkeypatch, failure, raised, cause):
+    def move(network, device):
+        raise failure
+
+    backbone._network.cache_clear()
+    monkeypatch.setattr(ResNet18, "to", move)
+    with pretend_gpu() as device, pytest.raises(raised, match=cause):
+        Backbone(**own).features(HELD["x"][:, None], device)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+def test_a_gpu_gives_the_features_of_the_cpu(own):
+    found, expected = (
+        Backbone(**own | {"size": 128}).features(HELD["x"][:, None], torch.device(name))
+        for name in ("cuda", "cpu")
+    )
+    # Convolutions in TF32, which is PyTorch's default, would be further off.
+    assert_allclose(found, expected, atol=2e-5 * np.abs(expected).max())

@@ -77,3 +77,31 @@ def pretend_gpu(free=2**35):
     )
     with memory, _Literals(), _Operations():
         yield DEVICE
+
+
+@contextmanager
+def stand_in_gpu():
+    """PyTorch reports a GPU, and `pick_device` tries the CPU in its place."""
+    devices._try_gpu.cache_clear()
+    try:
+        with (
+            patch.object(torch.cuda, "is_available", lambda: True),
+            patch.object(devices, "GPU", torch.device("cpu", 0)) as gpu,
+        ):
+            yield gpu
+    finally:
+        devices._try_gpu.cache_clear()
+
+
+@contextmanager
+def failing_gpu(error):
+    """PyTorch reports a GPU, on which making a tensor raises `error`."""
+    full = torch.full
+
+    def failing(*args, **kwargs):
+        if kwargs.get("device") is gpu:
+            raise error
+        return full(*args, **kwargs)
+
+    with stand_in_gpu() as gpu, patch.object(torch, "full", failing):
+        yield

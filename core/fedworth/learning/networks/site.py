@@ -1,15 +1,19 @@
 """A site's half of training a network: minibatch gradient descent on its players' rows."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from fedworth.learning.devices import chunks
 from fedworth.learning.networks.network import DTYPE, Minibatch, Network
 from fedworth.learning.sites import Arrays, Data
 from fedworth.parameters import choice
+
+Bools = NDArray[np.bool_]
 
 PREPARED_BYTES = 2**26
 """Rows are kept in the first layer's form if they fit in this, and else prepared at each step."""
@@ -38,11 +42,16 @@ class NetworkSite:
         fits = len(players) * network.prepare(data.features[:1]).nbytes <= PREPARED_BYTES
         self.prepared = network.prepare(data.features) if fits else None
 
-        self.counts = players.bincount()
+        # Rounds are planned on the CPU, so that no step has to wait for an answer from a GPU.
+        self.counts = players.bincount().cpu().numpy()
+        self.by_player = players.argsort(stable=True).cpu().numpy()
         self.batch_size = min(batch, int(self.counts.max()))
         self.steps = epochs * -(-self.counts // self.batch_size)
-        self.first_step = self.steps.cumsum(0) - self.steps
-        self.lanes = network.lanes(self.batch_size, self.device)
+        self.first_step = self.steps.cumsum() - self.steps
+
+    @property
+    def lanes(self) -> int:
+        return self.network.lanes(self.batch_size, self.device)
 
     def answer(self, task: str, request: Arrays) -> Arrays:
         choice("task", task, ("each", "together", "visit"))
@@ -56,21 +65,47 @@ class NetworkSite:
 
     def _updates(self, schedule: _Round, members: Tensor, models: Tensor) -> Tensor:
         """Each member trains its own copy. Gives the changes times its rows, summed."""
-        updates = models.new_zeros(models.shape)
+        updates, inside = models.new_zeros(models.shape), members.cpu().numpy()
         if self.network.rowwise and (brief := self.steps == 1).any():
-            self._add_single_steps(updates, brief[self.players].nonzero()[:, 0], members, models)
-            members = members & ~brief
-        for player in members.any(0).nonzero()[:, 0].tolist():
-            coalitions = members[:, player].nonzero()[:, 0]
-            path = self.first_step[player] + torch.arange(
-                int(self.steps[player]), device=self.device
-            )
+            rows = np.sort(self.by_player[brief.repeat(self.counts)])
+            self._add_single_steps(updates, self._on_device(rows), members, models)
+            inside = inside & ~brief
+        add = self._add_by_player if self.device.type == "cpu" else self._add_side_by_side
+        add(updates, schedule, inside, models)
+        return updates
+
+    def _add_by_player(
+        self, updates: Tensor, schedule: _Round, inside: Bools, models: Tensor
+    ) -> None:
+        """A player's lanes share each minibatch, which gives a CPU its fastest products."""
+        for player in np.flatnonzero(inside.any(0)):
+            coalitions = torch.from_numpy(np.flatnonzero(inside[:, player]))
+            path = int(self.first_step[player]) + torch.arange(int(self.steps[player]))
             for part in chunks(len(coalitions), self.lanes):
                 start = models.index_select(0, coalitions[part])
                 trained = self._descend(schedule, start, path[:, None], [len(start)] * len(path))
                 rows = int(self.counts[player])
                 updates.index_add_(0, coalitions[part], trained.sub_(start), alpha=rows)
-        return updates
+
+    def _add_side_by_side(
+        self, updates: Tensor, schedule: _Round, inside: Bools, models: Tensor
+    ) -> None:
+        """A lane for each member of each coalition, so that a GPU steps all players at once."""
+        # With the longest first, the lanes that go on are always a slice.
+        ranked = np.argsort(-self.steps, kind="stable")
+        places, coalitions = inside.T[ranked].nonzero()
+        players = ranked[places]
+        plan = self._on_device(
+            np.stack([coalitions, self.first_step[players], self.counts[players]])
+        )
+        for part in chunks(len(players), self.lanes):
+            (index, first, rows), steps = plan[:, part], self.steps[players[part]]
+            going = np.searchsorted(-steps, -np.arange(steps[0])).tolist()
+            start = models.index_select(0, index)
+            path = (first + step for step in range(len(going)))
+            changes = self._descend(schedule, start, path, going).sub_(start).mul_(rows[:, None])
+            # On a GPU `index_add_` would add a coalition's lanes in any order, and this does not.
+            updates.index_put_((index,), changes, accumulate=True)
 
     def _add_single_steps(
         self, updates: Tensor, rows: Tensor, members: Tensor, models: Tensor
@@ -87,8 +122,8 @@ class NetworkSite:
 
     def _visit(self, schedule: _Round, members: Tensor, models: Tensor, order: Tensor) -> Tensor:
         """Each model goes from member to member, among the players listed in `order`."""
-        steps = self.steps[order]
-        shift = (self.first_step[order] - steps.cumsum(0) + steps).repeat_interleave(steps)
+        steps, first = self._on_device(np.stack([self.steps, self.first_step]))[:, order]
+        shift = (first - steps.cumsum(0) + steps).repeat_interleave(steps)
         tour = torch.arange(len(shift), device=self.device) + shift
         stops = order.repeat_interleave(steps)
         trained = torch.empty_like(models)
@@ -105,7 +140,9 @@ class NetworkSite:
             )
         return trained
 
-    def _descend(self, schedule: _Round, models: Tensor, path: Tensor, going: list[int]) -> Tensor:
+    def _descend(
+        self, schedule: _Round, models: Tensor, path: Iterable[Tensor], going: list[int]
+    ) -> Tensor:
         """At step `t`, the first `going[t]` lanes take their minibatch of `path[t]`."""
         layers = self.network.split(models)
         for numbers, live in zip(path, going, strict=True):
@@ -128,8 +165,7 @@ class NetworkSite:
 
     def _shuffle(self, draw: list[int]) -> _Round:
         """A player's shuffles depend on `draw` and its count of rows, and not on its neighbours."""
-        counts, size, epochs = self.counts.cpu().numpy(), self.batch_size, self.epochs
-        by_player = self.players.argsort(stable=True).cpu().numpy()
+        counts, size, epochs = self.counts, self.batch_size, self.epochs
         player = np.arange(len(counts)).repeat(counts)
         place = np.arange(len(player)) - (counts.cumsum() - counts)[player]
         steps = -(-counts // size)
@@ -141,10 +177,10 @@ class NetworkSite:
         for epoch in range(epochs):
             keys = np.random.default_rng([*draw, epoch]).random(counts.max())
             cells = first + epoch * steps[player], place % size
-            rows[cells] = by_player[np.lexsort([keys[place], player])]
+            rows[cells] = self.by_player[np.lexsort([keys[place], player])]
             rates[cells] = self.learning_rate * share
-        return _Round(
-            torch.from_numpy(rows).to(self.device),
-            torch.from_numpy(rates).to(self.device),
-            int(np.random.default_rng(draw).integers(2**62)),
-        )
+        number = int(np.random.default_rng(draw).integers(2**62))
+        return _Round(self._on_device(rows), self._on_device(rates), number)
+
+    def _on_device(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.device)

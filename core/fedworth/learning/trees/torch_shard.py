@@ -21,8 +21,8 @@ class TorchShard(Shard):
     def __init__(self, data: Data) -> None:
         super().__init__(data)
         self._device = self.codes.device
-        self._cells = self.codes + self._tensor(self.starts[:-1])
-        self._sigmoid, self._decay = self._tensor(fixed.SIGMOID), self._tensor(fixed.DECAY)
+        starts, self._sigmoid, self._decay = self._tensors(self.starts, fixed.SIGMOID, fixed.DECAY)
+        self._cells = self.codes + starts[:-1]
 
     def begin(self, inside: Tensor, weights: Tensor, start: Tensor) -> None:
         self._inside, self._weights = inside.to(self._device)[:, None], weights.to(self._device)
@@ -38,11 +38,14 @@ class TorchShard(Shard):
         wanted = is_root.copy()
         wanted[left[opens] + (splits[opens, ASK] != LEFT)] = True
         # Each table ends with an entry for the rows at −1.
-        table = self._tensor(np.pad(splits, ((0, 1), (0, 0))))
-        children = self._tensor(np.append(left, -1))
-        places = self._tensor(np.append(np.where(wanted, wanted.cumsum() - 1, -1), -1))
-        roots = self._tensor(after.nodes[:-1, None, None] + np.arange(outputs)[:, None])
-        begins = self._tensor(after.roots[:, None, None]).bool()
+        table, children, places, roots, begins = self._tensors(
+            np.pad(splits, ((0, 1), (0, 0))),
+            np.append(left, -1),
+            np.append(np.where(wanted, wanted.cumsum() - 1, -1), -1),
+            after.nodes[:-1, None, None] + np.arange(outputs)[:, None],
+            after.roots[:, None, None],
+        )
+        begins = begins.bool()
 
         made = Histograms(np.zeros(after.asked[-1], np.int32), [], [])
         each = 8 * max(outputs * self._cells.numel(), np.diff(after.asked).max() * self.starts[-1])
@@ -54,11 +57,14 @@ class TorchShard(Shard):
                 self._packed[part] = self._gradients(part).where(begins[part], self._packed[part])
             if summed:
                 asked = slice(after.asked[part.start], after.asked[part.stop])
-                dense = self._histograms(part, places, asked)
-                used = dense.nonzero(as_tuple=True)
-                made.counts[asked] = dense.count_nonzero(1).cpu().numpy()
-                made.bins.append(used[1].int().cpu().numpy())
-                made.sums.append(dense[used].cpu().numpy())
+                dense = self._histograms(part, places, asked).flatten()
+                used = dense.nonzero()[:, 0]
+                # One copy, since the CPU waits for each.
+                cells, sums = torch.stack([used, dense[used]]).cpu().numpy()
+                histograms, bins = np.divmod(cells, self.starts[-1])
+                made.counts[asked] = np.bincount(histograms, minlength=asked.stop - asked.start)
+                made.bins.append(bins.astype(np.int32))
+                made.sums.append(sums)
         return made
 
     def scores(self, coalitions: slice) -> Tensor:
@@ -103,5 +109,8 @@ class TorchShard(Shard):
         dense.view(-1).index_add_(0, index.flatten(), packed.flatten())
         return dense
 
-    def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array.astype(np.int64)).to(self._device)
+    def _tensors(self, *arrays: np.ndarray) -> list[Tensor]:
+        """On the device, in one copy."""
+        joined = np.concatenate([array.ravel() for array in arrays], dtype=np.int64)
+        parts = torch.from_numpy(joined).to(self._device).split([array.size for array in arrays])
+        return [part.view(array.shape) for part, array in zip(parts, arrays, strict=True)]

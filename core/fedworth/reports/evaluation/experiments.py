@@ -11,7 +11,7 @@ from fedworth.engine import Progress, TrainedModel, read_start
 from fedworth.engine.local.sources import Pooled, gather
 from fedworth.engine.local.value import Estimator
 from fedworth.errors import InputError
-from fedworth.learning import pick_device
+from fedworth.learning import full_precision, pick_device
 from fedworth.parameters import number, whole
 from fedworth.reports.evaluation.choices import curve_metric, settings_by_name, transfer_settings
 from fedworth.reports.evaluation.result import Evaluation
@@ -28,6 +28,7 @@ ModelSpec = str | Mapping[str, Any] | torch.nn.Module | Estimator
 FEW_TEST_ROWS = 100
 
 
+@full_precision()
 def evaluate(
     data: Source | Sequence[Source],
     *,
