@@ -75,7 +75,9 @@ def _verified(witness: "Witness", *, offline: bool) -> Iterator[list["Receipt"]]
             witness.collect()
         except FedworthError as error:
             fault = error
-    yield witness.receipts()
+    kept = witness.receipts()
+    yield kept
+    witness.check_asks(kept)
     if fault:
         raise FedworthError(f"No new receipts could be fetched. {fault}") from fault
     witness.memory.check_alarm()

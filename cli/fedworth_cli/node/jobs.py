@@ -11,6 +11,7 @@ from fedworth_cli.arguments.options import Json
 from fedworth_cli.node.checking import HISTOGRAMS, shown_arrays
 from fedworth_cli.node.options import DEFAULT_HOME, Home, command
 from fedworth_cli.printing import output
+from fedworth_cli.printing.receipts import outcome
 from fedworth_marketplace.money.currency import Currency
 
 if TYPE_CHECKING:
@@ -49,7 +50,9 @@ def jobs(
             ["offered", "job", "buyer", "model", "state", "budget", "rounds", "bytes sent"],
             (
                 [
-                    *(job[key] for key in ("offered", "valuation", "buyer", "model", "state")),
+                    *(job[key] for key in ("offered", "valuation")),
+                    _buyer(job),
+                    *(job[key] for key in ("model", "state")),
                     _budget(job),
                     *(f"{job[key]:,}" for key in ("rounds", "bytes")),
                 ]
@@ -119,19 +122,27 @@ def _decide(valuation: str, home: Path, *, approved: bool, as_json: bool) -> Non
     if as_json:
         output.say_json(_document(job))
     elif approved:
-        output.say(f"Approved. The running node joins {valuation} when it is next offered.")
+        output.say(
+            f"Approved. The running node joins {valuation}, for {_buyer(_document(job))}, when it "
+            "is next offered."
+        )
     else:
         output.say(f"Declined. The node sends nothing more for {valuation}.")
 
 
 def _say_job(job: "Job", rounds: list["Round"], home: Path, *, as_json: bool) -> None:
-    document = _document(job)
+    from fedworth_client.node.folder import open_witness
+
+    kept = open_witness(home).receipts() if job.state == "ended" else []
+    paid = next((outcome(each) for each in kept if each.valuation == job.valuation), None)
+    document = _document(job) | {"outcome": paid}
     if as_json:
         sent = [asdict(each) | {"time": _time(each.time)} for each in rounds]
         output.say_json(document | {"acceptance": job.acceptance, "sent": sent})
         return
-    facts = {key: document[key] for key in ("state", "reason", "offered", "decide_by", "buyer")}
-    facts |= {"budget": _budget(document), "licence": document["licence"]}
+    facts = {key: document[key] for key in ("state", "reason", "outcome", "offered", "decide_by")}
+    facts |= {"buyer": _buyer(document), "budget": _budget(document), "your ask": _ask(job, home)}
+    facts |= {"conditions": _conditions(job), "licence": document["licence"]}
     for key, value in (facts | job.terms.ordered).items():
         if isinstance(value, dict):
             value = ", ".join(f"{k} {v}" for k, v in value.items() if v is not None)
@@ -184,7 +195,10 @@ def _document(job: "Job") -> dict[str, Any]:
         "offered": _time(job.first_offered),
         "decide_by": _time(job.decide_by) if job.state == "pending" else None,
         "buyer": terms.buyer,
+        "buyer_name": job.buyer_name,
         "budget": terms.budget,
+        "ask": job.ask,
+        "conditions": terms.conditions and terms.conditions.model_dump(),
         "currency": terms.currency,
         "decimals": terms.decimals,
         "licence": terms.licence,
@@ -193,6 +207,30 @@ def _document(job: "Job") -> dict[str, Any]:
         "rounds": job.rounds,
         "bytes": job.bytes,
     }
+
+
+def _buyer(job: dict[str, Any]) -> str:
+    return f"{job['buyer_name']} ({job['buyer']})" if job["buyer_name"] else str(job["buyer"])
+
+
+def _ask(job: "Job", home: Path) -> str | None:
+    """Of a job that waits, the one that the node would agree on now."""
+    from fedworth_client.node.policy import read_policy
+
+    terms, ask = job.terms, job.ask
+    if job.state in ("pending", "approved"):
+        stated = read_policy(home).ask_in(terms.decimals)
+        ask = terms.default_ask if stated is None else stated
+    return Currency(terms.currency, terms.decimals).format(ask) if ask else None
+
+
+def _conditions(job: "Job") -> str | None:
+    if (conditions := job.terms.conditions) is None:
+        return None
+    count = len(conditions.require)
+    named = f"the data of {count:,} named contributor{'s' * (count > 1)}" if count else ""
+    wanted = " and ".join(filter(None, [conditions.guarantee(job.terms.metric), named]))
+    return f"Nobody is paid unless the model has {wanted}."
 
 
 def _model(job: "Job") -> str:

@@ -71,7 +71,7 @@ def join(
         output.say_json(joined | report)
         return
     output.say(f"Joined the pool {node.pool_name!r} as {node.contributor_name!r}.")
-    output.say(f"Say who may use your data, and how, in {home / POLICY}.")
+    output.say(f"Say who may use your data, how, and for what `ask`, in {home / POLICY}.")
     output.say(f"Nothing is sent until you start the node: {command('run', home)}")
 
 

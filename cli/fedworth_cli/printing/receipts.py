@@ -23,7 +23,7 @@ def say_receipts(receipts: Sequence["Receipt"], *, as_json: bool) -> None:
         return
     currency = Currency(receipts[0].currency, receipts[0].decimals)
     output.say_table(
-        ["entry", "time", "valuation", "value", "weight", "all weights", "pot", "paid"],
+        ["entry", "time", "valuation", "value", "weight", "all weights", "pot", "ask", "paid"],
         (
             [
                 str(receipt.entry),
@@ -32,7 +32,8 @@ def say_receipts(receipts: Sequence["Receipt"], *, as_json: bool) -> None:
                 _number(receipt.value),
                 _number(receipt.weight),
                 _number(receipt.positive_sum),
-                currency.number(receipt.pot),
+                currency.number((receipt.left_out or receipt).pot),
+                currency.number(receipt.ask),
                 currency.number(receipt.amount),
             ]
             for receipt in receipts
@@ -42,10 +43,22 @@ def say_receipts(receipts: Sequence["Receipt"], *, as_json: bool) -> None:
     for receipt in receipts:
         if receipt.basis:
             output.say(f"Entry {receipt.entry}: {_steps(receipt.basis, receipt.shared_by)}")
+        if receipt.left_out:
+            output.say(f"Entry {receipt.entry}: {outcome(receipt)}")
     owners = ", ".join(sorted({receipt.contributor for receipt in receipts}))
     total = currency.format(sum(receipt.amount for receipt in receipts))
     holds = "The receipt holds" if len(receipts) == 1 else f"All {len(receipts):,} receipts hold"
     output.say(f"{holds}: {total} for {owners}, in the log of {receipts[0].checkpoint.origin}.")
+
+
+def outcome(receipt: "Receipt") -> str:
+    """What the contributor was paid, or why it was not."""
+    money = Currency(receipt.currency, receipt.decimals).format
+    if receipt.left_out:
+        return receipt.left_out.why(receipt.ask, money)
+    if receipt.weight:
+        return f"You were paid {money(receipt.amount)} of {money(receipt.pot)}."
+    return "Your data did not help on the buyer's validation set, so it was not paid or delivered."
 
 
 def _steps(basis: Basis, shared_by: int) -> str:
@@ -77,4 +90,5 @@ def _document(receipt: "Receipt") -> dict[str, object]:
         fields["basis"] |= {
             name: str(getattr(basis, name)) for name in ("value_sum", "row_sum", "loss_by_rows")
         }
+    fields["left_out"] = receipt.left_out and receipt.left_out.model_dump()
     return fields | {"positive_sum": str(receipt.positive_sum)}

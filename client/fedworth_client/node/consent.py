@@ -59,7 +59,7 @@ def accept(
     if not _check_logged(folder, entry, logged.index):
         return None, PENDING
     with _own_fault("keep its journal"), Journal(folder.path) as journal:
-        job = journal.offered(terms.valuation, offer["terms"])
+        job = journal.offered(terms.valuation, offer["terms"], offer.get("buyer_name"))
         if job.entry != offer["terms"]:
             raise RefusalError("The node was offered this job on other terms before.")
         try:
@@ -108,7 +108,10 @@ def _consider(
     settings = replace(settings, model=settings.model.among(models))
     if policy.approval == "manual" and job.decision is None and job.acceptance is None:
         if not job.waiting:
-            log.warning("A job waits for you. To look at it: fedworth node jobs %s", job.valuation)
+            log.warning(
+                "A job from %s waits for you. To look at it: fedworth node jobs %s",
+                *(job.buyer_name or terms.buyer, job.valuation),
+            )
         journal.wait(job.valuation)
         return None, PENDING
 

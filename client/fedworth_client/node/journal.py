@@ -47,6 +47,10 @@ CREATE TABLE IF NOT EXISTS rounds (
 );
 PRAGMA user_version = {_VERSION};
 """
+# Beside the version's tables, so that a node of the first release can go on using the file.
+_BUYERS = "CREATE TABLE IF NOT EXISTS buyers (valuation TEXT PRIMARY KEY, buyer_name TEXT NOT NULL)"
+_JOBS = "SELECT * FROM jobs LEFT JOIN buyers USING (valuation)"
+MAX_NAME_LENGTH = 200
 
 State = Literal["pending", "lapsed", "approved", "declined", "refused", "agreed", "ended"]
 
@@ -56,7 +60,8 @@ class Job:
     """Times are seconds since 1970.
 
     `inputs` is a hash of the offer's encoding, bins and projection, and `served` one of the rows as
-    they are served. `turn` counts acceptances: only the site of the latest may answer.
+    they are served. `turn` counts acceptances: only the site of the latest may answer. `buyer_name`
+    is the marketplace's word. It is neither signed nor logged, and an earlier server gives none.
     """
 
     valuation: str
@@ -73,6 +78,14 @@ class Job:
     rounds: int
     bytes: int
     ended: bool
+    buyer_name: str | None
+
+    @property
+    def ask(self) -> int | None:
+        """As the node signed it, or else the pool's default. None until it has agreed."""
+        if self.acceptance is None:
+            return None
+        return int(self.acceptance["participation"].get("ask", self.terms.default_ask))
 
     @property
     def terms(self) -> Terms:
@@ -121,6 +134,7 @@ class Journal:
                 raise InputError(f"{self._path} is from a later fedworth. Upgrade this one.")
             if version < _VERSION:
                 self._db.executescript(f"PRAGMA journal_mode = WAL; {_TABLES}")
+            self._db.execute(_BUYERS)
 
     def __enter__(self) -> Self:
         return self
@@ -133,10 +147,10 @@ class Journal:
 
     def jobs(self) -> list[Job]:
         """Oldest first."""
-        return [_job(row) for row in self._run("SELECT * FROM jobs ORDER BY rowid")]
+        return [_job(row) for row in self._run(f"{_JOBS} ORDER BY jobs.rowid")]
 
     def job(self, valuation: str) -> Job:
-        found = self._run("SELECT * FROM jobs WHERE valuation = ?", valuation)
+        found = self._run(f"{_JOBS} WHERE valuation = ?", valuation)
         if not found:
             raise InputError(f"This node was offered no job {valuation!r}. See: fedworth node jobs")
         return _job(found[0])
@@ -149,7 +163,7 @@ class Journal:
         )
         return [Round(**dict(row) | {"arrays": json.loads(row["arrays"])}) for row in found]
 
-    def offered(self, valuation: str, entry: str) -> Job:
+    def offered(self, valuation: str, entry: str, buyer_name: object = None) -> Job:
         """The job as it is known. Its `entry` stays the one that came first."""
         now = time.time()
         self._run(
@@ -157,6 +171,10 @@ class Journal:
             "ON CONFLICT DO UPDATE SET last_offered = excluded.last_offered",
             *(valuation, entry, now, now),
         )
+        if isinstance(buyer_name, str):
+            # It is shown in the owner's terminal.
+            name = "".join(filter(str.isprintable, buyer_name[:MAX_NAME_LENGTH]))
+            self._run("INSERT OR IGNORE INTO buyers VALUES (?, ?)", valuation, name)
         return self.job(valuation)
 
     def wait(self, valuation: str) -> None:

@@ -1,5 +1,6 @@
 """A node's view of the log: the checkpoint that it last saw, and its contributor's receipts."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -74,6 +75,17 @@ class Witness:
             if path.stem != str(receipts[-1].entry):
                 raise VerificationError(f"{path} is a copy of another receipt. Remove it.")
         return receipts
+
+    def check_asks(self, receipts: Iterable[Receipt]) -> None:
+        """Raise if one states a lower ask than this node agreed on. Another node's may be higher."""
+        with Journal(self.folder) as journal:
+            asks = {job.valuation: job.ask for job in journal.jobs()}
+        for receipt in receipts:
+            if receipt.ask < (ask := asks.get(receipt.valuation) or 0):
+                raise VerificationError(
+                    f"The receipt for {receipt.valuation} states an ask of {receipt.ask:,} minor "
+                    f"units, but the node agreed on {ask:,}. Keep it, and show it to an auditor."
+                )
 
     def _check_owner(self, receipt: Receipt) -> None:
         if receipt.contributor != self.contributor:
