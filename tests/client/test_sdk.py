@@ -39,7 +39,7 @@ def test_a_buyer_orders_follows_and_collects_over_tls(served):
         seed = jobs.record_roster(
             served.market, job.id, [ben, ada], {cyd.contributor: "Offline."}, lease=job.lease
         )
-        jobs.report_progress(served.market, job.id, 2, 4, float("inf"), lease=job.lease)
+        jobs.report_progress(served.market, job.id, 2, 4, lease=job.lease)
 
         def on_progress(now):
             seen.append((now.state, now.trainings, now.planned_trainings, now.precision))
@@ -49,7 +49,7 @@ def test_a_buyer_orders_follows_and_collects_over_tls(served):
                 )
 
         ended = buyer.wait(placed.id, on_progress=on_progress)
-        assert seen == [("running", 2, 4, None), ("settled", 2, 4, None)]
+        assert seen == [("running", 2, 4, None), ("settled", 4, 4, None)]
         assert [(each.name, each.reason) for each in ended.refusals] == [("Cyd", "Offline.")]
         result = buyer.result(placed.id)
         assert [(s.name, s.rows, s.value, s.stderr, s.payout) for s in result.values] == [

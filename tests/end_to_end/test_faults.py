@@ -157,7 +157,7 @@ def test_a_faulty_node_is_dropped_and_the_others_are_valued_without_it(live, cha
 def test_a_drop_that_leaves_too_few_refunds_the_buyer(live):
     start(live, crash, count=2)
     ended = finish(live, submit(live))
-    assert "needs 2 contributors, and dropping 1 left 1" in ended.reason
+    assert "too few were left" in ended.reason
     assert live.buyer.account().balance == FUNDS
     assert_dropped(live, ended, "failed", "The node failed")
 

@@ -12,6 +12,7 @@ from fedworth_client import Client
 from fedworth_client.node.consent import accept
 from fedworth_client.node.policy import Policy, write_policy
 from fedworth_marketplace.valuations import jobs, leases
+from fedworth_marketplace.valuations.reasons import Reason
 from fedworth_server.config.limits import Limits
 from fedworth_server.jobs import runner
 from fedworth_server.jobs.context import JobInterruptedError
@@ -209,7 +210,7 @@ def test_row_level_sets_the_fewest_rows_aside_only_for_rows_as_players(live, by_
 def test_more_rows_than_a_valuation_takes_are_refunded(live, by_row, monkeypatch):
     monkeypatch.setattr(planning, "MAX_PLAYERS", 7)
     ended = order(live, by_row, players="rows")
-    assert (ended.state, "8 rows" in ended.reason, ended.trainings) == ("refunded", True, 0)
+    assert (ended.reason, ended.trainings) == (Reason.TOO_LARGE, 0)
 
 
 @pytest.mark.parametrize(
@@ -219,13 +220,13 @@ def test_more_rows_than_a_valuation_takes_are_refunded(live, by_row, monkeypatch
         ({"max_trainings": 9}, "allows 9"),
     ],
 )
-def test_rows_as_players_keep_to_the_operators_limits(tmp_path, limit, why):
+def test_rows_as_players_keep_to_the_operators_limits(tmp_path, caplog, limit, why):
     willing = dict.fromkeys("ab", Policy(row_level=True))
     with live_marketplace(tmp_path, limits=Limits(**limit)) as live:
         pool = pool_of(live, {"a": FRAME[:3], "b": FRAME[3:8]}, policy=willing)
         ended = order(live, pool, players="rows")
     assert (ended.state, ended.trainings) == ("refunded", 0)
-    assert why in ended.reason
+    assert (ended.reason, why in caplog.text) == (Reason.TOO_LARGE, True)
 
 
 def test_a_roster_that_outgrows_its_order_keeps_to_the_operators_limits(tmp_path):
@@ -239,7 +240,7 @@ def test_a_roster_that_outgrows_its_order_keeps_to_the_operators_limits(tmp_path
         ended = live.order(pool, frame[400:], method="classwise")
     assert (quote.trainings, "fails if they hold more" in " ".join(quote.warnings)) == (15, True)
     assert (ended.state, ended.trainings) == ("refunded", 0)
-    assert "63 trainings, and this server allows 20" in ended.reason
+    assert ended.reason == Reason.TOO_LARGE
 
 
 def test_all_are_warned_of_a_validation_set_like_one_owner_whom_only_the_operator_is_told(

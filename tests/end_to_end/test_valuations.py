@@ -139,5 +139,5 @@ def test_too_few_contributors_online_cost_nothing(live):
     live.join(live.cancer, "asleep", TRAIN[:20])
     funds = live.buyer.account().balance
     ended = live.order(live.cancer, VALIDATION)
-    assert "needs 2 contributors, and 1 took part" in ended.reason
+    assert "Too few contributors took part" in ended.reason
     assert live.buyer.account().balance == funds

@@ -17,6 +17,7 @@ from fedworth_client.node.consent import accept
 from fedworth_client.node.folder import join_pool
 from fedworth_marketplace import audit
 from fedworth_server.app import serving
+from fedworth_server.config.limits import Limits
 
 CPU = torch.device("cpu")
 FUNDS = 10_000_000
@@ -128,6 +129,8 @@ class Live:
 
 @contextmanager
 def live_marketplace(folder, **options):
+    # One buyer places all the orders of a module's tests.
+    options.setdefault("limits", Limits(max_refunds_per_day=1000))
     with ExitStack() as stack:
         start, running = partial(serving, folder / "home", device="cpu", **options), ExitStack()
         server = stack.enter_context(running).enter_context(start())

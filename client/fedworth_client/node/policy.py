@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass, field
 from decimal import Decimal
 from pathlib import Path
 
+from fedworth.api.pools import MONTH
 from fedworth.errors import InputError
 from fedworth.files import decode, write_file
 from fedworth.models import served_models
@@ -18,7 +19,7 @@ from fedworth.proofs.participation import MAX_ASK
 
 POLICY = "policy.toml"
 ANY, DEFAULT = "any", "default"
-_LATER = {"denied_buyers", "ask"}
+_LATER = {"denied_buyers", "ask", "list_rows", "data_month"}
 """Rules that a file of an earlier release lacks. Without them, it means what it did then."""
 _MONEY = ("least_budget", "ask")
 
@@ -37,6 +38,11 @@ denied_buyers = {denied_buyers}
 # If your share of a job is less, you are left out of its model, and not paid. An ask never raises
 # your share, so state the true one.
 ask = {ask}
+
+# What the pool's listing may count in: your number of rows, rounded down to two digits, and the
+# month of your data, like "2026-03". Buyers see only sums and ranges over the pool's nodes.
+list_rows = {list_rows}
+data_month = {data_month}
 
 # Only "private_ridge" has a privacy guarantee. To send nothing else, leave only that one.
 # Under "trees" the node sends sums over as few as one row, from which a coordinator can rebuild
@@ -86,6 +92,8 @@ class Policy:
     denied_buyers: tuple[str, ...] = ()
     ask: Decimal | None = None
     """None leaves it to the pool."""
+    list_rows: bool = False
+    data_month: str = ""
 
     def ask_in(self, decimals: int) -> int | None:
         """In minor units, rounded up. No pot is larger than the most that this gives."""
@@ -182,10 +190,18 @@ def _amount(key: str, value: object) -> Decimal:
     raise InputError(f"`{key}` must be an amount of 0 or more, like 250.00, without quotes{other}.")
 
 
+def _month(key: str, value: object) -> str:
+    if isinstance(value, str) and re.fullmatch(f"({MONTH})?", value):
+        return value
+    raise InputError(f'`{key}` is a month in quotes, like "2026-03", or "" for none.')
+
+
 _RULES: dict[str, Callable[[str, object], object]] = {
     "buyers": _buyers,
     "denied_buyers": _ids,
     "ask": lambda key, value: None if value == DEFAULT else _amount(key, value),
+    "list_rows": lambda key, value: flag(f"`{key}`", value),
+    "data_month": _month,
     "models": _models,
     "least_budget": _amount,
     "approval": lambda key, value: choice(f"`{key}`:", value, ("automatic", "manual")),

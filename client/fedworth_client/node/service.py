@@ -18,6 +18,7 @@ from fedworth.learning import pick_device
 from fedworth.learning.networks.backbone import Backbone
 from fedworth_client._memory import ForkError
 from fedworth_client.node.consent import accept
+from fedworth_client.node.declaration import Declarer
 from fedworth_client.node.folder import NodeFolder
 from fedworth_client.node.policy import read_policy
 from fedworth_client.node.withdrawal import departure, is_revocation
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 
 WATCH_SECONDS = 30.0
 WITHDRAWAL_SECONDS = 0.5
+POLICY_SECONDS = 2.0
 _REJOIN = "Its journal and receipts stay. To offer data again, join from a new folder."
 
 
@@ -75,7 +77,7 @@ def _serve(
         log.info("Connected to %s. Offering %d rows of %s.", folder.fleet, len(rows), folder.data)
 
     app, stop = site_app(partial(accept, folder, device), device), threading.Event()
-    for watch in (_watch_log, _watch_owner):
+    for watch in (_watch_log, _watch_owner, partial(_watch_policy, rows=len(rows))):
         threading.Thread(target=watch, args=(folder, stop), daemon=True).start()
     try:
         serve_fleet(app, folder.fleet, folder.authority, folder.key, stop, connected)
@@ -115,6 +117,21 @@ def _watch_owner(folder: NodeFolder, stop: threading.Event) -> None:
     while not stop.wait(WITHDRAWAL_SECONDS):
         if folder.withdrawn:
             stop.set()
+
+
+def _watch_policy(folder: NodeFolder, stop: threading.Event, rows: int) -> None:
+    """Keep the pool's listing in step with the policy."""
+    declarer, complaint = Declarer(folder, rows), None
+    while True:
+        try:
+            declarer.declare()
+            complaint = None
+        except FedworthError as error:
+            if str(error) != complaint:
+                log.warning("Cannot update the pool's listing. %s", error)
+            complaint = str(error)
+        if stop.wait(WATCH_SECONDS if complaint else POLICY_SECONDS):
+            return
 
 
 def _watch_log(folder: NodeFolder, stop: threading.Event) -> None:

@@ -77,7 +77,7 @@ class Witness:
         return receipts
 
     def check_asks(self, receipts: Iterable[Receipt]) -> None:
-        """Raise if one states a lower ask than this node agreed on. Another node's may be higher."""
+        """Raise if one states a lower ask than this node signed. Another node's may be higher."""
         with Journal(self.folder) as journal:
             asks = {job.valuation: job.ask for job in journal.jobs()}
         for receipt in receipts:

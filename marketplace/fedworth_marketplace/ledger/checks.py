@@ -63,13 +63,9 @@ def check_agreement(agreed: Agreed, terms_hash: bytes, owners: Mapping[str, str]
     return [participation.nonce for participation in participations]
 
 
-def ask_among(stated: Iterable[int | None], default: int) -> int:
-    """A contributor's ask is the highest of its nodes'. One that states none has the default."""
-    return max(default if ask is None else ask for ask in stated)
-
-
 def ask_of(terms: Terms, participations: Iterable[proofs.Participation]) -> int:
-    ask = ask_among((each.ask for each in participations), terms.default_ask)
+    """A contributor's ask is the highest of its nodes'. One that states none has the default."""
+    ask = max(terms.default_ask if each.ask is None else each.ask for each in participations)
     if ask and not terms.ask_rule:
         raise VerificationError("There is an ask, and the terms have no rule to honour it.")
     return ask

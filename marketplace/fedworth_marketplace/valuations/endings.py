@@ -8,12 +8,13 @@ from fedworth_marketplace.ledger import entries
 from fedworth_marketplace.market import Books
 from fedworth_marketplace.valuations import orders
 from fedworth_marketplace.valuations.orders import State
+from fedworth_marketplace.valuations.reasons import Reason
 
 MAX_REASON_LENGTH = 2000
 
 
 def refund(
-    books: Books, valuation: ValuationRecord, cause: entries.RefundCause, reason: str
+    books: Books, valuation: ValuationRecord, cause: entries.RefundCause, reason: Reason
 ) -> None:
     terms = orders.terms_of(books.session, valuation)
     books.record(
@@ -21,7 +22,7 @@ def refund(
             valuation=valuation.id, buyer=terms.buyer, amount=terms.budget, cause=cause
         )
     )
-    valuation.refund, valuation.reason = terms.budget, storable(reason)
+    valuation.refund, valuation.reason = terms.budget, str(reason)
     close(books, valuation, State.REFUNDED)
 
 
@@ -32,5 +33,5 @@ def close(books: Books, valuation: ValuationRecord, state: State) -> None:
 
 
 def storable(reason: str) -> str:
-    """Reasons come from nodes and exceptions. No odd character may stand in a refund's way."""
+    """A node's reason for staying out. No odd character may stand in a roster's way."""
     return "".join(each if each.isprintable() else " " for each in reason[:MAX_REASON_LENGTH])

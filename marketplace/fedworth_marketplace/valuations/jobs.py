@@ -28,8 +28,9 @@ from fedworth_marketplace.ledger import checks, entries, log
 from fedworth_marketplace.market import Marketplace
 from fedworth_marketplace.parties import contributors
 from fedworth_marketplace.parties.principals import Role
-from fedworth_marketplace.valuations import endings, leases, orders, rosters
+from fedworth_marketplace.valuations import endings, leases, orders, refund_limit, rosters
 from fedworth_marketplace.valuations.orders import FileKind, State
+from fedworth_marketplace.valuations.reasons import Reason
 from fedworth_marketplace.valuations.rosters import Player as Player
 from fedworth_marketplace.valuations.rosters import record_roster as record_roster
 
@@ -93,18 +94,24 @@ class Outcome:
     row_vectors: bytes | None = None
 
 
-def claim(market: Marketplace, besides: Collection[str] = ()) -> Job | None:
+def claim(
+    market: Marketplace, besides: Collection[str] = (), most_refunds: int | None = None
+) -> Job | None:
     """Take the oldest job that is queued, or whose lease has run out. No two callers get the same.
 
-    A job that keeps bringing its coordinator down is refunded here.
+    A job that keeps bringing its coordinator down is refunded here. So is a queued one whose buyer
+    has had `most_refunds` in a day, or placing many orders at once would get round that limit.
     """
     with market.write() as books:
         while valuation := leases.oldest_free(books.session, besides):
+            barred = refund_limit.barred_until(books.session, valuation.buyer_id, most_refunds)
+            if barred and valuation.state == State.QUEUED:
+                endings.refund(books, valuation, "failed", Reason.TOO_MANY_REFUNDS)
+                continue
             lease = leases.take(books.session, valuation.id)
             if lease.crashes < MAX_CRASHES:
                 return _start(books.session, valuation, lease)
-            reason = f"The server died {lease.crashes} times in a row while it worked on this job."
-            endings.refund(books, valuation, "failed", reason)
+            endings.refund(books, valuation, "failed", Reason.CRASHED)
         return None
 
 
@@ -149,22 +156,14 @@ def saved_batches(market: Marketplace, job_id: str) -> Sequence[bytes]:
 
 
 def report_progress(
-    market: Marketplace,
-    job_id: str,
-    trainings: int,
-    planned: int | None,
-    precision: float | None,
-    *,
-    lease: int,
+    market: Marketplace, job_id: str, trainings: int, planned: int | None, *, lease: int
 ) -> None:
+    """The precision follows from the values, so a buyer, who may yet cancel, is not shown it."""
     with market.write() as books:
         valuation, _ = leases.held(books.session, job_id, lease)
         # SQLite would store a NumPy integer as bytes.
         valuation.trainings = int(trainings)
         valuation.planned_trainings = None if planned is None else int(planned)
-        # It follows from the values, of which a buyer who may yet be refunded learns nothing.
-        if not orders.terms_of(books.session, valuation).conditions:
-            valuation.precision = _finite(precision)
 
 
 def settle(market: Marketplace, job_id: str, outcome: Outcome, *, lease: int) -> Split:
@@ -197,7 +196,7 @@ def settle(market: Marketplace, job_id: str, outcome: Outcome, *, lease: int) ->
             participant.payout_entry = books.record(payout)
         if split.refund:
             cause = checks.refund_cause(split)
-            endings.refund(books, valuation, cause, _reason(terms, cause, scored, payouts))
+            endings.refund(books, valuation, cause, _reason(cause, scored))
         elif outcome.model is None:
             raise InputError(f"{job_id} pays contributors, so its buyer is owed a model.")
         else:
@@ -209,12 +208,15 @@ def settle(market: Marketplace, job_id: str, outcome: Outcome, *, lease: int) ->
                 orders.keep(books, job_id, FileKind.ROW_VECTORS, outcome.row_vectors)
             endings.close(books, valuation, State.SETTLED)
             valuation.fee, valuation.summary = split.fee, summary
-            if terms.conditions and not outcome.estimate.exact:
+            valuation.trainings = int(outcome.estimate.trainings)
+            planned = valuation.planned_trainings or 0
+            valuation.planned_trainings = max(planned, valuation.trainings)
+            if not outcome.estimate.exact:
                 valuation.precision = _finite(outcome.estimate.precision)
     return split
 
 
-def fail(market: Marketplace, job_id: str, reason: str, *, lease: int) -> bool:
+def fail(market: Marketplace, job_id: str, reason: Reason, *, lease: int) -> bool:
     """Refund the budget and tell the buyer why. False if the job had ended or changed hands."""
     with market.write() as books:
         valuation, latest = (
@@ -241,7 +243,8 @@ def cancel(market: Marketplace, caller: Principal, valuation_id: str) -> Valuati
         if valuation.state == State.SETTLED:
             raise ConflictError(f"{valuation.id} is already settled, so it cannot be cancelled.")
         if valuation.state != State.REFUNDED:
-            reason = f"The {caller.role} cancelled this valuation."
+            own = caller.id == valuation.buyer_id
+            reason = Reason.BUYER_CANCELLED if own else Reason.OPERATOR_CANCELLED
             endings.refund(books, valuation, "cancelled", reason)
         return valuation
 
@@ -317,22 +320,7 @@ def _finite(number: float | None) -> float | None:
     return float(number) if number is not None and math.isfinite(number) else None
 
 
-def _reason(
-    terms: entries.Terms,
-    cause: entries.RefundCause,
-    scored: Scored | None,
-    payouts: Sequence[entries.Payout],
-) -> str:
-    """For the buyer, who has paid for no number that follows from the contributors' rows."""
-    if scored and terms.conditions:
-        return f"The model missed the guarantee: {terms.conditions.guarantee(terms.metric)}."
+def _reason(cause: entries.RefundCause, scored: Scored | None) -> Reason:
     if cause == "conditions":
-        return (
-            "The model would lack a contributor whom the order requires: its share is under its "
-            "ask, or its data does not help on this validation set."
-        )
-    if cause == "asks":
-        return "At this budget, no contributor's share reaches its ask. See the pool's list price."
-    if any(payout.measured > 0 for payout in payouts):
-        return "By its loss, no contributor's data helps on this validation set."
-    return "No contributor's data had a positive value on this validation set."
+        return Reason.GUARANTEE if scored else Reason.REQUIRED_UNPAID
+    return Reason.ASKS if cause == "asks" else Reason.NO_VALUE

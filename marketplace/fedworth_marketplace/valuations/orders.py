@@ -4,7 +4,6 @@ import hashlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from datetime import timedelta
 from enum import StrEnum
 from typing import Any
 
@@ -31,7 +30,7 @@ from fedworth_marketplace.ledger.entries import Payout, Terms
 from fedworth_marketplace.market import Books
 from fedworth_marketplace.parties import contributors, pools
 from fedworth_marketplace.parties.principals import OVERSEERS
-from fedworth_marketplace.valuations import conditions
+from fedworth_marketplace.valuations import conditions, refund_limit
 
 
 class State(StrEnum):
@@ -101,7 +100,7 @@ def place(
     """Log the terms, put the budget in escrow and queue the job.
 
     `most_open` is how many valuations a buyer may have queued or running. It may order no more
-    while `most_refunds` that had a roster were refunded in the last 24 hours.
+    while `most_refunds` that nodes had answered were refunded in the last 24 hours.
     """
     pool = pools.get(books.session, order.pool)
     request = {
@@ -126,8 +125,7 @@ def place(
     def queue() -> str:
         if most_open is not None:
             _check_room(books.session, buyer_id, most_open)
-        if most_refunds is not None:
-            _check_refunds(books.session, buyer_id, most_refunds)
+        _check_refunds(books.session, buyer_id, most_refunds)
         return _queue(books, buyer_id, pool, order)
 
     valuation_id = idempotency.once(books, buyer_id, idempotency_key, request, queue)
@@ -220,22 +218,12 @@ def _check_room(session: Session, buyer_id: str, most_open: int) -> None:
         )
 
 
-def _check_refunds(session: Session, buyer_id: str, most: int) -> None:
-    """A job that had no roster cost no training, and told its buyer nothing."""
-    since = now() - timedelta(days=1)
-    refunds = select(ValuationRecord.ended_at).where(
-        ValuationRecord.buyer_id == buyer_id,
-        ValuationRecord.state == State.REFUNDED,
-        ValuationRecord.seed.is_not(None),
-        ValuationRecord.ended_at > since,
-    )
-    latest_first = refunds.order_by(ValuationRecord.ended_at.desc())
-    if ended_at := session.scalar(latest_first.offset(most - 1).limit(1)):
-        again = ended_at + timedelta(days=1)
+def _check_refunds(session: Session, buyer_id: str, most: int | None) -> None:
+    if again := refund_limit.barred_until(session, buyer_id, most):
         raise BusyError(
             f"A buyer may have {most:,} valuations refunded in 24 hours, and you have had that "
             f"many. You can order again after {again:%Y-%m-%d %H:%M:%S} UTC.",
-            seconds=math.ceil((ended_at - since).total_seconds()),
+            seconds=math.ceil((again - now()).total_seconds()),
         )
 
 

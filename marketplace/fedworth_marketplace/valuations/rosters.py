@@ -16,6 +16,7 @@ from fedworth_marketplace.ledger import checks, entries, log
 from fedworth_marketplace.market import Books, Marketplace
 from fedworth_marketplace.parties import contributors
 from fedworth_marketplace.valuations import endings, leases, orders
+from fedworth_marketplace.valuations.reasons import Reason
 
 
 class TooFewContributorsError(FedworthError):
@@ -91,8 +92,7 @@ def record_roster(
             checks.check_copies(merged, terms, rows, copies[:number])
             books.record(merged)
         distinct = len(sharing.representatives(list(rows), copies))
-        found = f"{distinct} took part" + ", counting copies once" * bool(copies)
-        if not (refunded := _refund_if_short(books, valuation, terms, rows, distinct, found)):
+        if not (refunded := _refund_if_short(books, valuation, terms, rows, distinct)):
             seed = valuation.seed = checks.seed_of(terms, terms_hash, nonces)
             books.record(
                 entries.RosterClosed(valuation=job_id, contributors=len(players), seed=seed)
@@ -132,8 +132,7 @@ def record_drops(
             session.execute(delete(SavedBatch).where(SavedBatch.valuation_id == job_id))
         terms = orders.terms_of(session, valuation)
         distinct = len(sharing.representatives(list(participants), copies_of(session, valuation)))
-        found = f"dropping {len(drops)} left {distinct}"
-        refunded = _refund_if_short(books, valuation, terms, participants, distinct, found)
+        refunded = _refund_if_short(books, valuation, terms, participants, distinct)
     if refunded:
         raise refunded
 
@@ -235,18 +234,15 @@ def _refund_if_short(
     terms: entries.Terms,
     present: Collection[str],
     distinct: int,
-    found: str,
 ) -> FedworthError | None:
     """The error to raise, if the job cannot go on with those `present`."""
     if distinct < terms.fewest_contributors:
-        reason = f"The pool needs {terms.fewest_contributors} contributors, and {found}."
+        reason = Reason.TOO_FEW if valuation.seed is None else Reason.TOO_FEW_LEFT
         endings.refund(books, valuation, "too-few-contributors", reason)
         return TooFewContributorsError(reason)
-    if lacking := checks.lacking(terms, present):
-        names = ", ".join(sorted(books.session.get_one(Principal, each).name for each in lacking))
-        reason = f"The order requires {names}, who refused, had left or was dropped."
-        endings.refund(books, valuation, "conditions", reason)
-        return RequiredMissingError(reason)
+    if checks.lacking(terms, present):
+        endings.refund(books, valuation, "conditions", Reason.REQUIRED_ABSENT)
+        return RequiredMissingError(Reason.REQUIRED_ABSENT)
     return None
 
 

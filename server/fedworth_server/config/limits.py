@@ -25,6 +25,8 @@ class Limits(BaseModel):
     """Of an order. The default has room for the largest validation set and the largest start."""
     max_open_valuations: _Count = 50
     """Queued or running, for each buyer."""
+    max_refunds_per_day: _Count = 10
+    """Of jobs that nodes worked on, for each buyer. A guarantee must not be free computing."""
     max_players: _Count = 10_000
     max_trainings: _Count = 1_000_000
     max_weights: _Count = 2**24

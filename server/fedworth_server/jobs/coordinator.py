@@ -9,14 +9,16 @@ import torch
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
-from fedworth.errors import FedworthError
+from fedworth.errors import FedworthError, InputError, TrainingError
 from fedworth.federation.hub import Hub
 from fedworth.parameters import whole
 from fedworth_marketplace.db.records import now
+from fedworth_marketplace.errors import TooLargeError
 from fedworth_marketplace.market import Marketplace
 from fedworth_marketplace.valuations import jobs, leases
 from fedworth_marketplace.valuations.jobs import Job
 from fedworth_marketplace.valuations.leases import LeaseLostError
+from fedworth_marketplace.valuations.reasons import Reason
 from fedworth_server.config.limits import Limits
 from fedworth_server.jobs.context import Counters, JobContext, JobInterruptedError
 from fedworth_server.jobs.runner import Runner
@@ -113,7 +115,8 @@ class Coordinator:
     def _claim(self) -> None:
         """One job. As it takes its slot, it wakes the loop for the next."""
         room = len(self._claimed) < self._most_claimed and self._scheduler.has_room()
-        if room and (job := jobs.claim(self._market, besides=list(self._claimed))):
+        most_refunds = self._limits.max_refunds_per_day
+        if room and (job := jobs.claim(self._market, list(self._claimed), most_refunds)):
             context = JobContext(
                 self._market, job, self._scheduler, self._counters, self._started, self.wake
             )
@@ -161,13 +164,22 @@ class Coordinator:
             raise
         except FedworthError as error:
             log.warning("%s was refunded: %s", job.id, error)
-            self._fail(job, str(error))
+            self._fail(job, _reason(error) if runner else Reason.UNPREPARED)
         except Exception:
             log.exception("%s failed.", job.id)
-            self._fail(job, "The server failed. The cause is in its log.")
+            self._fail(job, Reason.FAILED)
         self._scheduler.leave(job.id)
         if runner and jobs.has_ended(self._market, job.id):
             runner.close()
 
-    def _fail(self, job: Job, reason: str) -> None:
+    def _fail(self, job: Job, reason: Reason) -> None:
         jobs.fail(self._market, job.id, reason, lease=job.lease)
+
+
+def _reason(error: FedworthError) -> Reason:
+    """By its kind alone, since its text may hold a number that follows from contributors' rows."""
+    if isinstance(error, TooLargeError):
+        return Reason.TOO_LARGE
+    if isinstance(error, InputError):
+        return Reason.UNFIT
+    return Reason.UNTRAINED if isinstance(error, TrainingError) else Reason.FAILED

@@ -83,12 +83,12 @@ class Offer:
         checks.ask_of(self._job.terms, [participation])
         known = self._classes
         classes = [whole("classes", y, known.start, known.stop - 1) for y in classes]
-        rows = [whole("rows", count, most=self._most_rows) for count in rows]
+        rows = [_count("rows", count, self._most_rows) for count in rows]
         if not 0 < len(set(classes)) == len(classes) == len(rows):
             raise InputError("It must count the rows of each of its players once.")
         sketch = self._sketch(document.get("sketch"), sum(rows)) if self._sketched else None
         cells = tuple(zip(classes, rows, strict=True))
-        distinct = whole("distinct", document.get("distinct", sum(rows)), most=sum(rows))
+        distinct = _count("distinct", document.get("distinct", sum(rows)), sum(rows))
         models = self._served(document)
         return Acceptance(contributor, participation, cells, models, distinct, sketch)
 
@@ -110,6 +110,13 @@ class Offer:
         # The count that is logged decides who represents a group, so it is the one that counts.
         sketch[-1, -1] = rows
         return sketch
+
+
+def _count(name: str, given: object, most: int) -> int:
+    """The buyer reads the error, so it quotes no count of rows."""
+    if type(given) is not int or not 0 < given <= most:
+        raise InputError(f"Its `{name}` is not a count of rows that the job can take.")
+    return given
 
 
 def inputs_of(prepared: Preparation) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import logging
 from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import torch
@@ -20,24 +21,27 @@ from fedworth.engine import (
 from fedworth.engine.copies import UNCHECKED, copies_warnings
 from fedworth.engine.resemblance import resemblance_warning
 from fedworth.engine.scoring.scores import Scores
+from fedworth.errors import InputError
 from fedworth.federation.hub import Hub
 from fedworth.federation.wire import MESSAGE_BYTES
 from fedworth.learning import Cohort, model_from_json
 from fedworth.learning.faults import SiteError
 from fedworth.tables import Encoding, Rows, Schema, conform, read_table
 from fedworth.valuation import Estimate, Split, logged_rule, owners_in, sharing
+from fedworth.valuation.payouts.scale import payable
 from fedworth_marketplace.ledger import checks
 from fedworth_marketplace.market import Marketplace
 from fedworth_marketplace.valuations import jobs, rosters
 from fedworth_marketplace.valuations.jobs import Choice, Job, Outcome
 from fedworth_marketplace.valuations.rosters import Drop, NodeLeftError
 from fedworth_server.config.limits import Limits
+from fedworth_server.jobs import pace
 from fedworth_server.jobs.context import JobContext
 from fedworth_server.jobs.offers import collect_roster, inputs_of
 from fedworth_server.jobs.roster import Roster
 from fedworth_server.jobs.rounds import Rounds
 from fedworth_server.jobs.row_vectors import measure_vectors
-from fedworth_server.orders.planning import check_players, check_trainings, narrowed
+from fedworth_server.orders.planning import check_players, check_trainings, narrowed, rounds_for
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +61,7 @@ class Runner:
         fitting = narrowed(prepared.settings, Schema.from_json(context.job.schema), limits)
         self._prepared, self._limits = prepared.with_model(fitting.model), limits
         self._rounds = Rounds(context, hub, self._prepared)
+        self._pace = pace.Pace(partial(pace.store, context.market, context.job))
         self._names = {node.contributor: node.contributor_name for node in context.job.nodes}
         self._choice, self._tuning_rounds = context.job.choice, 0
 
@@ -134,20 +139,26 @@ class Runner:
         def save(batch: Scores) -> None:
             jobs.save_batch(market, job.id, batch.widened(kept).to_bytes(), lease=job.lease)
             self._context.counters.add(trainings=len(batch.coalitions))
+            if not by_row:
+                self._pace.trained(len(batch.coalitions))
 
         def report(progress: Progress) -> None:
             done = min(reused + progress.trainings, progress.planned)
-            jobs.report_progress(
-                market, job.id, done, progress.planned, progress.precision, lease=job.lease
-            )
+            # With rows as players, these counts would tell how many rows there are.
+            if not by_row:
+                jobs.report_progress(market, job.id, done, progress.planned, lease=job.lease)
             self._context.work()
 
         cohort, players = self._cohort(roster, prepared)
         run = Run(prepared, cohort, players, seed, report, save, logged_rule(job.terms.payout_rule))
         check_trainings(run.plan, self._limits)
+        if not by_row:
+            self._pace.expect(run.forecast().rounds, run.plan.trainings - reused)
         game_id = job.terms_hash.hex()
         result = run.estimate(game_id, run.evidence_of(game_id, known) if known else None)
-        result = sharing.shared(result, sharing.player_numbers(roster.members, roster.groups))
+        result = sharing.shared(
+            payable(result), sharing.player_numbers(roster.members, roster.groups)
+        )
         rows = {member: roster.distinct_rows(member) for member in roster.members}
         asks = {member: checks.ask_of(job.terms, roster.signed(member)) for member in rows}
         split = checks.split_of(job.terms, owners_in(rows, result), roster.groups, asks)
@@ -188,7 +199,13 @@ class Runner:
             else:
                 allowed.append(name)
         prepared = self._prepared.with_model(self._prepared.settings.model.among(allowed))
-        cohort, _ = self._cohort(roster, prepared)
+        cohort, cells = self._cohort(roster, prepared)
+        if not prepared.settings.by_row:
+            sizes = len(cells.cells), len(roster.acceptances)
+            # Only an estimate. Whether the order suits this roster shows once it has its model.
+            with suppress(InputError):
+                schema = Schema.from_json(self._job.schema)
+                self._pace.expect(rounds_for(prepared.settings, schema, *sizes))
         model = prepared.settings.model.chosen(cohort, prepared.validation)
         choice, self._tuning_rounds = Choice(model.to_json(), warnings), cohort.rounds
         jobs.record_choice(self._market, self._job.id, choice, lease=self._job.lease)
@@ -198,6 +215,7 @@ class Runner:
         cap = self._job.terms.weight_cap
         players, holdings = roster.sites(self._names, by_row=prepared.settings.by_row, cap=cap)
         exchange = self._rounds.exchange(roster.acceptances, [each.name for each in holdings])
+        exchange = self._pace.counting(exchange)
         rows, base = roster.total_rows(cap), prepared.base_site()
         return Cohort(holdings, exchange, self._device, MESSAGE_BYTES, rows, base), players
 

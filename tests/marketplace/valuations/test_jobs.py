@@ -117,7 +117,7 @@ def test_a_roster_takes_only_each_contributors_own_signature(stall, job):
 def test_too_few_contributors_refund_the_buyer_and_keep_the_reasons(stall, job):
     ada, ben, cyd = players_of(job, stall.keys)
     refusals = {ben.contributor: "Offline.", cyd.contributor: "Odd\x00text\ud800"}
-    with pytest.raises(rosters.TooFewContributorsError, match="needs 2 contributors, and 1"):
+    with pytest.raises(rosters.TooFewContributorsError, match="Too few contributors"):
         jobs.record_roster(stall.market, job.id, [ada], refusals, lease=job.lease)
     with stall.market.read() as session:
         participants = orders.refusals_of(session, stall.valuation(job.id))

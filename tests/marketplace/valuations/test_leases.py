@@ -45,7 +45,7 @@ def test_a_coordinator_that_was_taken_over_can_write_nothing(stall, lapsing):
     for write in (
         partial(jobs.settle, market, job, outcome),
         partial(jobs.save_batch, market, job, b""),
-        partial(jobs.report_progress, market, job, 1, 2, None),
+        partial(jobs.report_progress, market, job, 1, 2),
         partial(jobs.record_roster, market, job, players, {}),
         partial(rosters.record_drops, market, job, drop, keep_batches=True),
     ):
@@ -69,7 +69,7 @@ def test_a_job_that_keeps_killing_the_server_is_refunded_but_not_one_that_waited
     for save in [False] * 4 + [True] + [False] * 4:
         crash(save)
     assert (jobs.claim(market).id, stall.balance()) == (bystander, 90_000)
-    assert "died 5 times" in stall.valuation(killer).reason
+    assert "died again and again" in stall.valuation(killer).reason
     assert jobs.saved_batches(market, killer) == []
 
 

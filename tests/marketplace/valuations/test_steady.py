@@ -149,7 +149,7 @@ def test_if_no_weight_is_positive_the_budget_is_refunded(tmp_path):
     stall = begun(tmp_path)
     assert settle(stall, by_loss=[-1] * 4) == [0] * 4
     assert stall.balance() == 100_000
-    assert "By its loss, no contributor's data helps" in stall.valuation(stall.job.id).reason
+    assert "none helps by its loss" in stall.valuation(stall.job.id).reason
 
 
 def test_proportional_logs_the_validation_error_and_pays_as_ever(tmp_path):

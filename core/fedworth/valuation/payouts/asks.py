@@ -1,10 +1,10 @@
 """Asks: nobody's data is in a delivered model for less than its ask, or for nothing."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from fractions import Fraction
 
-from fedworth.valuation.payouts.split import BASIS_POINTS, Forgone, Split, split_budget
+from fedworth.valuation.payouts.split import Forgone, Split, split_budget
 from fedworth.valuation.sharing import Groups
 
 
@@ -52,12 +52,3 @@ def called_off(split: Split) -> Split:
         refund=split.pot + split.fee + split.refund,
         forgone={**split.forgone, **forgone},
     )
-
-
-def list_price(asks: Iterable[int], fee_basis_points: int) -> int | None:
-    """The least budget whose pot covers all the asks. None if the fee takes every budget whole."""
-    total, kept = sum(asks), BASIS_POINTS - fee_basis_points
-    if not total:
-        return 0
-    # The fee is rounded down, so a pot is its share of the budget rounded up.
-    return (total - 1) * BASIS_POINTS // kept + 1 if kept else None
