@@ -122,7 +122,7 @@ def test_no_positive_value_pays_nobody_and_delivers_nothing(wine):
 def test_large_owners_on_sites_of_their_own_get_the_same_values(wine, monkeypatch):
     arguments = {"method": "classwise", "max_trainings": 200, "model": "logistic"}
     shared_site = value(wine, **arguments)
-    monkeypatch.setattr("fedworth.learning.Model.rows_per_site", 24)
+    monkeypatch.setattr("fedworth.learning.linear.model.LinearModel.rows_per_site", 24)
     assert value(wine, **arguments).values == pytest.approx(shared_site.values)
 
 

@@ -1,8 +1,9 @@
 """The model `auto`: whichever of a linear model and trees does best on all the rows."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import ClassVar, NoReturn
 
 from torch import Tensor
@@ -11,7 +12,7 @@ from fedworth.errors import InputError, TrainingError
 from fedworth.learning.linear.logistic import Logistic
 from fedworth.learning.linear.ridge import Ridge
 from fedworth.learning.model import CLASS_METRICS, Model, Parameters
-from fedworth.learning.sites import Arrays, Cohort, Data, Site
+from fedworth.learning.sites import Arrays, Cohort, Data, LocalSite, Site
 from fedworth.learning.tasks import Task
 from fedworth.learning.trees.model import Trees
 from fedworth.learning.tuning import DOUBT, Candidate, cheapest_of_the_best, tune_linear, tune_trees
@@ -88,6 +89,9 @@ class Auto(Model):
             tasks = family.tasks(shape, data.classes, 1)
             sites |= dict.fromkeys(tasks, family.site(data, players))
         return SiteByTask(sites)
+
+    def local_sites(self, players: int) -> Callable[[Data, Tensor], Site]:
+        return partial(LocalSite, self.site)
 
     def chosen(self, cohort: Cohort, validation: Data) -> Model:
         candidates: list[Candidate] = []

@@ -6,9 +6,10 @@ coordinator learns about rows only through `Site.answer`.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
@@ -95,6 +96,22 @@ class Site(Protocol):
 
 
 @dataclass(frozen=True)
+class LocalSite:
+    """A site in this process, whose rows a trainer may also read: see `Cohort.pooled`."""
+
+    make: Callable[[Data, Tensor], Site]
+    data: Data
+    players: Tensor
+
+    def answer(self, task: str, request: Arrays) -> Arrays:
+        return self._site.answer(task, request)
+
+    @cached_property
+    def _site(self) -> Site:
+        return self.make(self.data, self.players)
+
+
+@dataclass(frozen=True)
 class Holding:
     """What the coordinator knows of a site."""
 
@@ -147,14 +164,26 @@ class Cohort:
         self.local: tuple[Data, Tensor] | None = None
         """All owners' rows, and the owner of each, where they are in this process."""
         self.n_players = self.game_players + len(self._base)
-        self.players = [torch.tensor(holding.players, device=device) for holding in holdings]
-        self.rows = self.by_player([torch.tensor(h.rows, device=device) for h in holdings])
+        self.players = [_integers(holding.players, device) for holding in holdings]
+        self.rows = self.by_player([_integers(holding.rows, device) for holding in holdings])
         self.weights = torch.ones(self.n_players, dtype=torch.float64, device=device)
         for holding, players in zip(holdings, self.players, strict=True):
             self.weights[players] = holding.weight
         everyone = tuple(range(self.n_players))
         self._one_site = [(h.players, h.weight) for h in holdings] == [(everyone, 1)]
         self._exchange = exchange
+        here = [*exchange.sites, *self._base.values()] if isinstance(exchange, InProcess) else []
+        self._local_sites = [site for site in here if isinstance(site, LocalSite)]
+        self.poolable = len(self._local_sites) == len(holdings) and not self.remote
+
+    def pooled(self) -> tuple[Data, Tensor]:
+        """Where the sites are `poolable`: all their rows, the base's too, and each row's player.
+
+        A trainer that reads them needs no call for each site. It adds to `rounds` itself.
+        """
+        sites = zip(self._local_sites, self.players, strict=True)
+        players = torch.cat([numbers[site.players] for site, numbers in sites])
+        return Data.joined([site.data for site in self._local_sites]), players
 
     def ask(
         self, task: str, requests: Mapping[int, Arrays], shapes: Mapping[int, Shapes]
@@ -281,8 +310,18 @@ def _finite(arrays: Arrays) -> bool:
     return all(array.isfinite().all() for array in arrays.values() if array.is_floating_point())
 
 
-def in_process(sites: Sequence[Site]) -> Exchange:
-    def exchange(task: str, requests: Mapping[int, Arrays]) -> dict[int, Arrays]:
-        return {site: sites[site].answer(task, request) for site, request in requests.items()}
+def _integers(numbers: Sequence[int], device: torch.device) -> Tensor:
+    # NumPy reads a long tuple several times as fast as PyTorch does.
+    return torch.from_numpy(np.array(numbers, np.int64)).to(device)
 
-    return exchange
+
+@dataclass(frozen=True)
+class InProcess:
+    sites: Sequence[Site]
+
+    def __call__(self, task: str, requests: Mapping[int, Arrays]) -> dict[int, Arrays]:
+        return {site: self.sites[site].answer(task, request) for site, request in requests.items()}
+
+
+def in_process(sites: Sequence[Site]) -> Exchange:
+    return InProcess(sites)

@@ -48,7 +48,7 @@ class Solver:
         width = len(axes)
         solutions = axes.new_zeros(len(curvature), outputs, width)
         live = torch.arange(len(curvature), device=axes.device)
-        unsolved = torch.ones_like(live, dtype=torch.bool)
+        unsolved, left = torch.ones_like(live, dtype=torch.bool), len(live)
         search, tolerances = (
             _Search(self, curvature, outputs),
             torch.full_like(curvature, self.tolerance) / divisors,
@@ -61,9 +61,10 @@ class Solver:
             value = value.add_(_squares(trial), alpha=self.l2 / 2)
 
             solved = unsolved & (gradient.abs().amax((1, 2)) < tolerances[live])
-            solutions[live[solved]] = weights[solved]
-            unsolved &= ~solved
-            left = int(unsolved.sum())
+            if len(found := solved.nonzero()[:, 0]):
+                solutions[live[found]] = weights[found]
+                unsolved &= ~solved
+                left -= len(found)
             if left == 0:
                 return solutions
             search.learn(trial, value, gradient.flatten(1))
@@ -72,11 +73,14 @@ class Solver:
                 keep = unsolved.nonzero()[:, 0]
                 live, unsolved = live[keep], unsolved[keep]
                 search.keep(keep)
-        raise StallError(
-            f"Training did not converge in {self.max_rounds} rounds, for {int(unsolved.sum())} of "
-            f"{len(solutions)} coalitions. Standardise the data, strengthen the penalty, or "
+        raise self.stalled(live[unsolved], len(solutions))
+
+    def stalled(self, unsolved: Tensor, problems: int) -> StallError:
+        return StallError(
+            f"Training did not converge in {self.max_rounds} rounds, for {len(unsolved)} of "
+            f"{problems} coalitions. Standardise the data, strengthen the penalty, or "
             "raise `max_rounds`.",
-            live[unsolved],
+            unsolved,
         )
 
 

@@ -3,30 +3,32 @@
 import itertools
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import torch
 from torch import Tensor
-from torch.linalg import vecdot
-from torch.nn.functional import pad, softplus
+from torch.nn.functional import pad
 
 from fedworth.errors import InputError, TrainingError
-from fedworth.learning.devices import batch_bytes, chunks, working_bytes
+from fedworth.learning.devices import batch_bytes
 from fedworth.learning.faults import SLACK, Fault, NotFiniteError
 from fedworth.learning.linear.fault_attribution import attribute_faults
 from fedworth.learning.linear.lbfgs import Loss, Solver, StallError
+from fedworth.learning.linear.logistic_site import LogisticSite, census
 from fedworth.learning.linear.model import (
     AVERAGES,
     DEFAULT_L2,
+    LinearModel,
     LinearTrainer,
-    linear_outputs,
-    with_intercept,
 )
 from fedworth.learning.linear.preconditioner import Preconditioner
-from fedworth.learning.model import CLASS_METRICS, Model, Parameters
+from fedworth.learning.model import CLASS_METRICS
 from fedworth.learning.sites import Arrays, Cohort, Data
 from fedworth.learning.tasks import COALITIONS, Shape, Task
 from fedworth.parameters import choice, flag, number, whole
+
+if TYPE_CHECKING:
+    from fedworth.learning.linear.fused.solver import FusedSolver
 
 DEFAULT_TOLERANCE = 1e-6
 MILD_CONDITION = 10
@@ -38,11 +40,15 @@ TAME_WEIGHT = 1e12
 """No true loss overflows at weights up to this."""
 MAX_COUNTED = 2**24
 """Single precision counts exactly up to here."""
+FUSED_PLAYERS = 8
+"""Fewer have too few coalitions to repay loading the fused kernel."""
+FUSED_BYTES = 2**24
+"""Of the rows. Beyond the cache, it is better that a batch's coalitions share each pass."""
 _MISCOUNTED = Fault("bad-reply", "Its rows are not as many as it signed up with.")
 
 
 @dataclass(frozen=True)
-class Logistic(Model):
+class Logistic(LinearModel):
     """Minimises (log loss summed over the coalition's rows) / N + l2 / 2 · ‖W‖²."""
 
     name: ClassVar[str] = "logistic"
@@ -126,65 +132,11 @@ class Logistic(Model):
     def dtype(self) -> torch.dtype:
         return torch.float32 if self.well_conditioned else torch.float64
 
-    def site(self, data: Data, players: Tensor) -> "LogisticSite":
+    def site(self, data: Data, players: Tensor) -> LogisticSite:
         return LogisticSite(data, players, self.dtype)
 
     def trainer(self, cohort: Cohort, validation: Data, seed: int) -> "LogisticTrainer":
         return LogisticTrainer(self, cohort, validation)
-
-    def predict(self, parameters: Parameters, features: Tensor) -> Tensor:
-        return linear_outputs(parameters, features)
-
-
-class LogisticSite:
-    def __init__(self, data: Data, players: Tensor, dtype: torch.dtype) -> None:
-        self.features = with_intercept(data.features, dtype)
-        self.targets, self.players, self.classes = data.targets, players, data.classes
-        self.one_hot = data.truth(dtype).T.contiguous()
-        if self.classes == 2:
-            # With the label's sign folded in, a row's loss is softplus(weights · features).
-            self.features *= (1 - 2 * data.targets)[:, None]
-
-    def answer(self, task: str, request: Arrays) -> Arrays:
-        if choice("task", task, ("census", "gradient")) == "census":
-            counts = self.one_hot.new_zeros(int(self.players.max()) + 1, self.classes)
-            return {"counts": counts.index_add_(0, self.players, self.one_hot.T)}
-        models, weights = request["models"].to(self.features.dtype), request.get("class_weights")
-        return self._gradient(request["members"], models, weights)
-
-    def _gradient(self, members: Tensor, models: Tensor, weights: Tensor | None) -> Arrays:
-        """`models` is `[coalitions, outputs, width]`. Losses and gradients are summed on rows."""
-        count, outputs, _ = models.shape
-        losses, gradients = models.new_zeros(count), torch.zeros_like(models)
-        members = members.to(models.dtype)
-        room = working_bytes(models.device) // (outputs * models.element_size())
-        for rows in chunks(len(self.features), max(room // 64, 64)):
-            features, players = self.features[rows], self.players[rows]
-            for part in chunks(count, room // len(features)):
-                inside = members[part]
-                if members.shape[1] > 1:
-                    inside = inside.gather(1, players.expand(len(inside), -1))
-                if weights is not None:
-                    inside = inside * weights.to(inside.dtype)[self.targets[rows]]
-                measure = self._binary if outputs == 1 else self._softmax
-                loss, slope = measure(models[part], rows, inside[:, None])
-                losses[part] += vecdot(loss, inside)
-                gradients[part].flatten(0, 1).addmm_(slope.flatten(0, 1), features)
-        return {"losses": losses, "gradients": gradients}
-
-    def _binary(self, models: Tensor, rows: slice, inside: Tensor) -> tuple[Tensor, Tensor]:
-        """Each row's loss, and its derivative by the logits where the row is `inside`."""
-        logits = models @ self.features[rows].T
-        return softplus(logits[:, 0], threshold=40), logits.sigmoid_().mul_(inside)
-
-    def _softmax(self, models: Tensor, rows: slice, inside: Tensor) -> tuple[Tensor, Tensor]:
-        # In bits, since powers of two take half the time of powers of e.
-        logits = models @ (self.features[rows].T / math.log(2))
-        logits -= logits.amax(1, keepdim=True)
-        own = logits.gather(1, self.targets[rows].expand(len(logits), 1, -1))
-        total = logits.exp2_().sum(1, keepdim=True)
-        slope = logits.mul_(inside / total).addcmul_(self.one_hot[:, rows], inside, value=-1)
-        return total.log_().sub_(own, alpha=math.log(2))[:, 0], slope
 
 
 class LogisticTrainer(LinearTrainer):
@@ -209,13 +161,10 @@ class LogisticTrainer(LinearTrainer):
             max_rounds=model.max_rounds,
             memory=2 if model.well_conditioned else 20,
         )
-        # This tells the coordinator nothing new: any gradient at zero holds the class counts.
-        census = cohort.per_site("census", {"counts": (self.classes,)})
-        self._census = [reply["counts"].double() for reply in census]
-        self.counts = cohort.by_player(self._census)
-        miscounted = (self.counts.sum(1) != cohort.rows) & (cohort.rows <= MAX_COUNTED)
-        if (miscounted := miscounted | (self.counts < 0).any(1)).any():
-            raise cohort.blame(miscounted.nonzero()[:, 0], _MISCOUNTED)
+        self._fused: FusedSolver | None = None
+        self._pooled: LogisticSite | None = None
+        self.counts = self._pool() if cohort.poolable else self._ask_census()
+        """`[players, classes]`"""
         self._examined = False
 
         model_bytes = self.shape[0] * self.shape[1] * model.dtype.itemsize
@@ -227,35 +176,84 @@ class LogisticTrainer(LinearTrainer):
         else:
             self.batch_size = max(1, min(cohort.message_bytes // model_bytes, 2**28 // state_bytes))
 
+    def _pool(self) -> Tensor:
+        """Take all local rows as one site's, and count them."""
+        cohort, dtype = self.cohort, self.model.dtype
+        data, players = cohort.pooled()
+        shares = cohort.weights[players]
+        if self.common:
+            shares *= self.common["class_weights"][data.targets]
+        small = len(players) * self.shape[1] * dtype.itemsize <= FUSED_BYTES
+        if players.is_cpu and small and cohort.n_players >= FUSED_PLAYERS:
+            # Imported here, so that nodes and the coordinator need not load Numba.
+            from fedworth.learning.linear.fused.solver import CACHED, FusedSolver
+
+            if CACHED:
+                offsets = self.centre[:, -1]
+                self._fused = FusedSolver(self.solver, data, players, shares, offsets, dtype)
+        if not self._fused:
+            self._pooled = LogisticSite(
+                data, players, dtype, shares if (shares != 1).any() else None
+            )
+        cohort.rounds += 1
+        return census(players, data.targets, cohort.n_players, self.classes).double()
+
+    def _ask_census(self) -> Tensor:
+        """This tells the coordinator nothing new: any gradient at zero holds the class counts."""
+        cohort = self.cohort
+        replies = cohort.per_site("census", {"counts": (self.classes,)})
+        self._census = [reply["counts"].double() for reply in replies]
+        counts = cohort.by_player(self._census)
+        miscounted = (counts.sum(1) != cohort.rows) & (cohort.rows <= MAX_COUNTED)
+        if (miscounted := miscounted | (counts < 0).any(1)).any():
+            raise cohort.blame(miscounted.nonzero()[:, 0], _MISCOUNTED)
+        return counts
+
     def train(self, members: Tensor) -> Tensor:
-        loss, curvature = self._problems(members)
-        try:
-            watched = self._watched(loss) if self.cohort.remote else loss
-            weights = self.solver.minimise(
-                watched, curvature, self.shape[0], self.strengths
-            ).double()
-        except StallError:
-            self._attribute_faults()
-            raise
+        weights = self._minimise(members)
         if self.model.prior:
             return weights + self.centre
         if self.classes == 2:
             return weights
         return _tie_absent_classes(weights, members.double() @ self.counts == 0)
 
-    def _problems(self, members: Tensor) -> tuple[Loss, Tensor]:
-        rows = ((members * self.cohort.weights) @ self.counts).sum(1).to(self.model.dtype)
+    def _minimise(self, members: Tensor) -> Tensor:
+        if self._fused:
+            weights, rounds = self._fused.minimise(members, *self._scales(members), self.strengths)
+            self.cohort.rounds += rounds
+            return weights
+        loss, curvature = self._problems(members)
+        try:
+            watched = self._watched(loss) if self.cohort.remote else loss
+            return self.solver.minimise(watched, curvature, self.shape[0], self.strengths).double()
+        except StallError:
+            self._attribute_faults()
+            raise
+
+    def _scales(self, members: Tensor) -> tuple[Tensor, Tensor]:
+        """What each coalition's summed loss is multiplied by, and a guess of its curvature then."""
+        rows = (members.double() @ (self.cohort.weights * self.cohort.rows)).to(self.model.dtype)
         scale = 1 / self.divisors(rows)
+        return scale, rows * scale * self.bend
+
+    def _problems(self, members: Tensor) -> tuple[Loss, Tensor]:
+        scale, curvature = self._scales(members)
 
         def loss(live: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-            shapes = {"losses": (), "gradients": self.shape}
-            models = weights + self.centre if self.model.prior else weights
-            fits = self._fits_census if self.cohort.remote and not weights.any() else None
-            sums = self.cohort.total("gradient", members[live], models, shapes, fits, **self.common)
-            factor = scale[live]
+            sums, factor = self._sums(members[live], weights), scale[live]
             return sums["losses"].mul_(factor), sums["gradients"].mul_(factor[:, None, None])
 
-        return loss, rows * scale * self.bend
+        return loss, curvature
+
+    def _sums(self, members: Tensor, weights: Tensor) -> Arrays:
+        """One round."""
+        models = weights + self.centre if self.model.prior else weights
+        if self._pooled:
+            self.cohort.rounds += 1
+            return self._pooled.gradient(members, models, None)
+        shapes = {"losses": (), "gradients": self.shape}
+        fits = self._fits_census if self.cohort.remote and not weights.any() else None
+        return self.cohort.total("gradient", members, models, shapes, fits, **self.common)
 
     def _fits_census(self, site: int, members: Tensor, reply: Arrays) -> bool:
         """At the start only intercepts count, so the loss and their slopes follow from it."""
@@ -307,6 +305,8 @@ class LogisticTrainer(LinearTrainer):
 
 def _tie_absent_classes(weights: Tensor, absent: Tensor) -> Tensor:
     """Classes that a coalition lacks have equal weights. Rounding must not break their ties."""
-    absent = absent[:, :, None]
-    shared = (weights * absent).sum(1, keepdim=True) / absent.sum(1, keepdim=True).clamp(min=1)
-    return torch.where(absent, shared, weights)
+    lacking = absent.any(1).nonzero()[:, 0]
+    own, absent = weights[lacking], absent[lacking, :, None]
+    shared = (own * absent).sum(1, keepdim=True) / absent.sum(1, keepdim=True)
+    weights[lacking] = torch.where(absent, shared, own)
+    return weights

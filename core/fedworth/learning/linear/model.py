@@ -1,13 +1,16 @@
 """What `logistic` and `ridge` share: weights `[outputs, width + 1]`, the intercept last."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
 from fedworth.learning.devices import chunks, working_bytes
-from fedworth.learning.model import Parameters, Score
-from fedworth.learning.sites import Cohort, Data
+from fedworth.learning.model import Model, Parameters, Score
+from fedworth.learning.sites import Cohort, Data, LocalSite, Site
 
 DEFAULT_L2 = 0.1
 AVERAGES = ("all", "coalition")
@@ -15,13 +18,26 @@ AVERAGES = ("all", "coalition")
 
 def with_intercept(features: Tensor, dtype: torch.dtype) -> Tensor:
     """`[rows, ...]` to `[rows, width + 1]`, with a last column of ones."""
-    flat = features.flatten(1).to(dtype)
-    return torch.cat([flat, flat.new_ones(len(flat), 1)], dim=1)
+    flat = features.flatten(1)
+    wider = flat.new_ones(len(flat), flat.shape[1] + 1, dtype=dtype)
+    wider[:, :-1] = flat
+    return wider
 
 
 def linear_outputs(parameters: Parameters, features: Tensor) -> Tensor:
     weight: Tensor = parameters["weight"]
     return torch.addmm(parameters["bias"][:, None], weight, features.flatten(1).to(weight).T)
+
+
+class LinearModel(Model):
+    rows_per_site: ClassVar[int] = 2**62
+    """Its trainer pools local rows, so a site for each owner would only copy them."""
+
+    def local_sites(self, players: int) -> Callable[[Data, Tensor], Site]:
+        return partial(LocalSite, self.site)
+
+    def predict(self, parameters: Parameters, features: Tensor) -> Tensor:
+        return linear_outputs(parameters, features)
 
 
 class LinearTrainer(ABC):

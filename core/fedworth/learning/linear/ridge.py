@@ -14,11 +14,11 @@ from fedworth.learning.faults import SLACK, UNLIKE_ITS_COUNT
 from fedworth.learning.linear.model import (
     AVERAGES,
     DEFAULT_L2,
+    LinearModel,
     LinearTrainer,
-    linear_outputs,
     with_intercept,
 )
-from fedworth.learning.model import LABEL_METRICS, Model, Parameters
+from fedworth.learning.model import LABEL_METRICS
 from fedworth.learning.sites import Arrays, Cohort, Data
 from fedworth.learning.tasks import Shape, Task
 from fedworth.parameters import choice, flag, number
@@ -27,10 +27,12 @@ from fedworth.tables.encoding import CLIP
 MAX_WIDTH = 4096
 """One player's moments then fill half of the largest message."""
 MAX_MOMENT_BYTES = 2**29
+MOMENT_COST = 32
+"""Keeping a player's moments takes about as long as adding so many rows to a coalition's."""
 
 
 @dataclass(frozen=True)
-class Ridge(Model):
+class Ridge(LinearModel):
     """Minimises (half the squared error, summed over the coalition's rows) / N + l2 / 2 · ‖W‖²."""
 
     name: ClassVar[str] = "ridge"
@@ -62,9 +64,6 @@ class Ridge(Model):
     def trainer(self, cohort: Cohort, validation: Data, seed: int) -> "RidgeTrainer":
         return RidgeTrainer(self, cohort, validation)
 
-    def predict(self, parameters: Parameters, features: Tensor) -> Tensor:
-        return linear_outputs(parameters, features)
-
 
 def moments_task(shape: tuple[int, ...], classes: int, players: int, remark: str = "") -> Task:
     width = math.prod(shape) + 1
@@ -82,19 +81,52 @@ class RidgeSite:
     def answer(self, task: str, request: Arrays) -> Arrays:
         """Each player's `XᵀX`, as its lower triangle, and `XᵀY`."""
         choice("task", task, ("moments",))
-        truth = self.data.truth(torch.float64)
-        width = self.data.features[0].numel() + 1
-        below = torch.tril_indices(width, width, device=truth.device)
-        counts = self.players.bincount().tolist()
-        squares = truth.new_zeros(len(counts), below.shape[1])
-        products = truth.new_zeros(len(counts), width, truth.shape[1])
-        most = max(working_bytes(truth.device) // (8 * width), width)
-        for player, rows in enumerate(self.players.argsort(stable=True).split_with_sizes(counts)):
-            for part in chunks(len(rows), most):
-                features = with_intercept(self.data.features[rows[part]], torch.float64)
-                squares[player] += (features.T @ features)[below[0], below[1]]
-                products[player] += features.T @ truth[rows[part]]
-        return {"squares": squares, "products": products}
+        return player_moments(self.data, self.players)
+
+
+def player_moments(data: Data, players: Tensor) -> Arrays:
+    """Each player's rows are cut into blocks of one length, so that one product serves many."""
+    truth, device = data.truth(torch.float64), players.device
+    width, sizes = data.features[0].numel() + 1, players.bincount()
+    room, mean = working_bytes(device) // (8 * width), -(-len(players) // len(sizes))
+    length = min(max(mean // 8, min(mean, width)), max(room, width))
+    blocks = (sizes + length - 1) // length
+    owners = torch.repeat_interleave(blocks)
+    starts = (
+        torch.arange(len(owners), device=device) - (blocks.cumsum(0) - blocks)[owners]
+    ) * length
+    order, firsts = players.argsort(stable=True), sizes.cumsum(0) - sizes
+
+    below = torch.tril_indices(width, width, device=device)
+    triangle, steps = below[0] * width + below[1], torch.arange(length, device=device)
+    squares = truth.new_zeros(len(sizes), len(triangle))
+    products = truth.new_zeros(len(sizes), width, truth.shape[1])
+    for part in chunks(len(owners), room // max(length, width)):
+        own, places = owners[part], starts[part, None] + steps
+        real = places < sizes[own, None]
+        rows = order[firsts[own, None] + places * real]
+        features = with_intercept(data.features.index_select(0, rows.flatten()), torch.float64)
+        features = features.view(-1, length, width).mul_(real[:, :, None])
+        # Unlike `index_add_`, this adds in a fixed order on a GPU too.
+        lower = (features.mT @ features).flatten(1).index_select(1, triangle)
+        squares.index_put_((own,), lower, accumulate=True)
+        products.index_put_((own,), features.mT @ truth[rows], accumulate=True)
+    return {"squares": squares, "products": products}
+
+
+def coalition_moments(data: Data, players: Tensor, inside: Tensor) -> tuple[Tensor, Tensor]:
+    """`XᵀX` and `XᵀY` straight from the rows, which `inside` `[coalitions, players]` weighs."""
+    width, outputs = data.features[0].numel() + 1, max(data.classes, 1)
+    sums = inside.new_zeros(len(inside), width, width + outputs)
+    room = working_bytes(inside.device) // (8 * width)
+    for rows in chunks(len(players), max(room // 4, width)):
+        features = with_intercept(data.features[rows], torch.float64)
+        both = torch.cat([features, data.take(rows).truth(torch.float64)], dim=1)
+        columns = features.T.contiguous()
+        for part in chunks(len(inside), room // len(features)):
+            weighed = inside[part].index_select(1, players[rows])[:, None] * columns
+            sums[part].flatten(0, 1).addmm_(weighed.flatten(0, 1), both)
+    return sums[:, :, :width], sums[:, :, width:]
 
 
 class RidgeTrainer(LinearTrainer):
@@ -108,7 +140,10 @@ class RidgeTrainer(LinearTrainer):
             "squares": (width * (width + 1) // 2,),
             "products": (width, max(validation.classes, 1)),
         }
-        if (size := 4 * cohort.n_players * width**2) > MAX_MOMENT_BYTES:
+        self._pooled = cohort.pooled() if cohort.poolable else None
+        cohort.rounds += cohort.poolable
+        self._too_large = (size := 4 * cohort.n_players * width**2) > MAX_MOMENT_BYTES
+        if self._too_large and not self._pooled:
             raise InputError(
                 f"With {cohort.n_players:,} players and {width - 1:,} encoded columns, `ridge` "
                 f"would keep {size >> 20:,} MiB of moments, and the limit is "
@@ -118,10 +153,14 @@ class RidgeTrainer(LinearTrainer):
         row, column = torch.maximum(index, index[:, None]), torch.minimum(index, index[:, None])
         self.places = (row * (row + 1) // 2 + column).flatten()
         """Where each entry of a symmetric matrix is in its lower triangle."""
-        self.batch_size = max(1, batch_bytes(cohort.device) // (24 * width**2))
+        self.batch_size = max(
+            1, batch_bytes(cohort.device) // (24 * width**2 + 8 * cohort.n_players)
+        )
 
     @cached_property
     def moments(self) -> Arrays:
+        if self._pooled:
+            return player_moments(*self._pooled)
         moments = self.cohort.per_player("moments", self.shapes)
         if self.cohort.remote and not (fit := self._fit_rows(**moments)).all():
             raise self.cohort.blame((~fit).nonzero()[:, 0], UNLIKE_ITS_COUNT)
@@ -138,11 +177,20 @@ class RidgeTrainer(LinearTrainer):
             fit &= products.abs().sum(2).amax(1) <= most
         return fit
 
-    def train(self, members: Tensor) -> Tensor:
-        inside, (width, outputs) = members * self.cohort.weights, self.shapes["products"]
+    def _sums(self, inside: Tensor) -> tuple[Tensor, Tensor]:
+        """Each coalition's `XᵀX` and `XᵀY`, by the cheaper way."""
+        if self._pooled:
+            few = len(inside) * len(self._pooled[1]) <= MOMENT_COST * self.cohort.n_players
+            if self._too_large or few:
+                return coalition_moments(*self._pooled, inside)
+        width, outputs = self.shapes["products"]
         squares = (inside @ self.moments["squares"]).index_select(1, self.places)
-        squares = squares.view(-1, width, width)
-        products = (inside @ self.moments["products"].flatten(1)).view(-1, width, outputs)
+        products = inside @ self.moments["products"].flatten(1)
+        return squares.view(-1, width, width), products.view(-1, width, outputs)
+
+    def train(self, members: Tensor) -> Tensor:
+        inside = members * self.cohort.weights
+        squares, products = self._sums(inside)
         penalty = self.l2 * self.divisors(inside @ self.cohort.rows.double())
         squares.diagonal(dim1=1, dim2=2).add_(penalty[:, None])
         factors, failures = torch.linalg.cholesky_ex(squares)
