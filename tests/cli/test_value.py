@@ -192,3 +192,22 @@ def test_wrong_input_exits_with_2_and_its_cause(value, points, options, cause):
     printed = value(*points, *options, status=2)
     assert cause in printed.err
     assert not printed.out
+
+
+def test_rows_are_cross_fitted_unless_they_are_held_out(value, points):
+    options = *points, "--ignore", 4, "--method", "oob", "--method-option", "bags=6"
+    document = json.loads(value(*options, "--json").out)
+    assert (len(document["values"]), document["folds"], document["trainings"]) == (60, 5, 6)
+    printed = value(*options, "--hold-out")
+    assert "48 players. 6 trainings." in printed.err
+    assert "chance in the drawing of bags" in " ".join(printed.out.split())
+
+
+def test_a_long_table_has_both_ends_and_the_json_has_all(value, points, monkeypatch):
+    monkeypatch.setattr("fedworth_cli.local.value.LONGEST_TABLE", 50)
+    options = *points, "--ignore", 4, "--method", "knn"
+    values = json.loads(value(*options, "--json").out)["values"]
+    ranked = [each["player"] for each in sorted(values, key=lambda each: -each["value"])]
+    table, legend = value(*options).out.split("\n\n")[:2]
+    assert [line.split()[0] for line in table.splitlines()[2:]] == ranked[:20] + ranked[-20:]
+    assert "Of 60 players" in " ".join(legend.split())

@@ -11,7 +11,7 @@ import pytest
 
 import fedworth
 from fedworth.engine import Settings
-from fedworth.valuation import METHODS
+from fedworth.valuation import pool_methods
 from fedworth_client.node.consent import accept
 from fedworth_client.node.folder import open_node
 from fedworth_client.node.journal import Journal
@@ -84,10 +84,10 @@ def events(live, *kinds):
 
 
 def test_trees_give_the_local_values_under_every_method(live):
-    start(live, methods=list(METHODS))
-    for method in METHODS:
+    start(live, methods=list(pool_methods()))
+    for method in pool_methods():
         assert_values(live, order(live, TREES, method=method), local(TREES, method=method))
-    assert (live.audit().settled, events(live, "chosen")) == (len(METHODS), [])
+    assert (live.audit().settled, events(live, "chosen")) == (len(pool_methods()), [])
 
 
 def summary(live, ended):

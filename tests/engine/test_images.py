@@ -37,7 +37,7 @@ def test_arrays_files_and_folders_give_the_values_that_scikit_learn_gives(tmp_pa
 def test_a_fifth_is_held_out_and_a_lone_folders_players_are_its_pictures(tmp_path):
     assert sum(fedworth.value([NORTH, SOUTH]).rows) == 48
     result = fedworth.value(write_folder(tmp_path, SOUTH), label="digit", method="loo")
-    assert len(result.players) == 16
+    assert len(result.players) == 20
     assert all((tmp_path / player).is_file() for player in result.players)
 
 

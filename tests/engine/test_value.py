@@ -72,7 +72,8 @@ def test_a_fault_in_one_of_several_files_names_its_row(wine, tmp_path):
 
 def test_rows_are_players_numbered_from_one_after_a_stratified_fifth_is_held_out(wine):
     frame = wine[:50].drop(columns="lab")
-    first, again, other = (value(frame, owner=None, method="loo", seed=s) for s in (1, 1, 2))
+    asked = {"owner": None, "method": "loo", "cross_fit": False}
+    first, again, other = (value(frame, seed=seed, **asked) for seed in (1, 1, 2))
     kept = frame["target"].iloc[[int(player) - 1 for player in first.players]]
     assert (kept.value_counts() - 0.8 * frame["target"].value_counts()).abs().max() < 1
     assert first.players == again.players != other.players

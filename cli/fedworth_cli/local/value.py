@@ -1,5 +1,6 @@
 """`fedworth value`: value the owners of local files, with no server."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -19,6 +20,9 @@ from fedworth_marketplace.money.currency import Currency
 if TYPE_CHECKING:
     from fedworth import Evidence, Forecast, Valuation
 
+LONGEST_TABLE, ENDS = 5000, 20
+"""With more players than the first, the table has so many of the highest and of the lowest."""
+
 
 def value(
     context: Context,
@@ -26,7 +30,17 @@ def value(
     label: settings.Label = None,
     owner: settings.Owner = None,
     validation: Annotated[
-        Path | None, Option(metavar="FILE", help="Rows to score on. By default, a held-out fifth.")
+        Path | None,
+        Option(metavar="FILE", help="Rows to score on. By default a fifth, or all in turn."),
+    ] = None,
+    cross_fit: Annotated[
+        bool | None,
+        Option(
+            "--cross-fit/--hold-out",
+            help="With rows as players and no --validation: value every row, or hold a fifth out. "
+            "The first is the default for auto, trees, knn and oob.",
+            show_default=False,
+        ),
     ] = None,
     base: settings.Base = None,
     ignore: settings.Ignore = None,
@@ -83,6 +97,7 @@ def value(
     fedworth value north.csv south.csv --label sold --validation held.csv --base mine.csv
     fedworth value patients.csv --label disease --model trees --model-option depth=4
     fedworth value patients.csv --label disease --report report.html --out model.safetensors
+    fedworth value patients.csv --label disease --method oob --csv values.csv
     fedworth value north/ south/ --image-size 64 --backbone resnet18
     """
     if plan and (out or report or csv):
@@ -116,6 +131,7 @@ def value(
         result = fedworth.value(
             files,
             validation=validation,
+            cross_fit=cross_fit,
             base=base,
             start=start,
             seed=seed,
@@ -134,7 +150,7 @@ def value(
             **chosen,
         )
     if as_json:
-        output.say_json(_document(result))
+        output.say_long_json(_document(result), "values", _values(result))
     else:
         _say_table(result)
         say_scores(result.scores, result.chosen_model)
@@ -152,9 +168,18 @@ def value(
         output.note(f"The model is in {out}.")
 
 
+def _reads_rows(method: str) -> bool:
+    from fedworth.valuation import METHODS
+
+    return method in METHODS and METHODS[method].local_only
+
+
 def _describe(forecast: "Forecast") -> str:
     if not forecast.trainings:
-        return f"{forecast.players:,} players. Nothing is trained."
+        effort = "Exact, with no training" if forecast.exact else "Nothing is trained"
+        return f"{forecast.players:,} players. {effort}."
+    if not forecast.rounds:
+        return f"{forecast.players:,} players. {forecast.trainings:,} trainings."
     effort = "Exact over coalitions, with" if forecast.exact else "Sampled, with up to"
     return (
         f"{forecast.players:,} players. {effort} {forecast.trainings:,} trainings "
@@ -170,51 +195,82 @@ def _say_plan(forecast: "Forecast", as_json: bool) -> None:
 
 
 def _document(result: "Valuation") -> dict[str, Any]:
+    from fedworth.valuation.methods.rows import own_trainings
+
     estimate = result.estimate
-    uncertain = not estimate.exact or estimate.validation_stderr.any()
-    columns: dict[str, Any] = {
-        "player": result.players,
-        "value": estimate.values.tolist(),
-        "stderr": estimate.stderr.tolist(),
-        "validation_stderr": estimate.validation_stderr.tolist(),
-        "interval": estimate.interval().tolist() if uncertain else None,
-        "weight": None if result.weights is None else result.weights.tolist(),
-        "payout": result.payouts,
-        "payout_interval": result.payout_intervals if uncertain else None,
-    }
-    present = {name: column for name, column in columns.items() if column is not None}
     return {
         "method": estimate.method,
         "exact": estimate.exact,
         "converged": estimate.converged,
         **({"guaranteed": estimate.guaranteed} if estimate.evidence.method.guarantee else {}),
-        "trainings": estimate.trainings,
+        "trainings": estimate.trainings + own_trainings(estimate.evidence.method),
+        **({"folds": result.folds} if result.folds else {}),
         "payout_rule": result.payout_rule,
         **({"copies": result.copies} if result.copies else {}),
         "model": result.chosen_model,
         "scores": result.scores and asdict(result.scores) | {"note": result.scores.note},
-        "values": [
-            dict(zip(present, row, strict=True)) for row in zip(*present.values(), strict=True)
-        ],
     }
 
 
+def _values(result: "Valuation") -> Iterator[dict[str, Any]]:
+    estimate = result.estimate
+    uncertain = not estimate.exact or estimate.validation_stderr.any()
+    columns: dict[str, Any] = {
+        "player": result.players,
+        "value": estimate.values,
+        "stderr": estimate.stderr,
+        "validation_stderr": estimate.validation_stderr,
+        "interval": map(list, estimate.interval()) if uncertain else None,
+        "weight": result.weights,
+        "payout": result.payouts,
+        "payout_interval": result.payout_intervals if uncertain else None,
+    }
+    present = {name: column for name, column in columns.items() if column is not None}
+    return (dict(zip(present, row, strict=True)) for row in zip(*present.values(), strict=True))
+
+
 def _say_table(result: "Valuation") -> None:
-    estimate, blank = result.estimate, [None] * len(result.players)
-    weighed = result.payout_rule != "proportional"
-    lines = map(
-        Line,
-        result.players,
-        result.rows,
-        estimate.values.tolist(),
-        estimate.interval().tolist(),
-        result.weights.tolist() if result.weights is not None and weighed else blank,
-        result.payouts or blank,
-        result.payout_intervals or blank,
+    from fedworth.valuation.methods.rows import RowMethod
+
+    estimate, count = result.estimate, len(result.players)
+    shown: Iterable[int] = range(count)
+    if count > LONGEST_TABLE:
+        order = (-estimate.values).argsort(kind="stable")
+        shown = [*order[:ENDS], *order[-ENDS:]]
+    weights = None if result.payout_rule == "proportional" else result.weights
+    intervals, payouts, ranges = estimate.interval(), result.payouts, result.payout_intervals
+    lines = [
+        Line(
+            result.players[at],
+            result.rows[at],
+            float(estimate.values[at]),
+            intervals[at].tolist(),
+            None if weights is None else float(weights[at]),
+            payouts[at] if payouts else None,
+            ranges[at] if ranges else None,
+        )
+        for at in shown
+    ]
+    say_values("player", lines, Currency().number, {})
+    method, told = estimate.evidence.method, []
+    if len(lines) < count:
+        told.append(
+            f"Of {count:,} players, the table has the {ENDS} highest and the {ENDS} lowest. "
+            "--csv and --json give all."
+        )
+    if result.folds:
+        told.append(f"The rows are cross-fitted in {result.folds} folds.")
+    chance = None
+    if isinstance(method, RowMethod):
+        told, chance = [method.summary, *told], method.chance
+    say_legend(
+        estimate.method,
+        result.payout_rule,
+        exact=estimate.exact,
+        resampled=estimate.evidence.resampled is not None,
+        chance=chance,
+        more=told,
     )
-    say_values("player", list(lines), Currency().number, {})
-    resampled = estimate.evidence.resampled is not None
-    say_legend(estimate.method, result.payout_rule, exact=estimate.exact, resampled=resampled)
     if estimate.guaranteed:
         output.note("The guarantee holds.")
     if not estimate.exact and estimate.trainings:

@@ -33,6 +33,16 @@ def say_json(document: object) -> None:
     print(json.dumps(document, indent=2, allow_nan=False, default=_encode))
 
 
+def say_long_json(document: Mapping[str, object], key: str, items: Iterable[object]) -> None:
+    """`document`, ending with a list under `key`. Each item is a line, printed as it comes."""
+    whole = json.dumps({**document, key: []}, indent=2, allow_nan=False, default=_encode)
+    start, _, end = whole.rpartition("]")
+    encode = json.JSONEncoder(allow_nan=False, default=_encode).encode
+    sys.stdout.write(start)
+    sys.stdout.writelines(f"{',' * (at > 0)}\n    {encode(item)}" for at, item in enumerate(items))
+    print(f"\n  ]{end}")
+
+
 def _encode(value: object) -> object:
     return asdict(value) if is_dataclass(value) and not isinstance(value, type) else str(value)
 

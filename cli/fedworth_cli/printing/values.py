@@ -54,12 +54,23 @@ def say_values(
     output.say_table(list(columns), rows, tight=True)
 
 
-def say_legend(method: str, rule: str, *, exact: bool, resampled: bool, currency: str = "") -> None:
-    """`resampled` tells whether the errors count the validation set."""
+def say_legend(
+    method: str,
+    rule: str,
+    *,
+    exact: bool,
+    resampled: bool,
+    currency: str = "",
+    chance: str | None = None,
+    more: Sequence[str] = (),
+) -> None:
+    """`resampled` tells whether the errors count the validation set, and `chance` what they count
+    where that is something else. `more` are sentences about the values."""
     from fedworth.valuation import PAYOUT_RULES
 
     sources = ["the sampling of coalitions"] * (not exact) + ["the validation set"] * resampled
-    sentences = [f"These are {method} values{', exact over coalitions' * exact}."]
+    sources = [chance] if chance else sources
+    sentences = [f"These are {method} values{', exact over coalitions' * exact}.", *more]
     if sources:
         sentences.append(f"The 95% intervals allow for chance in {' and '.join(sources)}.")
     sentences.append(f"The payout rule is `{rule}`.")

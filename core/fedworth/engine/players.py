@@ -19,9 +19,9 @@ Cell = tuple[int, int]
 """An owner's number and a class."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PlayerCells:
-    cells: tuple[Cell, ...]
+    cells: tuple[Cell, ...] | NDArray[np.int64]
     """One for each player, by owner. Where rows are players, many have the same."""
 
     @classmethod
@@ -30,11 +30,11 @@ class PlayerCells:
 
     @property
     def owners(self) -> NDArray[np.int64]:
-        return np.array([owner for owner, _ in self.cells])
+        return np.array(self.cells)[:, 0].copy()
 
     @property
     def classes(self) -> NDArray[np.int64] | None:
-        return None if self.cells[0][1] == WHOLE else np.array([y for _, y in self.cells])
+        return None if self.cells[0][1] == WHOLE else np.array(self.cells)[:, 1].copy()
 
     def holding(
         self, name: str, cells: Sequence[Cell], rows: Sequence[int], weight: float = 1.0
@@ -43,7 +43,7 @@ class PlayerCells:
 
     @cached_property
     def _numbers(self) -> dict[Cell, int]:
-        return {cell: number for number, cell in enumerate(self.cells)}
+        return {(owner, y): number for number, (owner, y) in enumerate(self.cells)}
 
 
 def split_into_players(

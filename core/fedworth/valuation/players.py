@@ -13,6 +13,8 @@ from fedworth.valuation.methods.method import Method
 from fedworth.valuation.methods.registry import METHODS
 
 MAX_PLAYERS = 5000
+MAX_ROW_PLAYERS = 2_000_000
+"""For what values all rows at once."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,9 +30,9 @@ class Players:
         cls, method: Method, n: int, classes: ArrayLike | None, owners: ArrayLike | None
     ) -> "Players":
         n = whole("n_players", n)
-        if n > MAX_PLAYERS:
+        if n > (most := MAX_ROW_PLAYERS if method.local_only else MAX_PLAYERS):
             raise InputError(
-                f"{n:,} players are more than the {MAX_PLAYERS:,} that can be valued. "
+                f"{n:,} players are more than the {most:,} that can be valued. "
                 "Group rows by their owner, or value a sample of them."
             )
         if method.by_class and classes is None:

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from fedworth.errors import InputError
 from fedworth.proofs import canonical_json
-from fedworth.valuation import MAX_AMOUNT, METHODS, PAYOUT_RULES
+from fedworth.valuation import MAX_AMOUNT, PAYOUT_RULES, pool_methods
 from fedworth.valuation.payouts.split import BASIS_POINTS
 from fedworth_marketplace.db.records import Invitation, Node, Pool, Principal, new_id, now
 from fedworth_marketplace.errors import ConflictError, NotFoundError
@@ -26,7 +26,7 @@ MAX_VALIDATION_DAYS = 3650
 
 def default_methods() -> list[str]:
     """A baseline splits money only where an operator asks for that."""
-    return [name for name, kind in METHODS.items() if not kind.baseline]
+    return [name for name, kind in pool_methods().items() if not kind.baseline]
 
 
 @dataclass(frozen=True)
@@ -102,8 +102,10 @@ def _checked(rules: Rules, schema: dict[str, Any], currency: Currency) -> Rules:
         raise InputError("The fewest contributors of a pool must be a count of at least 1.")
     if not 0 <= rules.fee_basis_points <= BASIS_POINTS:
         raise InputError(f"A fee is 0 to {BASIS_POINTS} basis points; 250 is 2.5%.")
-    if not rules.methods or not set(rules.methods) <= set(METHODS):
-        raise InputError(f"A pool allows one or more of these methods: {', '.join(METHODS)}.")
+    if not rules.methods or not set(rules.methods) <= set(pool_methods()):
+        raise InputError(
+            f"A pool allows one or more of these methods: {', '.join(pool_methods())}."
+        )
     for rule, least, most in (
         ("absence_seconds", 1, MAX_WAIT_SECONDS),
         ("approval_seconds", 0, MAX_WAIT_SECONDS),

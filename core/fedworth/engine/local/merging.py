@@ -25,7 +25,7 @@ class Merged:
 
     def for_all(self, result: Estimate) -> Estimate:
         """From a value for each player to one for each of `names`."""
-        return shared(result, player_numbers(self.names, self.groups))
+        return shared(result, player_numbers(self.names, self.groups)) if self.groups else result
 
 
 def merge(pooled: Pooled, prepared: Preparation) -> Merged:

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from fedworth.engine.players import PlayerCells, split_into_players
+from fedworth.engine.players import WHOLE, PlayerCells
 from fedworth.engine.preparation import Preparation
 from fedworth.engine.settings import Settings
-from fedworth.learning import Cohort, Data, Site, in_process
+from fedworth.learning import Cohort, Data, Holding, Site, in_process
 from fedworth.learning.sites import weight_under
 
 
@@ -37,20 +37,29 @@ def local_cohort(
     cap: int | None = None,
     base: tuple[Site, int] | None = None,
 ) -> tuple[Cohort, PlayerCells]:
-    device = data.features.device
-    site, sites, held = settings.model.local_sites(int(owners.max()) + 1), [], []
-    for rows in _sites(owners, settings.model.rows_per_site, cap):
+    device, owned = data.features.device, np.bincount(owners)
+    players, of_rows = _players(owners, data, settings.by_class)
+    site, sites, holdings = settings.model.local_sites(len(owned)), [], []
+    for number, rows in enumerate(_sites(owners, settings.model.rows_per_site, cap), 1):
         part = data.take(torch.from_numpy(rows).to(device)) if len(rows) < len(owners) else data
-        site_owners = torch.from_numpy(owners[rows]).to(device)
-        cells, counts, places = split_into_players(site_owners, part, settings.by_class)
-        sites.append(site(part, places))
-        held.append((cells, counts, weight_under(cap, int((owners == owners[rows[0]]).sum()))))
-    players = PlayerCells.of(cell for cells, *_ in held for cell in cells)
-    holdings = [players.holding(f"Site {number}", *parts) for number, parts in enumerate(held, 1)]
+        own, places, counts = np.unique(of_rows[rows], return_inverse=True, return_counts=True)
+        sites.append(site(part, torch.from_numpy(places).to(device)))
+        weight = weight_under(cap, int(owned[owners[rows[0]]]))
+        holdings.append(Holding(f"Site {number}", (*own.tolist(),), (*counts.tolist(),), weight))
     cohort = Cohort(holdings, in_process(sites), device, base=base)
     cohort.threads = torch.get_num_threads() if device.type == "cpu" else 1
     cohort.local = data, torch.from_numpy(owners).to(device)
     return cohort, players
+
+
+def _players(
+    owners: NDArray[np.int64], data: Data, by_class: bool
+) -> tuple[PlayerCells, NDArray[np.int64]]:
+    """With each row's player. All stays in arrays, since there may be millions."""
+    classes = data.targets.cpu().numpy() if by_class else np.full(len(owners), WHOLE)
+    keys = owners * (data.classes + 1) + classes
+    _, first, of_rows = np.unique(keys, return_index=True, return_inverse=True)
+    return PlayerCells(np.stack([owners[first], classes[first]], axis=1)), of_rows
 
 
 def _sites(owners: NDArray[np.int64], enough: int, cap: int | None) -> Iterator[NDArray[np.int64]]:

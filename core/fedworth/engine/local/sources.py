@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fedworth.engine.local.folds import Folds
 from fedworth.errors import InputError
 from fedworth.tables import (
     Images,
@@ -46,6 +47,12 @@ class Pooled:
     """Each validation row's owner, where those rows were taken from the owners."""
     base: Rows | None = None
     """The buyer's own training rows."""
+    folds: Folds | None = None
+    """Where rows are both valued and scored on."""
+
+    @property
+    def by_rows(self) -> bool:
+        return len(self.names) == len(self.owners)
 
 
 def gather(
@@ -61,7 +68,9 @@ def gather(
     image_size: Size | None = None,
     encoding: str | None = None,
     base: Source | None = None,
+    cross_fit: bool = False,
 ) -> Pooled:
+    """`cross_fit` holds no row out, where rows are the players and there is no `validation`."""
     if not sources:
         raise InputError("There is no data to value. Give at least one file.")
     names = ["the data"] if len(sources) == 1 else [str(n + 1) for n in range(len(sources))]
@@ -78,7 +87,15 @@ def gather(
     notes = [note for table in tables for note in table.notes]
     ignore = [*ignore, *([owner] if isinstance(owner, str) else [])]
 
-    if validation is None:
+    held_out: tuple[str, ...] = ()
+    if validation is None and len(owners) < HELD_OUT:
+        raise InputError(
+            f"{len(owners)} rows are too few to hold out a fifth. Give a validation set."
+        )
+    cross_fit = cross_fit and validation is None and len(set(owners)) == len(owners)
+    if cross_fit:
+        held_tables = []
+    elif validation is None:
         held = _hold_out(tables, owners, None if regression else label, seed)
         parts = np.split(held, np.cumsum([len(table) for table in tables])[:-1])
         held_tables = [table.take(part) for table, part in zip(tables, parts, strict=True)]
@@ -88,7 +105,6 @@ def gather(
             notes.append(f"Not valued, because all their rows were held out: {listed(lost)}.")
         held_out, owners = tuple(owners[held].tolist()), owners[~held]
     else:
-        held_out = ()
         held_tables = [as_table(validation, "the validation set", header, image_size, encoding)]
         _check_alike([tables[0], *held_tables], image_size)
         notes += held_tables[0].notes
@@ -99,12 +115,17 @@ def gather(
     own = [table.labelled_as(label) for table in own]
     notes += [note for table in own for note in table.notes]
 
-    schema = _schema(held_tables, [*tables, *own], label, ignore, regression)
+    scored, others = (tables, own) if cross_fit else (held_tables, [*tables, *own])
+    schema = _schema(scored, others, label, ignore, regression)
     rows, held_rows, own_rows = (
         [conform(t, schema, ignore=ignore) for t in ts] for ts in (tables, held_tables, own)
     )
     notes += [*schema.notes, *(note for part in rows + own_rows for note in part.notes)]
     first_seen = {name: number for number, name in enumerate(dict.fromkeys(owners.tolist()))}
+    folds = None
+    if cross_fit:
+        folds = Folds.dealt(np.concatenate([part.labels for part in rows]), seed)
+        held_rows = [folds.scored_of(rows)]
     return Pooled(
         schema,
         tuple(rows),
@@ -113,7 +134,8 @@ def gather(
         Rows.joined(held_rows),
         tuple(dict.fromkeys(notes)),
         held_out,
-        *own_rows,
+        own_rows[0] if own_rows else None,
+        folds,
     )
 
 
@@ -162,10 +184,6 @@ def _hold_out(
     tables: list[Table], owners: NDArray[Any], label: str | None, seed: int
 ) -> NDArray[np.bool_]:
     """Every fifth row, once rows are sorted by class and owner and shuffled within those."""
-    if len(owners) < HELD_OUT:
-        raise InputError(
-            f"{len(owners)} rows are too few to hold out a fifth. Give a validation set."
-        )
     keys: list[NDArray[Any]] = [np.random.default_rng(seed).random(len(owners))]
     if len(set(owners)) < len(owners):
         keys.append(np.unique(owners, return_inverse=True)[1])

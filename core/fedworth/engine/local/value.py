@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,13 +13,14 @@ import torch
 from numpy.typing import NDArray
 
 from fedworth.delivery import TrainedModel
+from fedworth.engine.local.game import check_row_method, chosen_game, local_run, model_for_rows
 from fedworth.engine.local.merging import Merged, merge
-from fedworth.engine.local.sites import local_game
+from fedworth.engine.local.payouts import Payees
 from fedworth.engine.local.sources import Owner, Pooled, gather
 from fedworth.engine.preparation import Preparation
 from fedworth.engine.resemblance import resemblance_warning, resembled
-from fedworth.engine.run import Forecast, Progress, Run, payout_intervals
-from fedworth.engine.settings import LINEAR_MODELS, Settings
+from fedworth.engine.run import Forecast, Progress, payout_intervals
+from fedworth.engine.settings import Settings
 from fedworth.engine.start import Start, read_start
 from fedworth.errors import InputError
 from fedworth.learning import Data, pick_device
@@ -29,8 +31,13 @@ from fedworth.tables import Rows
 from fedworth.tables.images import parse_size
 from fedworth.tables.sources import Source
 from fedworth.valuation import PAYOUT_RULES, Estimate, Evidence, Rule
+from fedworth.valuation.methods.rows import RowMethod
 from fedworth.valuation.payouts import rule as rules
 from fedworth.valuation.payouts.split import UNITS_PER_VALUE
+
+_CROSS_FITTED = ("auto", "trees")
+"""Under any other model, the first release held rows out, and its calls keep their results."""
+_NOT_FOR_ROW_METHODS = ("metric", "max_trainings", "precision", "stop", "weight_cap")
 
 
 class Estimator(Protocol):
@@ -63,7 +70,13 @@ class Valuation:
     payout_rule: str = "proportional"
     weights: NDArray[np.float64] | None = field(default=None, repr=False)
     """What the payouts are in proportion to, on the scale of the values."""
-    _owners: Mapping[str, rules.Owner] = field(default_factory=dict, repr=False)
+    folds: int = 0
+    """Into how many the rows were dealt, if they were cross-fitted."""
+    _payees: Payees | None = field(default=None, repr=False)
+
+    @property
+    def _owners(self) -> dict[str, rules.Owner]:
+        return self._payees.owners(self.estimate) if self._payees else {}
 
     @property
     def chosen_model(self) -> dict[str, Any]:
@@ -91,6 +104,7 @@ def value(
     label: str | None = None,
     owner: Owner = None,
     validation: Source | None = None,
+    cross_fit: bool | None = None,
     base: Source | None = None,
     ignore: Sequence[str] = (),
     header: bool = True,
@@ -129,7 +143,11 @@ def value(
         label: The column to predict. For images it is `y` by default.
         owner: The column that names each row's owner, or an owner for each row. Without it the
             players are the files, if there are several, and otherwise the rows, numbered from 1.
-        validation: The rows to score on. Without it a seeded, stratified fifth is held out.
+        validation: The rows to score on. Without it a seeded, stratified fifth is held out, or
+            the rows are cross-fitted.
+        cross_fit: Where rows are the players and there is no `validation`: value every row, and
+            score it only on models that were trained without it. It is the default under the
+            models `auto` and `trees`, and the methods `knn` and `oob`.
         base: Your own training rows. They are in every coalition and get no value, so an owner
             is paid for what it adds to them.
         encoding: Of every text file, such as "cp1250". By default each one's is detected.
@@ -172,7 +190,8 @@ def value(
     }
     limits = {"max_trainings": max_trainings, "precision": precision, "stop": stop}
     asked |= {"positive": positive, "class_weight": class_weight, **limits}
-    settings = Settings.from_json(asked, regression=regression, default_model="auto")
+    settings = Settings.from_json(asked, regression=regression, default_model="auto", local=True)
+    notes = _row_method_notes(settings, asked | {"weight_cap": weight_cap, "base": base})
     if resume is not None and settings.model.private:
         raise InputError(
             f"A run of `{settings.model.name}` cannot be resumed, since each draws its own noise. "
@@ -184,7 +203,8 @@ def value(
     flag("merge_copies", merge_copies)
     payout_rule = None if payout_rule is None else choice("payout rule", payout_rule, PAYOUT_RULES)
     cap = None if weight_cap is None else whole("weight_cap", weight_cap)
-    pooled = gather(
+    read = partial(
+        gather,
         data if isinstance(data, list | tuple) else [data],
         validation,
         label=label,
@@ -197,29 +217,32 @@ def value(
         image_size=None if image_size is None else parse_size(image_size),
         base=base,
     )
+    pooled = _pooled(read, settings, cross_fit, resume)
     rows, merged = tuple(np.bincount(pooled.owners).tolist()), Merged(pooled.names, pooled)
-    distinct = Rows.joined(pooled.parts).distinct(pooled.owners).clip(max=cap or max(rows)).tolist()
-    if max(rows) == 1:
-        settings = replace(settings, model=settings.model.among(LINEAR_MODELS))
+    if by_rows := pooled.by_rows:
+        settings = replace(settings, model=model_for_rows(settings))
+        distinct = np.ones(len(rows), np.int64)
+    else:
+        distinct = Rows.joined(pooled.parts).distinct(pooled.owners).clip(max=cap or max(rows))
     prepared = Preparation.fit(settings, pooled.validation, weights, place, pooled.base)
-    if merge_copies and max(rows) > 1:
+    if merge_copies and not by_rows:
         merged = merge(pooled, prepared)
         pooled = merged.pooled
         if merged.groups and validation is None:
             prepared = Preparation.fit(settings, pooled.validation, weights, place, pooled.base)
     if isinstance(resume, Evidence) and settings.model.name == "auto":
         # Evidence from before `auto` was the default goes on with the model that it is of.
-        former = Settings.from_json(asked | {"model": None}, regression=regression)
+        former = Settings.from_json(asked | {"model": None}, regression=regression, local=True)
         if resume.game_id == _game_id(former, pooled, weights, seed, cap):
             prepared = replace(prepared, settings=former)
     rule = PAYOUT_RULES[payout_rule or prepared.settings.model.payout_rule]
     if on_tuning and prepared.settings.model.name == "auto":
         on_tuning()
-    encoded = Data.joined([*map(prepared.encode, pooled.parts)])
-    prepared, cohort, players = local_game(prepared, encoded, pooled.owners, cap)
+    encoded, folds = _encoded(pooled, prepared), pooled.folds
+    prepared, cohort, players = chosen_game(prepared, encoded, pooled.owners, cap, folds)
     settings = prepared.settings
 
-    run = Run(prepared, cohort, players, seed, on_progress, rule=rule)
+    run = local_run(prepared, cohort, players, seed, on_progress, rule, folds)
     if on_plan:
         on_plan(run.forecast())
     game_id = _game_id(settings, pooled, weights, seed, cap)
@@ -228,11 +251,11 @@ def value(
     result = merged.for_all(played)
 
     payouts = intervals = None
-    owners = rules.owners_in(dict(zip(merged.names, distinct, strict=True)), result)
-    split = rule.split(budget or 0, owners, groups=merged.groups)
+    payees = Payees(rule, merged.names, distinct, merged.groups)
+    split = payees.split(budget or 0, result)
     delivery = run.deliver([split.weights[name] for name in pooled.names])
-    warnings = [*pooled.notes, *result.warnings, *delivery.warnings]
-    if validation is not None and max(rows) > 1:
+    warnings = [*pooled.notes, *notes, *result.warnings, *delivery.warnings]
+    if validation is not None and not by_rows:
         favoured = resembled(sketches_of(probe(encoded), pooled.owners), prepared.validation)
         warnings += [] if favoured is None else [resemblance_warning(pooled.names[favoured])]
     if budget is not None:
@@ -255,9 +278,56 @@ def value(
         delivery.scores,
         len(pooled.base or ()),
         payout_rule=rule.name,
-        _owners=owners,
+        folds=folds.count if folds else 0,
+        _payees=payees,
         weights=np.array([*split.weights.values()]) / UNITS_PER_VALUE,
     )
+
+
+def _row_method_notes(settings: Settings, given: Mapping[str, Any]) -> list[str]:
+    """Of the arguments that a method which reads rows has no use for."""
+    method = settings.method
+    if not isinstance(method, RowMethod):
+        return []
+    check_row_method(settings)
+    if given["base"] is not None and not method.takes_base:
+        raise InputError(
+            f"The method `{method.name}` takes no base. Value those rows with the others, or "
+            "choose another method."
+        )
+    unused = ", ".join(f"`{name}`" for name in _NOT_FOR_ROW_METHODS if given[name] is not None)
+    return [f"The values of `{method.name}` do not depend on {unused}."] if unused else []
+
+
+def _pooled(
+    read: Callable[..., Pooled], settings: Settings, cross_fit: bool | None, resume: object
+) -> Pooled:
+    if cross_fit is not None:
+        pooled = read(cross_fit=flag("cross_fit", cross_fit))
+        if cross_fit and not pooled.folds:
+            raise InputError(
+                "Cross-fitting is for rows as players, with no validation set. Leave out "
+                "`cross_fit` (--cross-fit), or the owners and the validation set."
+            )
+        return pooled
+    pooled = read(cross_fit=settings.method.local_only or settings.model.name in _CROSS_FITTED)
+    if pooled.folds and isinstance(resume, Evidence) and resume.players.n < len(pooled.names):
+        # A run that held rows out goes on as it began.
+        pooled = read()
+    if pooled.by_rows and (held := len(pooled.held_out)):
+        note = (
+            f"{held:,} of {held + len(pooled.owners):,} rows were held out to score on, and have "
+            "no value. To value every row, cross-fit (--cross-fit, or `cross_fit=True`)."
+        )
+        return replace(pooled, notes=(*pooled.notes, note))
+    return pooled
+
+
+def _encoded(pooled: Pooled, prepared: Preparation) -> Data:
+    if pooled.folds and len(pooled.validation) == len(pooled.owners):
+        # They are the validation rows, and a backbone would take as long again.
+        return replace(prepared.validation, positive=None, balanced=False)
+    return Data.joined([*map(prepared.encode, pooled.parts)])
 
 
 def _game_id(
@@ -269,6 +339,7 @@ def _game_id(
     digest = hashlib.sha256(json.dumps([*described, *pretrained, len(pooled.owners)]).encode())
     digest.update(pooled.owners.tobytes())
     digest.update(b"" if settings.positive is None else f"positive {settings.positive}".encode())
+    digest.update(f"folds {pooled.folds.count}".encode() if pooled.folds else b"")
     for rows in (*pooled.parts, pooled.validation, *filter(None, [pooled.base])):
         digest.update(np.ascontiguousarray(rows.values).data)
         digest.update(np.ascontiguousarray(rows.labels).data)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fedworth.engine import Settings
+from fedworth.engine.local.game import check_row_method
 from fedworth.errors import InputError
 from fedworth.learning import Model
 from fedworth.learning.model import NUMBER_METRICS
@@ -21,8 +22,9 @@ def settings_by_name(
     for spec in specs:
         name = _name(spec)
         settings = Settings.from_json(
-            {**common, "method": spec}, regression=regression, default_model="auto"
+            {**common, "method": spec}, regression=regression, default_model="auto", local=True
         )
+        check_row_method(settings)
         if any(settings.method == other.method for other in found.values()):
             raise InputError(f"The method `{name}` is given twice. Keep one.")
         found[name] = settings

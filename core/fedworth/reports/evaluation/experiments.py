@@ -26,6 +26,8 @@ MethodSpec = str | Mapping[str, Any]
 ModelSpec = str | Mapping[str, Any] | torch.nn.Module | Estimator
 
 FEW_TEST_ROWS = 100
+MAX_PLAYERS = 5000
+"""A removal curve retrains once for each."""
 
 
 @full_precision()
@@ -106,6 +108,11 @@ def evaluate(
     )
     if len(pooled.names) < 2:
         raise InputError("There is one player, and so no ranking to test. Give two or more.")
+    if len(pooled.names) > MAX_PLAYERS:
+        raise InputError(
+            f"{len(pooled.names):,} players are more than the {MAX_PLAYERS:,} that can be "
+            "evaluated. Group rows by their owner, or evaluate a sample of them."
+        )
     test_rows = None
     if test is not None:
         table = as_table(test, "the test set", header, size, encoding)

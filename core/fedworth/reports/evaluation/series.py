@@ -13,6 +13,7 @@ from fedworth.reports.evaluation.result import Evaluation
 from fedworth.reports.evaluation.trial import Material, Trial
 from fedworth.valuation import Estimate
 from fedworth.valuation.arrays import Ints
+from fedworth.valuation.methods.rows import own_trainings
 
 
 @dataclass
@@ -31,7 +32,7 @@ class Series:
         trials = [material.trial(seed) for seed in seeds]
         first = trials[0].chosen()
         # Planning also finds a method whose budget is too small, before any other has spent its.
-        valuing = sum(first.valuation(each).plan.trainings for each in self.methods.values())
+        valuing = sum(first.valuation(each).forecast().trainings for each in self.methods.values())
         points = len(every) + (len(some) if other else 0)
         curves = (2 * len(self.methods) + RANDOM_ORDERS) * points
         self._planned = len(seeds) * (valuing * (2 if self.flip else 1) + curves)
@@ -79,7 +80,7 @@ class Series:
             asked,
             self.metric,
             by_method(values),
-            by_method(np.array([each.trainings for each in estimates.values()])),
+            by_method(np.array([*map(_trainings, estimates.values())])),
             removed,
             by_method(best_first),
             by_method(worst_first),
@@ -90,15 +91,21 @@ class Series:
     def _values(self, trial: Trial) -> dict[str, Estimate]:
         found = {}
         for name, settings in self.methods.items():
-            run = trial.valuation(settings, lambda now: self._report(now.trainings))
+            # The steps of a method that reads rows need not be trainings.
+            told = None if settings.method.local_only else lambda now: self._report(now.trainings)
+            run = trial.valuation(settings, told)
             found[name] = run.estimate(game_id="", for_pay=False)
-            self._done += found[name].trainings
+            self._done += _trainings(found[name])
         return found
 
     def _report(self, more: int) -> None:
         if self.on_progress:
             done = self._done + more
             self.on_progress(Progress(done, max(done, self._planned), None))
+
+
+def _trainings(estimate: Estimate) -> int:
+    return estimate.trainings + own_trainings(estimate.evidence.method)
 
 
 def joined(runs: Sequence[Evaluation]) -> Evaluation:

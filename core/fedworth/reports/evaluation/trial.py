@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from fedworth.engine import Preparation, Progress, Run, Settings
+from fedworth.engine.local.game import local_run
 from fedworth.engine.local.sites import local_cohort, local_game
 from fedworth.engine.local.sources import Pooled
 from fedworth.engine.scoring.game import TrainingGame
@@ -18,6 +20,7 @@ from fedworth.errors import InputError
 from fedworth.learning import Data, Model
 from fedworth.tables import Encoding, Rows
 from fedworth.valuation.methods.loo import LeaveOneOut
+from fedworth.valuation.methods.rows import own_trainings
 
 _HALVES, _FLIPS, _ORDERS = range(2**32, 2**32 + 3)
 """Streams of random numbers, apart from those that a valuation draws from the same seed."""
@@ -32,6 +35,8 @@ class Trial:
     validation: Data
     test: Data
     seed: int
+    asked: Model | None = None
+    """What `model` was chosen from."""
 
     @property
     def players(self) -> int:
@@ -42,17 +47,27 @@ class Trial:
         model = self.model
         if self.players == len(self.owners):
             model = model.among(LINEAR_MODELS)
+        return replace(self, model=self._choice(model), asked=self.model)
+
+    @cached_property
+    def _for_bags(self) -> Model:
+        """A method that trains only a few models may have trees, even among rows."""
+        by_rows = self.players == len(self.owners)
+        return self._choice(self.asked) if self.asked and by_rows else self.model
+
+    def _choice(self, model: Model) -> Model:
         prepared = Preparation(_whole_owners(model, ""), None, self.encoding, self.validation)
-        return replace(self, model=local_game(prepared, self.data, self.owners)[0].settings.model)
+        return local_game(prepared, self.data, self.owners)[0].settings.model
 
     def valuation(
         self, settings: Settings, on_progress: Callable[[Progress], object] | None = None
     ) -> Run:
         """By the method, metric and effort of `settings`. It never sees the test rows."""
-        settings = replace(settings, model=self.model)
+        model = self._for_bags if own_trainings(settings.method) else self.model
+        settings = replace(settings, model=model)
         cohort, players = local_cohort(settings, self.data, self.owners)
         prepared = Preparation(settings, None, self.encoding, self.validation)
-        return Run(prepared, cohort, players, self.seed, on_progress)
+        return local_run(prepared, cohort, players, self.seed, on_progress)
 
     def retraining(self, metric: str) -> TrainingGame:
         """The game of whole owners, scored on the test rows."""

@@ -16,6 +16,7 @@ from fedworth.valuation.arrays import Floats, Ints
 
 _MARKED = 25
 """More points than this are drawn as a bare line."""
+_MAX_RANKS = 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,8 @@ class Curve:
 
 def ranked(values: Floats, intervals: Floats) -> str:
     figure, (axes,) = panels(1, 1, 9, 3)
-    order, ranks = np.argsort(-values), np.arange(1, len(values) + 1)
+    ranks = np.linspace(1, len(values), min(len(values), _MAX_RANKS)).round().astype(np.int64)
+    order = np.argsort(-values)[ranks - 1]
     low, high = intervals[order].T
     axes.fill_between(ranks, low, high, color=COLOURS[0], alpha=0.2, linewidth=0)
     axes.plot(ranks, values[order], color=COLOURS[0])

@@ -46,4 +46,4 @@ class Findings:
 
     def weights(self, estimate: Estimate) -> Floats:
         """On the scale of the values."""
-        return np.array([each / UNITS_PER_VALUE for each in self.split(estimate).weights.values()])
+        return np.fromiter(self.split(estimate).weights.values(), np.float64) / UNITS_PER_VALUE

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,12 +19,16 @@ from fedworth.reports.valuation.convergence import history
 from fedworth.reports.valuation.findings import Findings, Money
 from fedworth.valuation import Estimate, Method, Split
 from fedworth.valuation.arrays import Floats, Ints
+from fedworth.valuation.methods.rows import RowMethod, own_trainings
 from fedworth.valuation.payouts.proportional import PROPORTIONAL
 from fedworth.valuation.sharing import shared
 
 LINES = (*COLOURS, GREY)
 """With more players than colours, lines are of groups."""
 SHORT_TABLE = 25
+LONGEST_TABLE, ENDS = 5000, 500
+"""With more players than the first, a table has so many of the highest and of the lowest values,
+and what takes an array of players by trainings is left out."""
 SIZE_COLUMNS = 6
 MAX_POINTS = 40
 _Z = 1.96
@@ -42,34 +47,49 @@ class Column:
     """Of a table with a row for each player. `notes` go in small print under the cells."""
 
     heading: str
-    cells: Sequence[str]
-    notes: Sequence[str] = ()
+    cells: "Cells"
+    notes: "Cells | None" = None
     total: str = ""
     wide: bool = False
     """Left out on a phone."""
 
 
+class Cells:
+    """A text for each player, made only for those that are shown."""
+
+    def __init__(self, form: Callable[[Any], str], entries: Sequence[Any] | Floats) -> None:
+        self._form, self._entries = form, entries
+
+    def __getitem__(self, player: int) -> str:
+        return self._form(self._entries[player])
+
+
 def render(report: Findings) -> str:
     estimate, money = report.estimate, report.money
     order = np.argsort(-estimate.values, kind="stable")
-    long = len(order) > SHORT_TABLE
+    long, whole = len(order) > SHORT_TABLE, len(order) <= LONGEST_TABLE
+    shown = order if whole else np.concatenate([order[:ENDS], order[-ENDS:]])
+    method, intervals = estimate.evidence.method, estimate.interval()
     return _TEMPLATES.get_template("report.html").render(
         report=report,
         estimate=estimate,
         sampled=not estimate.exact and estimate.trainings > 0,
         resampled=estimate.evidence.resampled is not None,
-        method=estimate.evidence.method.heading(estimate.evidence.players.n),
-        order=order.tolist(),
+        method=method.heading(estimate.evidence.players.n),
+        of_rows=method if isinstance(method, RowMethod) else None,
+        trainings=estimate.trainings + own_trainings(method),
+        order=shown.tolist(),
+        hidden=len(order) - len(shown),
         long=long,
         positive=int((report.weights(estimate) > 0).sum()),
         money=money and _totals(money, report.split(estimate)),
-        values=_values(report),
-        bars=_bars(estimate),
-        ranked=long and charts.ranked(estimate.values, estimate.interval()),
-        sizes=_sizes(report, order),
+        values=_values(report, intervals),
+        bars=_bars(estimate.values[shown], intervals[shown]),
+        ranked=long and charts.ranked(estimate.values, intervals),
+        sizes=whole and _sizes(report, order),
         classes=_classes(report),
-        convergence=_convergence(report, order),
-        others=_others(report),
+        convergence=whole and _convergence(report, order),
+        others=whole and not method.local_only and _others(report),
         version=__version__,
     )
 
@@ -84,21 +104,15 @@ def _totals(money: Money, split: Split) -> dict[str, str]:
     }
 
 
-def _values(report: Findings) -> list[Column]:
+def _values(report: Findings, intervals: Floats) -> list[Column]:
     estimate, money = report.estimate, report.money
     figure, unsure = _figures(estimate.values), estimate.total_stderr.any()
     columns = [
-        Column(
-            "Rows", [f"{rows:,}" for rows in report.rows], total=f"{sum(report.rows):,}", wide=True
-        ),
-        Column(
-            "Value",
-            list(map(figure, estimate.values)),
-            [f"{figure(low)} to {figure(high)}" for low, high in estimate.interval() if unsure],
-        ),
+        Column("Rows", Cells("{:,}".format, report.rows), total=f"{sum(report.rows):,}", wide=True),
+        Column("Value", Cells(figure, estimate.values), _ranges(figure, intervals, unsure)),
     ]
     if report.rule is not PROPORTIONAL:
-        columns.append(Column("Weight", list(map(figure, report.weights(estimate)))))
+        columns.append(Column("Weight", Cells(figure, report.weights(estimate))))
     columns.append(replace(_shares("Share", report, estimate), wide=money is not None))
     if money:
         heading = f"Payout ({money.currency})" if money.currency else "Payout"
@@ -106,15 +120,20 @@ def _values(report: Findings) -> list[Column]:
     return columns
 
 
-def _bars(estimate: Estimate) -> dict[str, Any]:
-    """Places along a bar's width, in percent."""
-    intervals = estimate.interval()
+def _ranges(
+    form: Callable[[Any], str], ends: Sequence[Any] | Floats, shown: object
+) -> Cells | None:
+    return Cells(lambda pair: " to ".join(map(form, pair)), ends) if shown else None
+
+
+def _bars(values: Floats, intervals: Floats) -> dict[str, Any]:
+    """Places along a bar's width, in percent, for each line of the table."""
     low, high = min(intervals.min(), 0), max(intervals.max(), 0)
 
     def place(numbers: Floats) -> Any:
         return np.round(1 + 98 * (numbers - low) / (high - low or 1), 2).tolist()
 
-    return {"zero": place(np.zeros(())), "ends": place(estimate.values), "spans": place(intervals)}
+    return {"zero": place(np.zeros(())), "ends": place(values), "spans": place(intervals)}
 
 
 def _sizes(report: Findings, order: Ints) -> dict[str, Any] | None:
@@ -142,8 +161,8 @@ def _sizes(report: Findings, order: Ints) -> dict[str, Any] | None:
     columns = [
         Column(
             f"Size {_span(span[0], span[-1])}",
-            list(map(figure, middle)),
-            [f"± {figure(each)}" if each > 0 else "" for each in margin],
+            Cells(figure, middle),
+            Cells(lambda each: f"± {figure(each)}" if each > 0 else "", margin),
         )
         for span, middle, margin in zip(spans, middles.T, margins.T, strict=True)
     ]
@@ -156,7 +175,7 @@ def _classes(report: Findings) -> list[Column] | None:
         return None
     figure = _figures(parts := _parts(report, found.values))
     return [
-        Column(report.classes[y], list(map(figure, values)))
+        Column(report.classes[y], Cells(figure, values))
         for y, values in zip(found.classes, parts.T, strict=True)
     ]
 
@@ -223,26 +242,21 @@ def _curves(report: Findings, order: Ints, middles: Floats, margins: Floats) -> 
 def _shares(heading: str, report: Findings, estimate: Estimate) -> Column:
     weights = report.weights(estimate)
     shares = weights / (weights.sum() or 1)
-    form = ".1%" if len(shares) <= SHORT_TABLE else ".3%"
+    form = ("{:.1%}" if len(shares) <= SHORT_TABLE else "{:.3%}").format
+    if len(shares) > LONGEST_TABLE:
+        form = f"{{:.{math.ceil(math.log10(len(shares)))}%}}".format
     low, high = estimate.share_interval().T
-    ends = zip(np.minimum(low, shares), np.maximum(high, shares), strict=True)
-    return Column(
-        heading,
-        [format(share, form) for share in shares],
-        [f"{low:{form}} to {high:{form}}" for low, high in ends if estimate.total_stderr.any()],
-        format(shares.sum(), form),
-    )
+    ends = np.stack([np.minimum(low, shares), np.maximum(high, shares)], axis=1)
+    notes = _ranges(form, ends, estimate.total_stderr.any())
+    return Column(heading, Cells(form, shares), notes, form(shares.sum()))
 
 
 def _payouts(
     heading: str, money: Money, payouts: Sequence[int], intervals: Sequence[tuple[int, int]]
 ) -> Column:
-    return Column(
-        heading,
-        [_amount(money, payout) for payout in payouts],
-        [f"{_amount(money, low)} to {_amount(money, high)}" for low, high in intervals],
-        _amount(money, sum(payouts)),
-    )
+    form = partial(_amount, money)
+    notes = _ranges(form, intervals, len(intervals))
+    return Column(heading, Cells(form, payouts), notes, form(sum(payouts)))
 
 
 def _amount(money: Money, amount: int) -> str:

@@ -1,7 +1,9 @@
 """A finished valuation, local or a marketplace's, as a page and as a spreadsheet."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache, partial
+from itertools import repeat
 from typing import Any
 
 from fedworth.engine import Valuation
@@ -9,8 +11,7 @@ from fedworth.errors import InputError
 from fedworth.model_scores import described
 from fedworth.reports.valuation.findings import Findings, Money
 from fedworth.spreadsheet import write_csv
-from fedworth.valuation import PAYOUT_RULES, Estimate, Split
-from fedworth.valuation.payouts.rule import owners_in
+from fedworth.valuation import PAYOUT_RULES
 from fedworth.valuation.sharing import player_numbers
 
 
@@ -27,26 +28,28 @@ class Report(Findings):
 
     def to_csv(self) -> bytes:
         """A row for each player, with money in major units. No name can become a formula."""
-        low, high = self.estimate.interval().T.tolist()
-        columns: dict[str, Sequence[object]] = {
+        estimate, count = self.estimate, len(self.players)
+        low, high = estimate.interval().T
+        # Each is read one cell at a time, since there may be millions of rows.
+        columns: dict[str, Iterable[object]] = {
             "player": self.players,
             "rows": self.rows,
-            "method": [self.estimate.method] * len(self.players),
-            "value": self.estimate.values.tolist(),
-            "stderr": self.estimate.stderr.tolist(),
-            "value_low": low,
-            "value_high": high,
+            "method": repeat(estimate.method, count),
+            "value": map(float, estimate.values),
+            "stderr": map(float, estimate.stderr),
+            "value_low": map(float, low),
+            "value_high": map(float, high),
         }
         if money := self.money:
-            amounts = money.payouts, *zip(*money.intervals, strict=True)
-            for name, column in zip(("payout", "payout_low", "payout_high"), amounts, strict=True):
-                columns[name] = [money.major(amount) for amount in column]
+            columns["payout"] = map(money.major, money.payouts)
+            columns["payout_low"] = (money.major(least) for least, _ in money.intervals)
+            columns["payout_high"] = (money.major(most) for _, most in money.intervals)
             if money.currency:
-                columns["currency"] = [money.currency] * len(self.players)
+                columns["currency"] = repeat(money.currency, count)
         # Last, so that the first release's columns keep their places.
-        columns["validation_stderr"] = self.estimate.validation_stderr.tolist()
-        columns["weight"] = self.weights(self.estimate).tolist()
-        columns["payout_rule"] = [self.rule.name] * len(self.players)
+        columns["validation_stderr"] = map(float, estimate.validation_stderr)
+        columns["weight"] = map(float, self.weights(estimate))
+        columns["payout_rule"] = repeat(self.rule.name, count)
         return write_csv(list(columns), zip(*columns.values(), strict=True))
 
 
@@ -61,11 +64,10 @@ def report(valuation: Valuation) -> Report:
     budget, rule = sum(valuation.payouts or ()), PAYOUT_RULES[valuation.payout_rule]
     if valuation.payouts and valuation.payout_intervals:
         money = Money(budget, valuation.payouts, valuation.payout_intervals)
-    rows = {name: owner.rows for name, owner in valuation._owners.items()}
-
-    def split(found: Estimate) -> Split:
-        return rule.split(budget, owners_in(rows, found), groups=valuation.copies)
-
+    facts = describe_model(valuation._settings) | ({"Base": f"{base:,} rows"} if base else {})
+    if valuation.folds:
+        facts["Validation"] = f"The valued rows themselves, cross-fitted in {valuation.folds} folds"
+    assert valuation._payees is not None
     return Report(
         "Local data",
         valuation.players,
@@ -74,10 +76,10 @@ def report(valuation: Valuation) -> Report:
         player_numbers(valuation.players, valuation.copies),
         money,
         valuation._classes,
-        describe_model(valuation._settings) | ({"Base": f"{base:,} rows"} if base else {}),
+        facts,
         valuation.warnings,
         rule,
-        split,
+        cache(partial(valuation._payees.split, budget)),
         valuation.scores,
     )
 

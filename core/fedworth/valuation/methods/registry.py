@@ -5,15 +5,20 @@ from fedworth.valuation.methods.banzhaf import Banzhaf
 from fedworth.valuation.methods.beta import Beta
 from fedworth.valuation.methods.classwise import Classwise
 from fedworth.valuation.methods.delta import Delta
+from fedworth.valuation.methods.knn import NearestNeighbours
 from fedworth.valuation.methods.loo import LeaveOneOut
 from fedworth.valuation.methods.method import Method
+from fedworth.valuation.methods.oob import OutOfBag
 from fedworth.valuation.methods.random import Random
 from fedworth.valuation.methods.shapley import Shapley
 from fedworth.valuation.methods.tmc import TruncatedMonteCarlo
 
 METHODS: dict[str, type[Method]] = {
     kind.name: kind
-    for kind in (Delta, Shapley, Classwise, Banzhaf, Beta, LeaveOneOut, TruncatedMonteCarlo, Random)
+    for kind in (
+        *(Delta, Shapley, Classwise, Banzhaf, Beta, LeaveOneOut, TruncatedMonteCarlo, Random),
+        *(NearestNeighbours, OutOfBag),
+    )
 }
 
 

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from fedworth.api.pools import NO_ASK_WARNING
 from fedworth.tables import Schema
-from fedworth.valuation import METHODS
+from fedworth.valuation import pool_methods
 from fedworth_marketplace.db.records import Pool
 from fedworth_marketplace.money.currency import Currency
 from fedworth_marketplace.parties import contributors, listing, pools
@@ -90,7 +90,7 @@ def list_pools(context: Anyone, after: str = "") -> Response:
 
 @router.get("/pools/new")
 def show_new_pool(context: Operator) -> Response:
-    return context.page("pool_rules", pool=None, rules=pools.Rules(), methods=METHODS)
+    return context.page("pool_rules", pool=None, rules=pools.Rules(), methods=pool_methods())
 
 
 @router.post("/pools")
@@ -138,7 +138,9 @@ def download_schema(context: Anyone, pool: str) -> Response:
 @router.get("/pools/{pool}/rules")
 def show_rules(context: Operator, pool: str) -> Response:
     found = _find(context, pool)
-    return context.page("pool_rules", pool=found, rules=pools.rules_of(found), methods=METHODS)
+    return context.page(
+        "pool_rules", pool=found, rules=pools.rules_of(found), methods=pool_methods()
+    )
 
 
 @router.post("/pools/{pool}/rules")
