@@ -132,6 +132,43 @@ def receipt(
 
 
 @app.command()
+def excerpt(
+    file: Annotated[Path, Argument(help="A valuation's evidence, from the console or the SDK.")],
+    key: Key,
+    as_json: Json = False,
+) -> None:
+    """Check one valuation offline, from its evidence to its payouts. Exits with 0 only if it holds.
+
+    \b
+    fedworth audit excerpt EXCERPT_FILE --key VERIFIER_KEY
+    """
+    from fedworth_marketplace.audit.excerpt import verify
+
+    try:
+        found = verify(file.read_bytes(), key)
+    except OSError as error:
+        raise InputError(f"Cannot read {file}: {error.strerror}.") from error
+    except VerificationError as error:
+        raise VerificationError(f"{file} does not hold. {error}") from error
+    rows = [
+        {
+            "entry": str(index),
+            "contributor": payout.contributor,
+            "value": f"{payout.measured / 1e12:.6g}",
+            f"paid ({found.currency.code})": found.currency.number(payout.amount),
+        }
+        for index, payout in found.payouts.items()
+    ]
+    document = [payout.model_dump() for payout in found.payouts.values()]
+    output.answer_rows(rows, document, as_json, left=2, none="")
+    if not as_json:
+        output.say(
+            f"{found.valuation} was {'settled' if found.settled else 'refunded'}, and holds. Every "
+            "value follows from its evidence, and every payout from the values."
+        )
+
+
+@app.command()
 def rotate(
     home: Home,
     database: Database = None,

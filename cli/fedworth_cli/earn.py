@@ -1,10 +1,11 @@
 """`fedworth earn`: a contributor's money."""
 
+from http import HTTPStatus
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
-from fedworth.errors import InputError
+from fedworth.errors import InputError, VerificationError
 from fedworth_cli import listings, statements
 from fedworth_cli.admin import members
 from fedworth_cli.arguments.options import Json
@@ -60,3 +61,53 @@ def receipts(remote: Remote, as_json: Json = False) -> None:
         say_receipts(found, as_json=as_json)
     else:
         output.note("There are no receipts yet. Each valuation that you take part in gives one.")
+
+
+@app.command()
+def verify(
+    remote: Remote,
+    valuation: Annotated[str | None, Argument(help="Its id. By default, all of yours.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Recompute your values and payouts from the evidence. Exits with 0 only if all of them hold.
+
+    \b
+    fedworth earn verify
+    """
+    from fedworth_client import ApiError
+    from fedworth_marketplace.audit import excerpt
+
+    client, currency = remote.connect()
+    own = [each for each in client.receipts() if valuation in (None, each.valuation)]
+    if valuation and not own:
+        raise InputError(f"You have no receipt for {valuation!r}. See `fedworth earn receipts`.")
+    key, held = client.verifier_key(), []
+    for receipt in own:
+        try:
+            found = excerpt.verify(client.excerpt(receipt), key)
+            if found.checkpoint != receipt.checkpoint or receipt.entry not in found.payouts:
+                raise VerificationError("The server sent another valuation, or another log.")
+        except VerificationError as error:
+            raise VerificationError(f"{receipt.valuation} does not hold. {error}") from error
+        except ApiError as error:
+            if valuation or error.status != HTTPStatus.CONFLICT:
+                raise
+            output.note(f"{receipt.valuation} was not checked. {error}")
+        else:
+            held.append((receipt, len(found.payouts)))
+    rows = [
+        {
+            "valuation": receipt.valuation,
+            "contributors": f"{count:,}",
+            "your value": f"{receipt.value / 1e12:.6g}",
+            f"paid ({currency.code})": currency.number(receipt.amount),
+        }
+        for receipt, count in held
+    ]
+    document = [
+        {"valuation": receipt.valuation, "value": receipt.value, "amount": receipt.amount}
+        for receipt, _ in held
+    ]
+    output.answer_rows(rows, document, as_json, left=1, none="There is nothing to verify yet.")
+    if rows and not as_json:
+        output.say("Every value follows from its evidence, and every payout from the values.")

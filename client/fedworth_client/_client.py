@@ -5,6 +5,7 @@ from typing import Any
 
 from fedworth.api.accounts import Account, ApiKey, Marketplace, NewKey
 from fedworth.api.pools import Invitation, InvitationStatus, Node, Pool
+from fedworth.proofs import Receipt
 from fedworth_client._buying import ValuationCalls
 from fedworth_client._requests import given, path_of, whole
 
@@ -192,6 +193,21 @@ class Client(ValuationCalls):
     def contributors(self) -> list[Account]:
         """Operator. Contributors and their earnings, by name."""
         return list(self._server.every(Account, "/contributors"))
+
+    def verifier_key(self) -> str:
+        """The log's first verifier key, as this machine has pinned it."""
+        return str(self._follow()[0].first)
+
+    def excerpt(self, receipt: Receipt) -> bytes:
+        """Contributor. The entries and evidence of a receipt's valuation, under its checkpoint.
+
+        They are unverified: save them for `fedworth audit excerpt`.
+
+        Raises:
+            ApiError: 403 for a node's key, and 409 if the order had conditions and was refunded.
+        """
+        path = f"{path_of('receipts', receipt.valuation)}/excerpt"
+        return self._server.send("GET", path, params={"size": receipt.checkpoint.size})
 
     def api_keys(self) -> list[ApiKey]:
         """Your own keys, without their secrets. The operator and auditors see all."""

@@ -270,3 +270,23 @@ def test_a_quote_names_the_pools_default_model(fedworth, served, options, model)
         "admin", "create-pool", "pool", "--sample", served.validation, "--label", "y", *options
     )
     assert f"Model: {model}" in fedworth("buy", "quote", "pool")
+
+
+def test_a_pool_is_listed_edited_and_closed(fedworth, served, tmp_path, capsys):
+    with pytest.raises(SystemExit):
+        main(["admin", "create-pool", "pool", "--sample", str(served.validation), "--label", "y"])
+    assert "Warning:" in capsys.readouterr().err
+    fedworth("admin", "invite", "pool", "Ada")
+    edit = ["admin", "edit-pool", "pool"]
+    assert "logged" not in fedworth(*edit, "--description", "Visits", "--unit", "x=mm=Hg")
+    assert "logged" in fedworth(*edit, "--default-ask", "1,250.50", "--no-merge-copies")
+    assert "no column" in fedworth(*edit, "--note", "z=Weight", code=2)
+    assert "Name what to change" in fedworth(*edit, code=2)
+    fedworth("admin", "close-pool", "pool")
+
+    ada, files = ["--key", fedworth("keys", "issue", "Ada")], tmp_path / "template.csv"
+    assert "pool (closed)" in fedworth("earn", "pools", *ada)
+    listing = fedworth("earn", "pool", "pool", "--template", files, *ada)
+    assert all(each in listing for each in ("Visits", "1,250.50 USD", "mm=Hg", "closed"))
+    assert files.read_text("utf-8-sig") == "x,y\n"
+    assert served.operator.pool("pool").merge_copies is False

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Query
+from fastapi import APIRouter, Path, Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 from starlette.background import BackgroundTask
@@ -25,8 +25,18 @@ from fedworth.proofs import consistency_proof
 from fedworth.proofs.notes import to_base64
 from fedworth.valuation import MAX_AMOUNT
 from fedworth_marketplace import audit
+from fedworth_marketplace.audit import excerpt
 from fedworth_marketplace.ledger import log, receipts
-from fedworth_server.api.dependencies import Anyone, Body, Contributor, Overseer, Server, examples
+from fedworth_server.api.dependencies import (
+    Anyone,
+    Body,
+    Contributor,
+    ContributorItself,
+    Overseer,
+    Server,
+    examples,
+)
+from fedworth_server.api.downloads import json_file
 from fedworth_server.api.paging import PAGE_SIZE, Limit, page_of
 
 router = APIRouter(tags=["log"])
@@ -149,6 +159,19 @@ def list_receipts(
         found = receipts.page(session, contributor.id, _start(after), limit + 1, size)
     items = [IssuedReceipt(index=index, receipt=text) for index, text in found.items()]
     return page_of(items, limit, lambda issued: str(issued.index))
+
+
+@router.get("/receipts/{valuation}/excerpt")
+def download_excerpt(
+    server: Server, contributor: ContributorItself, valuation: str, size: Size = None
+) -> Response:
+    """The entries and evidence of a valuation in which the caller was valued.
+
+    `fedworth audit excerpt` checks them.
+    """
+    with server.market.read() as session:
+        content = excerpt.write(session, contributor.id, valuation, size)
+    return json_file(content.encode(), valuation)
 
 
 def _start(after: str) -> int:

@@ -16,7 +16,8 @@ from fedworth.valuation.payouts.rule import PayoutRule
 from fedworth.valuation.payouts.split import UNITS_PER_VALUE
 from fedworth.valuation.sharing import player_numbers
 from fedworth_marketplace.db.records import Pool, ValuationFile, ValuationRecord
-from fedworth_marketplace.ledger.entries import Payout
+from fedworth_marketplace.ledger import log
+from fedworth_marketplace.ledger.entries import Payout, RefundCause
 from fedworth_marketplace.money.currency import Currency
 from fedworth_marketplace.valuations import orders, rosters
 from fedworth_marketplace.valuations.orders import FileKind
@@ -25,11 +26,26 @@ from fedworth_server.console.pages.valuations import interval_of
 
 _FURTHER_PLACES = 4
 
+REFUNDS: dict[RefundCause, str] = {
+    "no-positive-value": "No contributor's data helped on the buyer's validation set.",
+    "too-few-contributors": "Too few contributors took part.",
+    "failed": "The job failed.",
+    "cancelled": "The order was cancelled.",
+    "asks": "At this budget, no contributor's share reached its ask.",
+    "conditions": "The order's conditions were not met: a guarantee, or a required contributor.",
+}
+"""In a contributor's words. The reason that the buyer reads may name other contributors."""
+
 
 @dataclass(frozen=True)
 class Arithmetic:
-    """`unrounded` is in major units, cut off a few places after the smallest unit."""
+    """`unrounded` is in major units, cut off a few places after the smallest unit.
 
+    For one who was left out, these are of the last split that it was in.
+    """
+
+    pot: int
+    amount: int
     weight: Decimal
     weight_sum: Decimal
     share: float
@@ -60,7 +76,8 @@ class Explanation:
     value: Bar
     rule: PayoutRule
     steps: Steps | None
-    arithmetic: Arithmetic
+    arithmetic: Arithmetic | None
+    """None where nobody has a weight to split the pot by."""
     players: int
     band: tuple[int, int] | None
     equal_layers: bool
@@ -71,7 +88,8 @@ class Explanation:
 def explain(
     session: Session, valuation: ValuationRecord, contributor_id: str, currency: Currency
 ) -> Explanation:
-    payouts = [payout for _, payout in orders.payouts_of(session, valuation)]
+    entries = (each.payout_entry for each in orders.players_of(session, valuation))
+    payouts = [log.event_at(session, entry, Payout) for entry in entries if entry is not None]
     members = [payout.contributor for payout in payouts]
     place = members.index(contributor_id)
     owner = int(player_numbers(members, rosters.copies_of(session, valuation))[place])
@@ -100,17 +118,21 @@ def _steps(basis: Basis) -> Steps:
     return Steps(basis, value_sum, by_rows, None if basis.stderr is None else (least, most), weight)
 
 
-def _arithmetic(payout: Payout, currency: Currency) -> Arithmetic:
-    counted, total = payout.weight, payout.weight_sum
-    rounded_down = payout.pot * counted // total
-    finer = payout.pot * counted * 10**_FURTHER_PLACES // total
+def _arithmetic(payout: Payout, currency: Currency) -> Arithmetic | None:
+    counted, total, split = payout.weight, payout.weight_sum, payout.left_out or payout
+    if not total:
+        return None
+    rounded_down = split.pot * counted // total
+    finer = split.pot * counted * 10**_FURTHER_PLACES // total
     return Arithmetic(
+        pot=split.pot,
+        amount=split.amount,
         weight=Decimal(payout.value) / UNITS_PER_VALUE,
         weight_sum=Decimal(total) / UNITS_PER_VALUE,
         share=counted / total,
         unrounded=Decimal(f"{finer}e-{currency.decimals + _FURTHER_PLACES}"),
         rounded_down=rounded_down,
-        remainder=payout.amount - rounded_down,
+        remainder=split.amount - rounded_down,
     )
 
 

@@ -16,6 +16,9 @@ from fedworth_marketplace.db.records import (
     Principal,
     ValuationRecord,
 )
+from fedworth_marketplace.ledger import log
+from fedworth_marketplace.ledger.entries import RefundCause, Refunded, escrow_of
+from fedworth_marketplace.valuations.orders import State
 
 
 def holdings(session: Session) -> dict[str, int]:
@@ -46,6 +49,14 @@ def participants(
         .order_by(ValuationRecord.terms_entry.desc())
     )
     return [(row[0], row[1]) for row in session.execute(query.limit(limit))]
+
+
+def refund_cause(session: Session, valuation: ValuationRecord) -> RefundCause | None:
+    """As it is logged. A refund is the last movement of its valuation's escrow."""
+    if valuation.state != State.REFUNDED:
+        return None
+    last = select(func.max(Posting.entry)).where(Posting.account_id == escrow_of(valuation.id))
+    return log.event_at(session, session.scalars(last).one(), Refunded).cause
 
 
 def earned(session: Session, contributor_id: str) -> int:

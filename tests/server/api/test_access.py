@@ -73,6 +73,7 @@ ROLES = {
     "GET /v1/log/entries": OVERSEERS,
     "GET /v1/log/entries/{index}/proof": KEYED,
     "GET /v1/receipts": CONTRIBUTORS,
+    "GET /v1/receipts/{valuation}/excerpt": {"contributor"},
 }
 PUBLIC_IDS = {"pool", "index"}
 

@@ -43,6 +43,7 @@ ROLES = {
     "GET /earnings": CONTRIBUTORS,
     "GET /earnings/{valuation}": CONTRIBUTORS,
     "GET /earnings/{valuation}/receipt": CONTRIBUTORS,
+    "GET /earnings/{valuation}/excerpt": {"contributor"},
     "GET /payment-details": {"contributor"},
     "POST /payment-details": {"contributor"},
     "GET /nodes": OVERSEERS | CONTRIBUTORS,

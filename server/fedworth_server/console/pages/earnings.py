@@ -3,6 +3,7 @@
 from fastapi import APIRouter, Response
 from sqlalchemy.orm import Session
 
+from fedworth_marketplace.audit import excerpt
 from fedworth_marketplace.db.records import (
     Participant,
     PaymentDetails,
@@ -27,7 +28,7 @@ from fedworth_server.console.dependencies import (
     corrected_on,
 )
 from fedworth_server.console.downloads import download
-from fedworth_server.console.explanation import explain
+from fedworth_server.console.explanation import REFUNDS, explain
 
 router = APIRouter()
 
@@ -47,6 +48,7 @@ def show_earnings(context: Contributor, before: Before = NEWEST) -> Response:
             page=page_of(participants, PAGE_SIZE, lambda row: str(row[1].terms_entry)),
             payouts=payouts,
             pools=queries.pool_names(session),
+            buyers=queries.names(session, {valuation.buyer_id for _, valuation in participants}),
             earned=queries.earned(session, caller.id),
             balance=accounts.balance(session, caller.id),
             held=accounts.held(session, caller),
@@ -58,16 +60,24 @@ def show_earnings(context: Contributor, before: Before = NEWEST) -> Response:
 @router.get("/earnings/{valuation}")
 def show_payout(context: Contributor, valuation: str) -> Response:
     with context.read() as session:
-        participant, entry = _paid_participant(session, context.caller, valuation)
+        participant = _participant(session, context.caller, valuation)
         found = session.get_one(ValuationRecord, participant.valuation_id)
+        terms, cause = orders.terms_of(session, found), queries.refund_cause(session, found)
+        facts = {
+            "participant": participant,
+            "valuation": found,
+            "terms": terms,
+            "pool": session.get_one(Pool, found.pool_id).name,
+            "buyer": session.get_one(Principal, found.buyer_id),
+            "refund": REFUNDS[cause] if cause else None,
+        }
+        if participant.payout_entry is None:
+            return context.page("no_payout", **facts)
         return context.page(
             "payout",
+            **facts,
             why=explain(session, found, context.caller.id, context.server.market.currency),
-            valuation=found,
-            terms=orders.terms_of(session, found),
-            pool=session.get_one(Pool, found.pool_id).name,
-            rows=participant.row_count,
-            entry=entry,
+            withheld=excerpt.is_withheld(found, terms),
             verifier_key=log.first_key(session),
         )
 
@@ -75,9 +85,18 @@ def show_payout(context: Contributor, valuation: str) -> Response:
 @router.get("/earnings/{valuation}/receipt")
 def download_receipt(context: Contributor, valuation: str) -> Response:
     with context.read() as session:
-        _, entry = _paid_participant(session, context.caller, valuation)
+        entry = _participant(session, context.caller, valuation).payout_entry
+        if entry is None:
+            raise NotFoundError("You were not valued in that valuation, so it has no receipt.")
         receipt = receipts.page(session, context.caller.id, entry, 1)[entry]
     return download(receipt, f"receipt-{entry}.json", "application/json")
+
+
+@router.get("/earnings/{valuation}/excerpt")
+def download_excerpt(context: ContributorItself, valuation: str) -> Response:
+    with context.read() as session:
+        content = excerpt.write(session, context.caller.id, valuation)
+    return download(content, f"{valuation}.json", "application/json")
 
 
 @router.get("/payment-details")
@@ -98,10 +117,8 @@ def set_payment_details(
     return context.done("/payment-details", "Saved. The next batch pays you there.")
 
 
-def _paid_participant(
-    session: Session, caller: Principal, valuation_id: str
-) -> tuple[Participant, int]:
+def _participant(session: Session, caller: Principal, valuation_id: str) -> Participant:
     participant = session.get(Participant, (valuation_id, caller.id))
-    if participant is None or participant.payout_entry is None:
-        raise NotFoundError("You have no payout from that valuation. Your earnings list them all.")
-    return participant, participant.payout_entry
+    if participant is None:
+        raise NotFoundError("You were not asked to join that valuation. Your earnings list all.")
+    return participant
