@@ -15,7 +15,6 @@ from fedworth.engine import (
     Projection,
     Run,
     Settings,
-    payout_intervals,
     read_start,
 )
 from fedworth.engine.copies import UNCHECKED, copies_warnings
@@ -41,6 +40,7 @@ from fedworth_server.jobs.offers import collect_roster, inputs_of
 from fedworth_server.jobs.roster import Roster
 from fedworth_server.jobs.rounds import Rounds
 from fedworth_server.jobs.row_vectors import measure_vectors
+from fedworth_server.orders.intervals import intervals_among
 from fedworth_server.orders.planning import check_players, check_trainings, narrowed, rounds_for
 
 log = logging.getLogger(__name__)
@@ -166,7 +166,7 @@ class Runner:
         delivery = run.deliver([owner in trained_on for owner in roster.owners])
         common = self._notes(roster)
         notes = [*delivery.warnings, *self._named_notes(roster, split), *common]
-        summary = _summary(job, roster, result, split, notes) | {
+        summary = _summary(roster, result, split, notes) | {
             "contributor_warnings": [*result.warnings, *common],
             "rounds": self._tuning_rounds + cohort.rounds,
             "model": prepared.settings.model.to_json(),
@@ -268,10 +268,9 @@ def _prepare(market: Marketplace, job: Job, device: torch.device) -> Preparation
     return prepared.with_inputs(encoding, projection, rows, base)
 
 
-def _summary(
-    job: Job, roster: Roster, result: Estimate, split: Split, notes: list[str]
-) -> dict[str, Any]:
-    payouts = payout_intervals(result, job.terms.budget - split.fee, list(split.payouts.values()))
+def _summary(roster: Roster, result: Estimate, split: Split, notes: list[str]) -> dict[str, Any]:
+    left_out = [each in split.forgone for each in split.payouts]
+    payouts = intervals_among(result, list(split.payouts.values()), left_out)
     return {
         "trainings": result.trainings,
         "exact": result.exact,

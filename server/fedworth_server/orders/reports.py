@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from fedworth.engine import payout_intervals
 from fedworth.model_scores import ModelScores
 from fedworth.reports.valuation.findings import Money
 from fedworth.reports.valuation.report import Report, describe_model
@@ -15,6 +14,7 @@ from fedworth_marketplace.market import Marketplace
 from fedworth_marketplace.parties import pools
 from fedworth_marketplace.valuations import orders, rosters
 from fedworth_marketplace.valuations.orders import FileKind
+from fedworth_server.orders.intervals import intervals_among
 
 
 def report_of(market: Marketplace, caller: Principal, valuation_id: str) -> Report:
@@ -38,7 +38,7 @@ def report_of(market: Marketplace, caller: Principal, valuation_id: str) -> Repo
     money = Money(
         terms.budget,
         tuple(amounts),
-        tuple(payout_intervals(estimate, sum(amounts), amounts)),
+        tuple(intervals_among(estimate, amounts, [bool(each.left_out) for _, each in paid])),
         terms.currency,
         terms.decimals,
     )
