@@ -7,7 +7,7 @@ import platform
 
 ENGINE = ("loop", "pydvl", "networks", "estimators", "fleet", "scaling", "memory")
 PAYOUTS = ("steady", "fairness", "gaming", "steering")
-NAMES = (*ENGINE, "quality", "trees", "order", "ledger", "load", "privacy", *PAYOUTS)
+NAMES = (*ENGINE, "quality", "labels", "trees", "order", "ledger", "load", "privacy", *PAYOUTS)
 
 
 def main() -> None:

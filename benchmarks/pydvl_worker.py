@@ -14,6 +14,7 @@ from pydvl.valuation import (
     ConstantSampleSize,
     Dataset,
     DeltaShapleyValuation,
+    KNNShapleyValuation,
     MaxSamples,
     ModelUtility,
     NoStopping,
@@ -24,6 +25,7 @@ from pydvl.valuation import (
 from pydvl.valuation.types import Sample
 from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
 
 
 class SameModel:
@@ -87,6 +89,14 @@ def time_delta_shapley(
     return {"values": values, "stderr": stderr, "seconds": seconds}
 
 
+def time_knn_shapley(utility: ModelUtility, k: int) -> dict[str, Any]:
+    valuation = KNNShapleyValuation(KNeighborsClassifier(k), utility.scorer.test_data, False)
+    started = time.perf_counter()
+    result = valuation.fit(utility.training_data).result
+    seconds = time.perf_counter() - started
+    return {"values": result.values[np.argsort(result.indices)].tolist(), "seconds": seconds}
+
+
 def main() -> None:
     request = json.load(sys.stdin)
     train, validation = (Dataset(*map(np.array, request[key])) for key in ("train", "validation"))
@@ -97,8 +107,8 @@ def main() -> None:
         # Every fit starts from zero anyway, so a copy would only cost time.
         clone_before_fit=False,
     ).with_dataset(train)
-    task = {"trainings": time_trainings, "delta": time_delta_shapley}[request["task"]]
-    json.dump(task(utility, **request["arguments"]), sys.stdout)
+    tasks = {"trainings": time_trainings, "delta": time_delta_shapley, "knn": time_knn_shapley}
+    json.dump(tasks[request["task"]](utility, **request["arguments"]), sys.stdout)
 
 
 if __name__ == "__main__":
