@@ -23,7 +23,7 @@ def test_the_client_exports_exactly_these():
         *("Checkpoint", "Receipt", "verify_receipt", "Audit"),
         *("Marketplace", "Account", "NewKey", "ApiKey"),
         *("Pool", "Invitation", "InvitationStatus", "Membership", "Node"),
-        *("Quote", "Valuation", "Refusal", "Result", "Share"),
+        *("Quote", "QuotedFile", "Valuation", "Refusal", "Result", "Share"),
         *("Deposit", "Withdrawal", "Reversal", "StatementLine"),
         *("Batch", "Payment", "PaymentDetails", "CarriedOver"),
     }

@@ -96,6 +96,6 @@ def _exit_code(error: FedworthError) -> int:
         return WRONG_INPUT
     from fedworth_client import ApiError, UnreachableError
 
-    if isinstance(error, ApiError) and error.status in (413, 422):
+    if isinstance(error, ApiError) and error.status in (413, 422, 428):
         return WRONG_INPUT
     return NO_ANSWER if isinstance(error, UnreachableError) else FAILED

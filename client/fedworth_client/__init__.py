@@ -14,7 +14,7 @@ from fedworth.api.money import (
     Withdrawal,
 )
 from fedworth.api.pools import Invitation, InvitationStatus, Membership, Node, Pool
-from fedworth.api.valuations import Quote, Refusal, Result, Share, Valuation
+from fedworth.api.valuations import Quote, QuotedFile, Refusal, Result, Share, Valuation
 from fedworth.proofs import Checkpoint, Receipt, verify_receipt
 from fedworth_client._client import Client
 from fedworth_client._connection import ApiError, UnreachableError
@@ -44,6 +44,7 @@ __all__ = [
     "PaymentDetails",
     "Pool",
     "Quote",
+    "QuotedFile",
     "Receipt",
     "Refusal",
     "Result",

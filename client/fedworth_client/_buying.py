@@ -1,21 +1,21 @@
 """The client's calls about valuations."""
 
 import json
+import math
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
-from pathlib import Path
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
-from fedworth.api.pools import Pool
 from fedworth.api.valuations import Quote, Result, Valuation
 from fedworth.errors import InputError
 from fedworth_client._connection import ApiError, UnreachableError, is_transient
 from fedworth_client._money import MoneyCalls
 from fedworth_client._requests import given, path_of, whole
-from fedworth_client._uploads import Source, read_file, rows_file
-from fedworth_client.progress import progress_bar
+from fedworth_client._uploads import Source, order_files
+from fedworth_client.progress import pace_of, progress_bar
 
 if TYPE_CHECKING:
     from fedworth import TrainedModel
@@ -27,42 +27,45 @@ _OUTAGE_SECONDS = 120
 
 class ValuationCalls(MoneyCalls):
     def quote(
-        self, pool: str, *, budget: int | None = None, settings: Mapping[str, Any] | None = None
+        self,
+        pool: str,
+        validation: Source | None = None,
+        *,
+        budget: int | None = None,
+        settings: Mapping[str, Any] | None = None,
+        start: str | os.PathLike[str] | None = None,
+        base: Source | None = None,
+        min_score: float | None = None,
+        min_gain: float | None = None,
+        require: Iterable[str] = (),
     ) -> Quote:
-        """Buyer or operator. What an order would take. Nothing is charged.
+        """Buyer or, without files, operator. What an order would take. Nothing is charged.
 
         Args:
             pool: Its name or id.
+            validation: If given, the server reads it and says what it found, but does not keep it.
             budget: If given, the quote includes the operator's fee.
             settings: As for `submit`.
+            start: As for `submit`. It needs `validation`.
+            base: The same.
+            min_score: As for `submit`.
+            min_gain: As for `submit`.
+            require: As for `submit`.
 
         Raises:
             ApiError: 422 if such an order would be refused, and 413 if it is past a limit.
         """
-        amount = None if budget is None else whole(budget)
-        request = given(pool=pool, budget=amount, settings=json.loads(_as_json(settings)))
+        amount, chosen = None if budget is None else whole(budget), _as_json(settings)
+        fields = given(pool=pool, budget=amount) | _conditions(min_score, min_gain, require)
+        if validation is not None:
+            form, files = fields | {"settings": chosen}, order_files(validation, base, start)
+            return self._server.ask(
+                Quote, "POST", "/quotes/files", data=form, files=files, repeatable=True
+            )
+        if base is not None or start is not None:
+            raise InputError("A base or a start is checked with the validation set. Give that too.")
+        request = fields | {"settings": json.loads(chosen)}
         return self._server.ask(Quote, "POST", "/quotes", json=request, repeatable=True)
-
-    def check_validation(self, pool: str, validation: Source) -> list[str]:
-        """Buyer or operator. Warnings that a validation set is unfit to split money on.
-
-        The rows are read on this machine, and nothing is sent or charged.
-
-        Args:
-            pool: Its name or id.
-            validation: As for `submit`.
-
-        Raises:
-            InputError: The rows cannot be read, or do not fit the pool's schema.
-        """
-        # Only this call needs SciPy.
-        from fedworth.tables import Schema, conform, read_table
-        from fedworth.valuation.payouts.caution import validation_warnings
-
-        name, content = rows_file(validation, "the validation set")
-        schema = Schema.from_json(self._server.ask(Pool, "GET", path_of("pools", pool)).schema)
-        rows = conform(read_table(content, name=name, image_size=schema.image_size), schema)
-        return validation_warnings(rows.labels, schema.classes)
 
     def submit(
         self,
@@ -74,6 +77,10 @@ class ValuationCalls(MoneyCalls):
         start: str | os.PathLike[str] | None = None,
         base: Source | None = None,
         seed: int | None = None,
+        min_score: float | None = None,
+        min_gain: float | None = None,
+        require: Iterable[str] = (),
+        accept_doubts: bool | None = None,
         idempotency_key: str | None = None,
     ) -> Valuation:
         """Buyer. Put a budget in escrow and queue a valuation.
@@ -89,26 +96,35 @@ class ValuationCalls(MoneyCalls):
             base: Your own training rows, given like `validation`. They are in every coalition and
                 reach no node, so a contributor is paid for what it adds to them.
             seed: Only where the pool lets buyers choose it.
+            min_score: The worst score that will do, in the order's metric. Of an error such as log
+                loss, that is the most. If the model misses it, you pay nothing and get nothing.
+            min_gain: Likewise, by how much the model must beat the baseline.
+            require: Likewise, who must be in the model, of a quote's `contributor_names`.
+            accept_doubts: Whether to order if a quote of these files has `doubts`. By default an
+                order with any of the three above is refused, and another goes on with `warnings`.
             idempotency_key: See `Client`.
 
         Raises:
-            ApiError: 402 if your balance is too low, 409 if the pool has too few contributors, and
-                413 if the order is past one of the server's limits.
-            InputError: The server is of a release that knows no `base`. The order is cancelled.
+            ApiError: 402 if your balance is too low, 409 if the pool is closed or has too few
+                contributors, 413 or 429 past one of the server's limits, and 428 for doubts.
+            InputError: The server is of a release that knows no `base`, or no conditions. The
+                order is cancelled.
         """
-        files = {"validation": rows_file(validation, "the validation set")}
-        if base is not None:
-            files["base"] = rows_file(base, "the base")
-        if start is not None:
-            files["start"] = read_file(Path(start))
+        wanted, files = (
+            _conditions(min_score, min_gain, require),
+            order_files(validation, base, start),
+        )
         form = given(pool=pool, budget=whole(budget), settings=_as_json(settings), seed=seed)
+        form |= wanted | given(accept_doubts=accept_doubts)
         placed = self._move_money(Valuation, "/valuations", idempotency_key, data=form, files=files)
         # A server of the first release ignores a part that it does not know.
-        if base is not None and placed.base_sha256 is None:
+        taken = _conditions(placed.min_score, placed.min_gain, placed.require)
+        ignored = ["base"] * (base is not None and placed.base_sha256 is None)
+        if ignored := [*ignored, *(name for name in wanted if name not in taken)]:
             self.cancel(placed.id)
             raise InputError(
-                "This server takes no base, so the order was cancelled and refunded. Leave the "
-                "base out, or ask the operator to upgrade."
+                f"This server takes no {' or '.join(ignored)}, so the order was cancelled and "
+                "refunded. Leave that out, or ask the operator to upgrade."
             )
         return placed
 
@@ -155,7 +171,7 @@ class ValuationCalls(MoneyCalls):
         with progress_bar() if progress else nullcontext() as show:
             for now in self._poll(valuation):
                 if show:
-                    show(now.trainings, now.planned_trainings, now.precision)
+                    show(now.trainings, now.planned_trainings, now.precision, pace_of(now))
                 if on_progress and now != seen:
                     on_progress(now)
                 if now.ended_at:
@@ -219,6 +235,19 @@ class ValuationCalls(MoneyCalls):
             except (UnreachableError, ApiError) as error:
                 if not is_transient(error) or time.monotonic() - heard > _OUTAGE_SECONDS:
                     raise
+
+
+def _conditions(min_score: object, min_gain: object, require: Iterable[str]) -> dict[str, object]:
+    """Those that are given."""
+    wanted = given(min_score=min_score, min_gain=min_gain)
+    for name, bound in wanted.items():
+        if isinstance(bound, bool) or not isinstance(bound, Real) or not math.isfinite(bound):
+            raise InputError(f"`{name}` is a finite number, such as 0.85, not {bound!r}.")
+        wanted[name] = float(bound)
+    names = [require] if isinstance(require, str) else list(require)
+    if not all(isinstance(name, str) and name for name in names):
+        raise InputError("`require` is a list of contributors' names.")
+    return wanted | given(require=names or None)
 
 
 def _as_json(settings: Mapping[str, Any] | None) -> str:

@@ -13,6 +13,18 @@ Source: TypeAlias = Any
 """A file's or a folder's path, a pandas DataFrame, or a mapping of columns or of arrays."""
 
 
+def order_files(
+    validation: Source, base: Source | None, start: str | os.PathLike[str] | None
+) -> dict[str, tuple[str, bytes]]:
+    """Names and contents, by their fields in an order's form."""
+    files = {"validation": rows_file(validation, "the validation set")}
+    if base is not None:
+        files["base"] = rows_file(base, "the base")
+    if start is not None:
+        files["start"] = read_file(Path(start))
+    return files
+
+
 def rows_file(source: Source, what: str) -> tuple[str, bytes]:
     """`what` names rows that come from no file."""
     if isinstance(source, str | os.PathLike):

@@ -151,7 +151,7 @@ class Watcher:
     def _watched(self, method: str, path: str) -> Iterator[None]:
         # Keys are no part of the log, and a stolen one must be replaced during an alarm too.
         exempt = path in _CHECKS or path.startswith("/keys")
-        changes = method != "GET" and path != "/quotes" and not exempt
+        changes = method != "GET" and not path.startswith("/quotes") and not exempt
         if not exempt and (changes or time.monotonic() - self._checked_at > _FRESH_SECONDS):
             self._follow()
         yield

@@ -1,13 +1,15 @@
 """`fedworth buy`: the buyer's commands."""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from functools import partial
+from http import HTTPStatus
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Context, Option
+from typer import Argument, Context, Option, confirm
 
 from fedworth.errors import FedworthError, InputError
 from fedworth_cli import listings, statements
@@ -19,7 +21,7 @@ from fedworth_cli.printing import output, results
 from fedworth_marketplace.money.currency import Currency
 
 if TYPE_CHECKING:
-    from fedworth_client import Client, Result
+    from fedworth_client import Client, Result, Valuation
 
 app = Commands(help="Buy a model that is trained on a pool's data.", no_args_is_help=True)
 app.command("balance")(statements.balance)
@@ -28,6 +30,20 @@ app.command()(listings.pools)
 app.command()(listings.pool)
 
 Pool = Annotated[str, Argument(help="Its name or id.")]
+MinScore = Annotated[
+    float | None,
+    Option(
+        help="The worst score that will do, in --metric; of an error such as log loss, the most. "
+        "If the model misses it, you pay nothing and get nothing."
+    ),
+]
+MinGain = Annotated[
+    float | None, Option(help="Likewise, by how much the model must beat the baseline.")
+]
+Require = Annotated[
+    list[str] | None,
+    Option(metavar="NAME", help="Likewise, a contributor who must be in the model. Repeatable."),
+]
 
 
 @app.command()
@@ -37,8 +53,13 @@ def quote(
     pool: Pool,
     budget: Annotated[str | None, Option(metavar="AMOUNT", help="To see its fee.")] = None,
     validation: Annotated[
-        Path | None, Option(metavar="FILE", help="To check it, on this machine.")
+        Path | None, Option(metavar="FILE", help="The server reads it, and does not keep it.")
     ] = None,
+    base: settings.Base = None,
+    start: settings.Start = None,
+    min_score: MinScore = None,
+    min_gain: MinGain = None,
+    require: Require = None,
     encoding: TextEncoding = None,
     method: settings.Method = "delta",
     method_option: settings.MethodOptions = None,
@@ -63,15 +84,25 @@ def quote(
     chosen = settings.valuation(context.params)
     client, currency = remote.connect()
     amount = None if budget is None else currency.parse(budget)
-    found = client.quote(pool, budget=amount, settings=chosen)
-    with _in_utf8(validation, encoding) as rows:
-        cautions = client.check_validation(pool, rows) if rows else []
-    found = replace(found, warnings=[*found.warnings, *cautions])
+    with _in_utf8(validation, encoding) as rows, _in_utf8(base, encoding) as own:
+        found = client.quote(
+            pool,
+            rows,
+            budget=amount,
+            settings=chosen,
+            start=start,
+            base=own,
+            min_score=min_score,
+            min_gain=min_gain,
+            require=require or (),
+        )
     output.answer(describe_quote(found, currency), found, as_json)
     for remark in found.notes:
         output.note(remark)
     for warning in found.warnings:
         output.note(f"Warning: {warning}")
+    for doubt in found.doubts:
+        output.note(f"Check before you pay: {doubt}")
 
 
 @app.command()
@@ -83,6 +114,18 @@ def order(
         Path, Option(help="Your labelled rows or images, on which models are scored.")
     ],
     budget: Annotated[str, Option(metavar="AMOUNT", help="What you pay, like 1000.00.")],
+    min_score: MinScore = None,
+    min_gain: MinGain = None,
+    require: Require = None,
+    accept_doubts: Annotated[
+        bool | None,
+        Option(
+            "--accept-doubts/--refuse-doubts",
+            help="Whether to order if a quote of the files has doubts. By default a terminal "
+            "asks. Elsewhere an order with conditions is refused, and another goes on.",
+            show_default=False,
+        ),
+    ] = None,
     base: settings.Base = None,
     encoding: TextEncoding = None,
     method: settings.Method = "delta",
@@ -112,6 +155,7 @@ def order(
     \b
     fedworth buy order heart --validation mine.csv --budget 1000.00 --out model.safetensors
     fedworth buy order heart --validation mine.csv --budget 1000.00 --method shapley --no-wait
+    fedworth buy order heart --validation mine.csv --budget 1000.00 --metric auc --min-score 0.85
     fedworth buy order heart --validation held.csv --base mine.csv --budget 1000.00
     """
     chosen = settings.valuation(context.params)
@@ -123,19 +167,25 @@ def order(
     results.check_writable(files)
     with _in_utf8(validation, encoding) as upload, _in_utf8(base, encoding) as own:
         client, currency = remote.connect()
-        amount = currency.parse(budget)
-        for warning in client.check_validation(pool, upload):
-            output.note(f"Warning: {warning}")
-        placed = client.submit(
+        submit = partial(
+            client.submit,
             pool,
             upload,
-            budget=amount,
+            budget=currency.parse(budget),
             settings=chosen,
             start=start,
             base=own,
             seed=seed,
+            min_score=min_score,
+            min_gain=min_gain,
+            require=require or (),
             idempotency_key=idempotency_key,
         )
+        # A script that reads the answer must not wait at a question.
+        asks = accept_doubts is None and sys.stdin.isatty() and sys.stdout.isatty()
+        placed = _asking(submit) if asks else submit(accept_doubts=accept_doubts)
+        for warning in placed.warnings:
+            output.note(f"Warning: {warning}")
         output.note(
             f"Ordered for {currency.format(placed.budget)}. It goes on if you leave; "
             f"come back with: fedworth buy result {placed.id}"
@@ -196,6 +246,7 @@ def valuations(remote: Remote, as_json: Json = False) -> None:
         {
             "id": each.id,
             "ordered (UTC)": f"{each.created_at:%Y-%m-%d %H:%M}",
+            "validation set": each.validation_name or "deleted",
             "state": each.state,
             "trainings": f"{each.trainings:,}",
             f"budget ({currency.code})": currency.number(each.budget),
@@ -203,7 +254,7 @@ def valuations(remote: Remote, as_json: Json = False) -> None:
         for each in found
     ]
     none = "There are no valuations yet. `fedworth buy order` starts one."
-    output.answer_rows(rows, found, as_json, left=3, none=none)
+    output.answer_rows(rows, found, as_json, left=4, none=none)
 
 
 def follow(client: "Client", currency: Currency, valuation: str) -> "Result":
@@ -214,8 +265,27 @@ def follow(client: "Client", currency: Currency, valuation: str) -> "Result":
         what = "took part at first." if refusal.dropped else "did not take part:"
         output.note(f"{refusal.name} {what} {refusal.reason}")
     if ended.state != "settled":
+        if ended.cause == "conditions":
+            asked = [ended.guarantee, *(f"{name} in the model" for name in ended.require)]
+            output.note(f"You asked for {', and '.join(filter(None, asked))}.")
         raise FedworthError(f"{ended.reason} All {currency.format(ended.refund)} was refunded.")
     return client.result(valuation)
+
+
+def _asking(submit: Callable[..., "Valuation"]) -> "Valuation":
+    """Order, but let the person at the terminal decide on any doubts."""
+    from fedworth.api.valuations import UNCONFIRMED
+    from fedworth_client import ApiError
+
+    try:
+        return submit(accept_doubts=False)
+    except ApiError as refusal:
+        if refusal.status != HTTPStatus.PRECONDITION_REQUIRED:
+            raise
+        output.note(str(refusal).removesuffix(UNCONFIRMED).strip())
+    if not confirm("Order all the same?", err=True):
+        raise InputError("Nothing was ordered.")
+    return submit(accept_doubts=True)
 
 
 @contextmanager

@@ -10,7 +10,9 @@ from fedworth_cli.printing.values import Line, say_legend, say_values
 from fedworth_marketplace.money.currency import Currency
 
 if TYPE_CHECKING:
-    from fedworth_client import Quote, Result
+    from fedworth_client import Quote, QuotedFile, Result
+
+_MAX_LISTED = 20
 
 
 def describe_quote(quote: "Quote", currency: Currency) -> str:
@@ -25,12 +27,37 @@ def describe_quote(quote: "Quote", currency: Currency) -> str:
             f"Contributors get {currency.format(quote.pot)}, and the operator's fee is "
             f"{currency.format(quote.fee)}."
         )
-    return (
-        f"Contributors: {quote.contributors:,}, with {quote.online:,} online.\n"
-        f"Model: {described(quote.settings['model'])}\n"
-        f"Payout rule: {quote.payout_rule}\n"
-        f"{effort} {quote.trainings:,} trainings in about {quote.rounds:,} rounds.\n{money}"
-    )
+    if quote.list_price:
+        money += f" The pool's list price is {currency.format(quote.list_price)}."
+    facts = {
+        "Validation set": quote.validation and _describe_file(quote.validation),
+        "Your own rows": quote.base and _describe_file(quote.base),
+        "Starts from": quote.start,
+        "Contributors": f"{quote.contributors:,}, with {quote.online:,} online.",
+        "Their names": _some(quote.contributor_names),
+        "Required": ", ".join(quote.require),
+        "Guarantee": quote.guarantee,
+        "Model": described(quote.settings["model"]),
+        "Payout rule": quote.payout_rule,
+    }
+    lines = [f"{name}: {fact}" for name, fact in facts.items() if fact]
+    work = f"{effort} {quote.trainings:,} trainings in about {quote.rounds:,} rounds."
+    return "\n".join([*lines, work, money])
+
+
+def _describe_file(file: "QuotedFile") -> str:
+    parts = {
+        "By class": _some([f"{name}: {rows:,}" for name, rows in file.classes.items()]),
+        "Ranges": _some([f"{name}: {file.span(ends)}" for name, ends in file.ranges.items()]),
+    }
+    lines = [f"{title}: {part}" for title, part in parts.items() if part]
+    heading = f"{file.name}, {file.rows:,} row{'s' * (file.rows != 1)}"
+    return "\n  ".join([heading, *lines, *file.notes])
+
+
+def _some(items: list[str]) -> str:
+    more = len(items) - _MAX_LISTED
+    return "; ".join(items[:_MAX_LISTED]) + f"; and {more:,} more in --json" * (more > 0)
 
 
 def result_document(settled: "Result") -> dict[str, Any]:

@@ -56,7 +56,7 @@ class Pool:
     """The sum of those that nodes publish, rounded down. Null if none does."""
     rows_from: int = 0
     """How many contributors publish all their rows."""
-    data_months: tuple[str, str] | None = None
+    data_months: tuple[str, ...] | None = None
     """The earliest and the latest month that nodes give for their data, like `2026-03`."""
     changed_at: datetime | None = None
     """When the rules last changed."""

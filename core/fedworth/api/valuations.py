@@ -1,5 +1,6 @@
 """A valuation's quote, progress and result."""
 
+import math
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import Any
@@ -12,12 +13,37 @@ from fedworth.model_scores import ModelScores
 _SCORES: TypeAdapter[ModelScores | None] = TypeAdapter(ModelScores | None)
 
 
+UNCONFIRMED = "If all that is as you mean it, order again with `accept_doubts` (--accept-doubts)."
+"""How a refusal ends that only wants the buyer's confirmation."""
+
+
+@dataclass(frozen=True)
+class QuotedFile:
+    """A buyer's file as the server read it. `notes` say what the reader guessed or left out.
+
+    `classes` counts the rows of each. `ranges` has the least and the most of each column of
+    numbers or dates.
+    """
+
+    name: str
+    rows: int
+    classes: dict[str, int]
+    ranges: dict[str, tuple[float | str, ...]] = field(repr=False)
+    notes: list[str]
+
+    @staticmethod
+    def span(ends: tuple[float | str, ...]) -> str:
+        """One of `ranges`, for people to read."""
+        return " to ".join(end if isinstance(end, str) else f"{end:,.7g}" for end in ends)
+
+
 @dataclass(frozen=True)
 class Quote:
     """If every contributor takes part: at most so many `trainings`, in about so many `rounds`.
 
     `settings` are the order's, with their defaults. `fee` and `pot` are the operator's and the
-    contributors' parts of the budget, and are null without one.
+    contributors' parts of the budget, and are null without one. `validation`, `base` and `start`
+    are null unless the file was sent. `doubts` are what an order needs confirmed.
     """
 
     pool: str
@@ -34,8 +60,21 @@ class Quote:
     pot: int | None
     warnings: list[str]
     notes: list[str] = field(default_factory=list)
-    """What `rounds` assumes of the model."""
+    """What the quote assumes, or could not check."""
     payout_rule: str = "proportional"
+    licence: str | None = None
+    list_price: int | None = None
+    """The budget that covers all contributors' asks, if any has one."""
+    contributor_names: list[str] = field(default_factory=list, repr=False)
+    """Those whom an order can `require`."""
+    guarantee: str | None = None
+    """`min_score` and `min_gain` in words."""
+    require: list[str] = field(default_factory=list)
+    validation: QuotedFile | None = None
+    base: QuotedFile | None = None
+    start: str | None = None
+    """The name of the file of weights."""
+    doubts: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -50,7 +89,12 @@ class Refusal:
 
 @dataclass(frozen=True)
 class Valuation:
-    """Progress and precision, but no value. `reason` says why a valuation was refunded."""
+    """Progress, but no value, and no `precision` until it is settled.
+
+    `planned_rounds` and `seconds_left` are estimates while it runs, and null where there is none.
+    After a refund, `reason` says why, and `cause` is `conditions`, `asks`, `no-positive-value`,
+    `too-few-contributors`, `failed` or `cancelled`.
+    """
 
     id: str
     buyer: str
@@ -73,7 +117,29 @@ class Valuation:
     validation_kept_until: datetime | None
     base_sha256: str | None = None
     warnings: list[str] = field(default_factory=list, compare=False)
-    """Of the validation set, in the answer to an order only. The result repeats them."""
+    """Of its files and its budget, in the answer to an order only."""
+    validation_name: str | None = None
+    """Deleted with the file."""
+    min_score: float | None = None
+    min_gain: float | None = None
+    guarantee: str | None = None
+    """Those two in words."""
+    require: list[str] = field(default_factory=list)
+    """Contributors' names."""
+    rounds: int = 0
+    planned_rounds: int | None = None
+    seconds_left: int | None = field(default=None, compare=False)
+    cause: str | None = None
+
+    @property
+    def time_left(self) -> str | None:
+        """`seconds_left` in words, rounded up."""
+        if self.seconds_left is None:
+            return None
+        if self.seconds_left <= 90:
+            return f"{5 * math.ceil(self.seconds_left / 5)} seconds"
+        minutes = math.ceil(self.seconds_left / 60)
+        return f"{minutes} minutes" if minutes <= 120 else f"{math.ceil(minutes / 60):,} hours"
 
 
 @dataclass(frozen=True)

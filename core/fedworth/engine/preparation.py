@@ -13,6 +13,7 @@ from fedworth.errors import InputError
 from fedworth.learning import METRICS, Data, Model, Site
 from fedworth.tables import Encoding, Rows, Schema
 from fedworth.tables.binning import Binning
+from fedworth.tables.overlap import overlap_warnings
 
 _OF_ONE_CLASS = ("f1", "recall", "average_precision")
 _NEED_VARIETY = ("auc", "average_precision", "r2")
@@ -34,6 +35,17 @@ def check_order(settings: Settings, validation: Rows, start: Start | None) -> Se
             check_fittable(settings.backbone, validation)
         settings.backbone.network(torch.device("cpu"))
     return settings
+
+
+def metric_notes(settings: Settings, schema: Schema) -> list[str]:
+    """Which class is scored, if the order leaves that to a default."""
+    classes, is_open = schema.classes, settings.positive is None and not settings.by_class
+    if settings.metric not in _OF_ONE_CLASS or len(classes) != 2 or not is_open:
+        return []
+    return [
+        f"The metric `{settings.metric}` scores the class {classes[1]!r}. To score "
+        f"{classes[0]!r}, name it as the positive class."
+    ]
 
 
 @dataclass(frozen=True)
@@ -60,7 +72,7 @@ class Preparation:
         base: Rows | None = None,
     ) -> Self:
         settings, projection = check_order(settings, validation, start), None
-        notes = _notes(settings, validation, base)
+        notes = (*metric_notes(settings, validation.schema), *overlap_warnings(validation, base))
         if backbone := settings.backbone:
             features = backbone.features(validation.values, device)
             if start and start.projection:
@@ -134,27 +146,3 @@ def _check_defined(settings: Settings, validation: Rows) -> None:
 def _as_asked(validation: Data, settings: Settings, schema: Schema) -> Data:
     balanced = settings.model.class_weight is not None
     return replace(validation, positive=settings.positive_in(schema), balanced=balanced)
-
-
-def _notes(settings: Settings, validation: Rows, base: Rows | None) -> tuple[str, ...]:
-    notes, classes = [], validation.schema.classes
-    if (
-        settings.metric in _OF_ONE_CLASS
-        and len(classes) == 2
-        and settings.positive is None
-        and not settings.by_class
-    ):
-        notes.append(
-            f"The metric `{settings.metric}` scores the class {classes[1]!r}. To score "
-            f"{classes[0]!r}, name it as the positive class (--positive)."
-        )
-    if base:
-        own = {row.tobytes() for row in base.values}
-        # Coarse data has equal rows by chance, but then within the base too.
-        shared = sum(row.tobytes() in own for row in validation.values) / len(validation)
-        if shared > 2 * (1 - len(own) / len(base)) + 0.1:
-            notes.append(
-                f"{shared:.0%} of the validation rows are in the base too. That flatters the "
-                "baseline and lowers every value: keep the two apart."
-            )
-    return tuple(notes)

@@ -22,7 +22,7 @@ from fedworth_server.api import problems
 from fedworth_server.config import limits as fixed
 from fedworth_server.config.limits import MIB, Limits
 
-_ORDERS = ("/v1/valuations", "/quotes")
+_ORDERS = ("/v1/valuations", "/v1/quotes/files", "/quotes")
 """A buyer posts its files to these."""
 
 

@@ -16,6 +16,7 @@ from starlette.types import Receive, Scope, Send
 
 from fedworth.errors import InputError
 from fedworth_marketplace import errors
+from fedworth_server.orders.reading import UnconfirmedError
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,7 @@ _STATUSES = {
     errors.ForbiddenError: HTTPStatus.FORBIDDEN,
     errors.NotFoundError: HTTPStatus.NOT_FOUND,
     errors.ConflictError: HTTPStatus.CONFLICT,
+    UnconfirmedError: HTTPStatus.PRECONDITION_REQUIRED,
     errors.TooLargeError: HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
 }
 _UNSERVED = {

@@ -1,43 +1,41 @@
-"""Orders that are quoted and not yet paid for, so that a buyer uploads its files only once."""
+"""Order forms that were sent and not yet paid for, so that a buyer enters everything only once."""
 
 import secrets
-import tempfile
 import threading
-import weakref
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 from fedworth.api.valuations import Quote
 from fedworth_marketplace.errors import NotFoundError
-from fedworth_marketplace.valuations.orders import Order
+from fedworth_server.orders.reading import OrderRequest
+from fedworth_server.orders.uploads import Upload
 
 KEPT_MINUTES = 30
 MAX_PER_BUYER = 3
 
 
+@dataclass
 class Draft:
-    """The order's files are kept in an unnamed temporary file, which no crash can leave behind."""
+    """`entries` are the form's, without its files. A form that was refused has no quote."""
 
-    def __init__(self, buyer_id: str, order: Order, quote: Quote) -> None:
-        self.id, self.buyer_id, self.quote = f"quote_{secrets.token_hex(16)}", buyer_id, quote
-        files = {name: each for name, each in vars(order).items() if isinstance(each, bytes)}
-        self.order = _with_files(order, dict.fromkeys(files, b""))
-        self.valuation_id: str | None = None
-        self._sizes = {name: len(content) for name, content in files.items()}
-        self._files, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
-        weakref.finalize(self, self._files.close)
-        self._files.writelines(files.values())
+    buyer_id: str
+    entries: Mapping[str, object]
+    files: Mapping[str, Upload]
+    request: OrderRequest | None = None
+    """Without the files, which go once the order is placed."""
+    quote: Quote | None = None
+    valuation_id: str | None = None
+    id: str = field(default_factory=lambda: f"quote_{secrets.token_hex(16)}")
+    _lock: threading.Lock = field(default_factory=threading.Lock)
 
-    def confirm(self, place: Callable[[Order], str]) -> str:
+    def confirm(self, place: Callable[[OrderRequest], str]) -> str:
         """Place the order, unless that was already done, and return its valuation's id."""
-        # The second click of a double click would read files that the first is closing.
+        assert self.request is not None
+        # The second click of a double click would find the files gone.
         with self._lock:
             if self.valuation_id is None:
-                self._files.seek(0)
-                files = {name: self._files.read(size) for name, size in self._sizes.items()}
-                self.valuation_id = place(_with_files(self.order, files))
-                self._files.close()
+                self.valuation_id = place(replace(self.request, files=self.files))
+                self.files = {}
             return self.valuation_id
 
 
@@ -53,9 +51,13 @@ class Drafts:
             self.discard(own[0].id)
         self._by_id[draft.id] = draft
 
-    def get(self, buyer_id: str, draft_id: str) -> Draft:
+    def find(self, buyer_id: str, draft_id: str) -> Draft | None:
         draft = self._by_id.get(draft_id)
-        if draft is None or draft.buyer_id != buyer_id:
+        return draft if draft and draft.buyer_id == buyer_id else None
+
+    def quoted(self, buyer_id: str, draft_id: str) -> Draft:
+        draft = self.find(buyer_id, draft_id)
+        if draft is None or draft.quote is None:
             raise NotFoundError(
                 f"You have no such quote. Your last {MAX_PER_BUYER} are kept for {KEPT_MINUTES} "
                 "minutes. If you confirmed it, it is among your valuations. If not, get another."
@@ -64,7 +66,3 @@ class Drafts:
 
     def discard(self, draft_id: str) -> None:
         self._by_id.pop(draft_id, None)
-
-
-def _with_files(order: Order, files: dict[str, Any]) -> Order:
-    return replace(order, **files)

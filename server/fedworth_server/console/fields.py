@@ -13,6 +13,12 @@ def whole(text: str, what: str) -> int:
     return int(text.replace(",", ""))
 
 
+def number(text: str, what: str) -> float:
+    if not re.fullmatch(r"-?([0-9]{1,15}(\.[0-9]{0,15})?|\.[0-9]{1,15})", text.strip()):
+        raise InputError(f"{what} is a number with a decimal point, such as 0.85.")
+    return float(text)
+
+
 def percentage(text: str, what: str) -> Decimal:
     """With two decimals at most, so that it is a whole number of basis points."""
     number = text.strip().removesuffix("%").strip()

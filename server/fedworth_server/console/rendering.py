@@ -1,10 +1,12 @@
 """The templates, and how they write amounts, times and names of methods, models and metrics."""
 
+import re
 import secrets
 from datetime import datetime
 from decimal import Decimal
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from fedworth import __version__
 from fedworth.model_scores import TITLES
@@ -53,6 +55,7 @@ def environment(currency: Currency, root: str) -> Environment:
         "metric": metric_title,
         "model": lambda name: _MODEL_TITLES.get(name, name),
         "short": _short,
+        "ticks": _ticks,
         "when": _when,
     }
     return templates
@@ -60,6 +63,11 @@ def environment(currency: Currency, root: str) -> Environment:
 
 def _minus(number: str) -> str:
     return number.replace("-", "−")
+
+
+def _ticks(message: str) -> Markup:
+    """Messages are written for terminals too, with names between backticks."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(message)))
 
 
 def _short(identifier: str) -> str:

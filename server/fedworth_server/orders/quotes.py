@@ -1,6 +1,7 @@
 """What an order would take, told before any money moves."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from fedworth.api.valuations import Quote
 from fedworth.learning import Model
@@ -9,25 +10,30 @@ from fedworth.tables import Schema
 from fedworth.valuation import Plan, split_budget
 from fedworth_marketplace.db.records import Pool
 from fedworth_marketplace.market import Marketplace
-from fedworth_marketplace.parties import contributors, pools
+from fedworth_marketplace.money.currency import Currency
+from fedworth_marketplace.parties import contributors, listing, pools
+from fedworth_marketplace.valuations import conditions
 from fedworth_server.config.limits import Limits
 from fedworth_server.orders.planning import count_rounds, plan_if_slow, plan_quote, read_settings
+from fedworth_server.orders.reading import OrderRequest, read_files
 
 
 def quote(
-    market: Marketplace,
-    limits: Limits,
-    online: Collection[str],
-    pool: str,
-    budget: int | None,
-    settings: object,
+    market: Marketplace, limits: Limits, online: Collection[str], request: OrderRequest
 ) -> Quote:
+    """The files are read last, since that takes longest."""
+    budget, bounds = request.budget, (request.min_score, request.min_gain)
     with market.read() as session:
-        found = pools.get(session, pool)
+        found = pools.get(session, request.pool)
+        pools.check_open(found)
+        checked = read_settings(request.settings, found, limits)
+        wanted = conditions.checked(session, found, checked.metric, *bounds, request.require)
         nodes = contributors.nodes_of(session, found.id)
-    joined, away = map(len, contributors.joined_and_away(nodes, online))
-    schema = Schema.from_json(found.schema)
-    checked = read_settings(settings, found, limits)
+        names = {node.contributor_id: node.contributor.name for node in nodes}
+        price = listing.list_price(session, found)
+    offline = contributors.joined_and_away(nodes, online)[1]
+    joined, away, schema = len(names), len(offline), Schema.from_json(found.schema)
+    required = wanted.require if wanted else []
     pools.check_method(found, checked.method.name)
     if budget is not None:
         pools.check_budget(found, budget, market.currency)
@@ -39,7 +45,7 @@ def quote(
     if budget is not None:
         fee = split_budget(budget, {"anyone": 1}, found.fee_basis_points).fee
         pot = budget - fee
-    return Quote(
+    told = Quote(
         pool=found.id,
         contributors=joined,
         online=joined - away,
@@ -53,14 +59,51 @@ def quote(
         fee=fee,
         pot=pot,
         warnings=[
+            *price_warnings(budget, price, market.currency),
             *_membership_notes(found, joined, away),
+            *_required_notes([names[each] for each in required if each in offline]),
             *assumptions,
-            *_cost_notes(planned.plan, least),
             *planned.warnings,
         ],
-        notes=_model_notes(checked.model, inputs),
+        notes=[*_cost_notes(planned.plan, least), *_model_notes(checked.model, inputs)],
         payout_rule=found.payout_rule,
+        licence=found.licence,
+        list_price=price,
+        contributor_names=sorted(names.values()),
+        guarantee=(wanted.guarantee(checked.metric) or None) if wanted else None,
+        require=sorted(names[each] for each in required),
     )
+    if not request.files:
+        return told
+    read, start = read_files(request, checked, schema).found, request.files.get("start")
+    return replace(
+        told,
+        validation=read.validation,
+        base=read.base,
+        start=start.name if start else None,
+        doubts=read.doubts,
+        warnings=[*told.warnings, *read.warnings],
+        notes=[*read.notes, *told.notes],
+    )
+
+
+def price_warnings(budget: int | None, list_price: int | None, currency: Currency) -> list[str]:
+    if budget is None or list_price is None or budget >= list_price:
+        return []
+    return [
+        f"The budget of {currency.format(budget)} is below the pool's list price of "
+        f"{currency.format(list_price)}. Contributors whose share is under their ask are left "
+        "out of the model, and if none remains you are refunded."
+    ]
+
+
+def _required_notes(offline: list[str]) -> list[str]:
+    if not offline:
+        return []
+    return [
+        f"Required, but offline now: {', '.join(sorted(offline))}. Unless they are back when the "
+        "job starts, you are refunded."
+    ]
 
 
 def _cost_notes(most: Plan, least: Plan) -> list[str]:
@@ -70,7 +113,7 @@ def _cost_notes(most: Plan, least: Plan) -> list[str]:
     return [
         "The default number of trainings follows from their cost, which is known only once the "
         f"job starts. With many rows it falls to as few as {least.trainings:,}.{exact} To fix the "
-        "number, give `max_trainings`."
+        "number, set the most trainings."
     ]
 
 

@@ -1,16 +1,25 @@
 """A stored valuation as its buyer sees it: its progress, and once it is settled its result."""
 
+import math
+from datetime import datetime
+
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from fedworth.api.valuations import Refusal, Result, Share, Valuation
+from fedworth.proofs.conditions import Conditions
 from fedworth.valuation import logged_rule
 from fedworth.valuation.payouts.split import UNITS_PER_VALUE
-from fedworth_marketplace.db.records import ValuationRecord
+from fedworth_marketplace.db.records import Posting, Principal, ValuationFile, ValuationRecord, now
+from fedworth_marketplace.ledger import log
+from fedworth_marketplace.ledger.entries import Refunded, escrow_of
 from fedworth_marketplace.valuations import orders, retention
+from fedworth_marketplace.valuations.orders import FileKind, State
 
 
 def valuation_of(session: Session, valuation: ValuationRecord) -> Valuation:
     terms = orders.terms_of(session, valuation)
+    wanted, running = terms.conditions or Conditions(), valuation.state == State.RUNNING
     return Valuation(
         id=valuation.id,
         buyer=valuation.buyer_id,
@@ -39,7 +48,22 @@ def valuation_of(session: Session, valuation: ValuationRecord) -> Valuation:
         validation_sha256=terms.validation_sha256,
         validation_kept_until=retention.kept_until(valuation.ended_at, terms.validation_days),
         base_sha256=terms.base_sha256,
+        validation_name=validation_name(session, valuation),
+        min_score=wanted.min_score,
+        min_gain=wanted.min_gain,
+        guarantee=wanted.guarantee(terms.metric) or None,
+        require=sorted(session.get_one(Principal, each).name for each in wanted.require),
+        rounds=(valuation.summary or {}).get("rounds", valuation.rounds or 0),
+        planned_rounds=valuation.planned_rounds if running else None,
+        seconds_left=_seconds_until(valuation.expected_at) if running else None,
+        cause=_cause(session, valuation) if valuation.state == State.REFUNDED else None,
     )
+
+
+def validation_name(session: Session, valuation: ValuationRecord) -> str | None:
+    """None once the file is deleted."""
+    own = select(ValuationFile.name).where(ValuationFile.valuation_id == valuation.id)
+    return session.scalar(own.where(ValuationFile.kind == FileKind.VALIDATION))
 
 
 def result_of(session: Session, valuation: ValuationRecord) -> Result:
@@ -64,6 +88,18 @@ def result_of(session: Session, valuation: ValuationRecord) -> Result:
     return Result(
         valuation.id, method, terms.budget, valuation.fee, terms.licence, shares, summary, rule
     )
+
+
+def _seconds_until(moment: datetime | None) -> int | None:
+    """None once it has passed, as it does while a job waits for a node."""
+    seconds = math.ceil((moment - now()).total_seconds()) if moment else 0
+    return seconds if seconds > 0 else None
+
+
+def _cause(session: Session, valuation: ValuationRecord) -> str:
+    """The refund is the last entry that moved its escrow."""
+    last = select(func.max(Posting.entry)).where(Posting.account_id == escrow_of(valuation.id))
+    return log.event_at(session, session.scalars(last).one(), Refunded).cause
 
 
 def _error(units: int | None) -> float | None:

@@ -65,6 +65,7 @@ ROLES = {
     "GET /v1/valuations/{valuation}/values.csv": OVERSEERS | BUYER,
     "GET /v1/valuations/{valuation}/row-vectors": CONTRIBUTORS,
     "POST /v1/quotes": OVERSEERS | BUYER,
+    "POST /v1/quotes/files": BUYER,
     "GET /v1/log/audit": OVERSEERS,
     "GET /v1/log/checkpoint": KEYED,
     "POST /v1/log/checkpoints": KEYED,

@@ -125,7 +125,8 @@ def test_a_wrong_request_is_explained(api, path, body, status, why):
 
 def test_every_request_that_moves_money_needs_an_idempotency_key(api):
     makers = ("auditors", "buyers", "invitations", "keys", "log/checkpoints", "nodes", "pools")
-    keyless = {f"/v1/{name}" for name in (*makers, "quotes", "valuations/{valuation}/cancel")}
+    others = ("quotes", "quotes/files", "valuations/{valuation}/cancel")
+    keyless = {f"/v1/{name}" for name in (*makers, *others)}
     paths = api.http.get("/openapi.json").json()["paths"]
     for path in {path for path, methods in paths.items() if "post" in methods} - keyless:
         role = "buyer" if path == "/v1/valuations" else "operator"

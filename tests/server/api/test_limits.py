@@ -18,7 +18,7 @@ from fedworth.errors import InputError, VerificationError
 from fedworth_client import ApiError, Client, _export
 from fedworth_server.config import limits
 from fedworth_server.config.addresses import decide
-from fedworth_server.orders import service
+from fedworth_server.orders import inspection
 from tests.server.api.test_api import assert_problem
 from tests.support.live import eventually
 from tests.support.market import VALIDATION
@@ -126,7 +126,7 @@ def test_a_flood_is_refused_alone_and_the_sdk_waits_it_out(tmp_path):
 
 
 def test_uploads_that_are_being_read_leave_the_api_its_threads(tmp_path, monkeypatch):
-    release, reading, read_table = threading.Event(), [], service.read_table
+    release, reading, read_table = threading.Event(), [], inspection.read_table
 
     def slow(*arguments, **options):
         reading.append(release.is_set())
@@ -138,7 +138,7 @@ def test_uploads_that_are_being_read_leave_the_api_its_threads(tmp_path, monkeyp
         form = {"data": {"pool": "pool", "budget": 1}, "files": {"validation": VALIDATION}}
         return http.post("/v1/valuations", headers=headers, **form)
 
-    monkeypatch.setattr(service, "read_table", slow)
+    monkeypatch.setattr(inspection, "read_table", slow)
     with (
         serving(tmp_path) as served,
         httpx.Client(base_url=served.address, trust_env=False, timeout=60) as http,

@@ -14,8 +14,11 @@ import fedworth
 from fedworth.proofs import verify_receipt
 from fedworth.tables import infer_schema, table_from
 from fedworth_client.node.folder import join_pool
-from tests.support.chromium import Person
+from fedworth_server.jobs import pace
+from tests.support.chromium import PHONE, Person
 from tests.support.live import live_marketplace
+from tests.support.market import begin
+from tests.support.market_server import serving, stock
 
 FRAME = load_breast_cancer(as_frame=True).frame.sample(frac=1, random_state=0)
 FRAME = FRAME.iloc[:, [0, 1, 4, 7, -1]]
@@ -71,6 +74,33 @@ def test_a_contributor_sees_the_steps_to_its_pay_and_the_buyers_warnings(browser
         explanation("Wrong").sees(re.compile("not paid.*Your weight.*not shown to help", re.DOTALL))
 
 
+def test_a_buyer_confirms_doubts_and_follows_a_job_with_a_dialog_open(browser, tmp_path):
+    with serving(tmp_path) as served:
+        buyer = Person(browser, served.address, stock(served))
+        buyer.page.set_viewport_size(PHONE)
+        buyer.page.goto("/pools/pool/order")
+        file = {"name": f"{'long' * 20}.csv", "mimeType": "text/csv", "buffer": b"x,y,z\n1,a,2\n"}
+        buyer.page.get_by_label("Validation set").set_input_files(file)
+        buyer.fill(budget="10")
+        buyer.press("Get a quote", "Confirm and pay 10.00 USD")
+        buyer.sees("has only one row")
+        buyer.check("doubts")
+        assert served.operator.valuations() == []
+        buyer.page.get_by_label("I have checked").check()
+        buyer.press("Confirm and pay 10.00 USD", "Cancel")
+        buyer.sees("waiting for its turn")
+
+        job, _ = begin(served.market, served.keys)
+        pace.store(served.market, job, pace.Standing(30, 90, 170))
+        buyer.sees(re.compile(r"Running.*30 of about 120\s*Up to 3 minutes left", re.DOTALL))
+        expect(buyer.page.get_by_role("dialog")).to_be_visible()
+        buyer.press("Go back")
+        buyer.check("rounds")
+        buyer.follow("Valuations")
+        buyer.sees(file["name"])
+        buyer.check("long-name")
+
+
 def open_for_trade(operator, live, may_answer):
     operator.check("overview-empty")
     operator.follow("Pools", "Open a pool")
@@ -109,26 +139,32 @@ def buy(buyer, live, may_answer):
         buyer.follow("Pools", "biopsies")
         buyer.check("pool")
         buyer.follow("Order a model")
+        buyer.check("order")
         buyer.page.get_by_label("Validation set").set_input_files(live.write(VALIDATION))
+        for section in buyer.page.locator("summary").all():
+            section.click()
         buyer.page.get_by_label("Your own training rows").set_input_files(base := live.write(BASE))
-        buyer.page.get_by_text("Model, score and effort").click()
-        buyer.page.get_by_label("Scored by").select_option(label="Brier score")
+        buyer.page.get_by_label("Scored by").select_option("brier")
         buyer.page.get_by_label("Positive class").select_option("0")
         buyer.page.get_by_label("Class weight").select_option("balanced")
-        buyer.fill(budget="1000.00")
-        buyer.page.get_by_label("Method").select_option("shapley")
-        buyer.check("order")
+        buyer.fill(budget="1000.00", min_score="0.2")
+        buyer.page.get_by_label("<script>").check()
+        buyer.page.get_by_role("radio", name=re.compile("^Shapley What each")).check()
         buyer.press("Get a quote")
-        buyer.sees(re.compile(rf"Exact.*{base.name}.*balanced.*Brier.*class\s*0", re.DOTALL))
+        buyer.follow("Start again")
+        buyer.sees(f"{base.name} is kept")
+        buyer.check("order-kept")
+        buyer.press("Get a quote")
+        terms = r"Brier score of at most 0.2\s*Required\s*<script>\s*Method\s*Shapley.*balanced"
+        buyer.sees(re.compile(rf"Rows\s*169.*{base.name}.*{terms}.*class\s*0.*Exact", re.DOTALL))
         buyer.check("quote")
         buyer.press("Confirm and pay 1,000.00 USD")
 
     buyer.sees("3 of 3")
     buyer.check("pools")
     order()
-    # The page reloads when the valuation starts to run.
-    buyer.sees("The contributors' nodes are")
     buyer.press("Cancel")
+    buyer.sees("The contributors' nodes are")
     buyer.check("cancel")
     buyer.press("Cancel and refund")
     buyer.sees("1,000.00 USD was refunded in full")

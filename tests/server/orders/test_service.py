@@ -1,6 +1,7 @@
 """What an order logs and shows. The test plays the coordinator."""
 
 import hashlib
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -95,14 +96,19 @@ def test_a_bad_base_is_refused_before_any_money_moves(served, tmp_path, content,
     assert (refusal.value.status, served.operator.checkpoint().size) == (status, size)
 
 
-def test_an_order_is_cancelled_where_a_server_ignores_its_base(served, monkeypatch):
-    read = OrderService.read
-    monkeypatch.setattr(
-        OrderService, "read", lambda *given: read(*given[:-1], given[-1] | {"base": None})
-    )
+def test_an_order_is_cancelled_where_a_server_ignores_a_part(served, monkeypatch):
+    place = OrderService.place
+
+    def as_released(service, buyer, request, *more):
+        files = {"validation": request.files["validation"]}
+        return place(service, buyer, replace(request, files=files, min_gain=None), *more)
+
+    monkeypatch.setattr(OrderService, "place", as_released)
     with pytest.raises(InputError, match="takes no base"):
         served.buyer.submit("pool", served.validation, budget=10, base=served.validation)
-    assert [each.refund for each in served.buyer.valuations()] == [10]
+    with pytest.raises(InputError, match="takes no min_gain"):
+        served.buyer.submit("pool", served.validation, budget=10, min_gain=0)
+    assert [each.refund for each in served.buyer.valuations()] == [10, 10]
 
 
 def test_a_result_from_before_scores_has_none(served):
@@ -115,7 +121,7 @@ def test_a_result_from_before_scores_has_none(served):
 def test_a_quote_is_exact_only_if_no_cost_can_cut_the_plan(served):
     def quote(**settings):
         found = served.buyer.quote("pool", settings={"method": "shapley"} | settings)
-        cut = [each for each in found.warnings if "as few as 128" in each]
+        cut = [each for each in found.notes if "as few as 128" in each]
         return found.exact, found.trainings, len(cut)
 
     assert quote() == (True, 8, 0)
@@ -130,7 +136,8 @@ def test_a_quote_says_what_its_rounds_assume(served):
         return served.buyer.quote("pool", settings=settings)
 
     assert "chosen once the job starts" in quote().notes[0]
-    assert quote(model="logistic").notes == quote(players="rows").notes == []
+    assert quote(model="logistic").notes == []
+    assert "chosen once" not in " ".join(quote(players="rows").notes)
     # One batch for the game, and one for the delivered model.
     assert quote(model={"name": "trees", "trees": 30, "depth": 3}).rounds == 2 * 30 * 3
 

@@ -25,19 +25,20 @@ from fedworth_server.console.dependencies import (
 )
 from fedworth_server.console.downloads import download
 from fedworth_server.orders.reports import report_of
-from fedworth_server.orders.results import result_of
+from fedworth_server.orders.results import result_of, validation_name, valuation_of
 
 router = APIRouter()
 
 
 @dataclass(frozen=True)
 class Row:
-    """`pool` and `buyer` are names."""
+    """`pool`, `buyer` and `file`, the validation set while it is kept, are names."""
 
     valuation: ValuationRecord
     terms: Terms
     pool: str
     buyer: str
+    file: str | None
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,13 @@ class ShareRow:
 def rows_of(session: Session, found: Sequence[ValuationRecord]) -> list[Row]:
     pools, buyers = queries.pool_names(session), queries.names(session, [v.buyer_id for v in found])
     return [
-        Row(each, orders.terms_of(session, each), pools[each.pool_id], buyers[each.buyer_id])
+        Row(
+            each,
+            orders.terms_of(session, each),
+            pools[each.pool_id],
+            buyers[each.buyer_id],
+            validation_name(session, each),
+        )
         for each in found
     ]
 
@@ -77,6 +84,7 @@ def show_valuation(context: BuyerOrOverseer, valuation: str) -> Response:
         return context.page(
             "valuation",
             row=row,
+            shown=valuation_of(session, found),
             players=len(orders.players_of(session, found)),
             refusals=orders.refusals_of(session, found),
             result=result,

@@ -3,27 +3,30 @@
 
 const PAUSE_MILLISECONDS = 1000;
 
-async function follow(live) {
+// Only these parts are replaced, so an open dialog stays. The page reloads once the job has ended.
+const LIVE_PARTS = ["state", "progress", "refusals"];
+
+async function follow() {
   let answered = false;
   try {
     const answer = await fetch(location.href);
     if (answer.ok) {
       const page = new DOMParser().parseFromString(await answer.text(), "text/html");
-      const fresh = page.querySelector("[data-live]");
-      if (fresh?.dataset.live !== live.dataset.live) return location.reload();
-      if (fresh.innerHTML !== live.innerHTML) live.replaceChildren(...fresh.childNodes);
+      if (!page.querySelector("[data-live]")) return location.reload();
+      for (const id of LIVE_PARTS) {
+        const [shown, fresh] = [document.getElementById(id), page.getElementById(id)];
+        if (fresh.innerHTML !== shown.innerHTML) shown.replaceChildren(...fresh.childNodes);
+      }
       answered = true;
     }
   } catch {
     // The server may be restarting, and the job then resumes.
   }
   document.querySelector("[data-stale]").hidden = answered;
-  setTimeout(follow, PAUSE_MILLISECONDS, live);
+  setTimeout(follow, PAUSE_MILLISECONDS);
 }
 
-for (const live of document.querySelectorAll("[data-live]")) {
-  setTimeout(follow, PAUSE_MILLISECONDS, live);
-}
+if (document.querySelector("[data-live]")) setTimeout(follow, PAUSE_MILLISECONDS);
 
 for (const button of document.querySelectorAll("[data-copy]")) {
   button.hidden = !navigator.clipboard;
