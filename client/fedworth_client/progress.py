@@ -41,7 +41,7 @@ def pace_of(valuation: "Valuation") -> Pace | None:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Show]:
+def progress_bar(unit: str = "trainings") -> Iterator[Show]:
     """A bar on a terminal. Elsewhere, a line every few seconds."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
@@ -65,7 +65,7 @@ def progress_bar() -> Iterator[Show]:
             parts = [pace.text] if pace else []
             # Trainings end by the batch, so a small job has none until it is nearly done.
             if planned and (trainings or not pace):
-                parts.append(f"{trainings:,} of {planned:,} trainings")
+                parts.append(f"{trainings:,} of {planned:,} {unit}")
             if precision:
                 parts.append(f"precision {precision:.3f}")
             text = ", ".join(parts) or "Waiting to start"

@@ -127,7 +127,7 @@ def value(
         output.note(_describe(forecast))
         warn(forecast.warnings)
 
-    with progress_bar() as show:
+    with progress_bar("steps" if _reads_rows(method) else "trainings") as show:
         result = fedworth.value(
             files,
             validation=validation,
