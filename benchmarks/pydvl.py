@@ -105,4 +105,4 @@ def measure(device: torch.device) -> Iterator[Figure]:
     yield trainings_a_second("breast cancer", device, least=100)
     yield trainings_a_second("digits", device, least=20)
     yield time_to_equal_error("breast cancer", device, least=200)
-    yield time_to_equal_error("digits", device, least=60)
+    yield time_to_equal_error("digits", device, least=100)

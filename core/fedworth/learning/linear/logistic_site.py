@@ -114,9 +114,9 @@ def _blocks(players: Tensor) -> tuple[Tensor | slice, list[tuple[slice, Tensor]]
     if not players.is_cpu or len(sizes) == 1 or not large.any():
         return slice(None), [(slice(0, len(players)), sizes.nonzero()[:, 0])]
     blocks, order = players.where(large[players], -1).sort(stable=True)
-    ends = blocks.unique_consecutive(return_counts=True)[1].cumsum(0).tolist()
+    ends = torch.unique_consecutive(blocks, return_counts=True)[1].cumsum(0).tolist()
     spans = [slice(*span) for span in pairwise([0, *ends])]
-    return order, [(rows, players[order[rows]].unique()) for rows in spans]
+    return order, [(rows, torch.unique(players[order[rows]])) for rows in spans]
 
 
 def _ordered(features: Tensor, order: Tensor | slice, dtype: torch.dtype) -> Tensor:

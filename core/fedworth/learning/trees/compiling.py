@@ -33,5 +33,5 @@ def inner(part: F) -> F:
 
     It is compiled into each caller. Dividing by zero gives infinity, as in NumPy.
     """
-    options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    options: Any = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(F, njit(error_model="numpy", forceinline=True, **options)(part))

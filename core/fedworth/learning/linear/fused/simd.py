@@ -9,27 +9,30 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from llvmlite import ir  # type: ignore[import-untyped]
+from numba import extending, types
+from numba.extending import models, overload, register_model
 
 BYTES = 32
 LEAST_EXPONENT = -60
 """`exp` goes no lower, since products of smaller numbers are subnormal, and those are slow."""
 
+intrinsic: Callable[[Any], Any] = extending.intrinsic
+"""Numba's own annotation does not leave out the first argument, which callers never pass."""
 
-class Vector(types.Type):  # type: ignore[misc]
+
+class Vector(types.Type):
     def __init__(self, dtype: Any) -> None:
         self.dtype, self.lanes = dtype, 8 * BYTES // dtype.bitwidth
         super().__init__(f"Vector({dtype})")
 
 
 @register_model(Vector)
-class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+        kind = ir.VectorType(element, vector.lanes)
+        super().__init__(manager, vector, kind)  # type: ignore[no-untyped-call]
 
 
 def _shuffle(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
@@ -56,7 +59,7 @@ def _address(context: Any, builder: Any, given: Any, array: Any, at: Any, kind: 
 def load(_: Any, array: Any, at: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kind = context.get_value_type(signature.return_type)
-        return builder.load(_address(context, builder, array, *values, kind), align=4)
+        return builder.load(_address(context, builder, array, values[0], values[1], kind), align=4)
 
     return Vector(array.dtype)(array, types.intp), emit
 
@@ -64,7 +67,7 @@ def load(_: Any, array: Any, at: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, at: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _address(context, builder, array, *values[:2], values[2].type)
+        address = _address(context, builder, array, values[0], values[1], values[2].type)
         builder.store(values[2], address, align=4)
 
     return types.void(array, types.intp, Vector(array.dtype)), emit
@@ -82,12 +85,14 @@ def store_sums(_: Any, array: Any, at: Any, four: Any) -> Any:
         return builder.fadd(_shuffle(builder, a, b, kept), _shuffle(builder, a, b, moved))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        a, b, c, d = cgutils.unpack_tuple(builder, values[2])
+        a, b, c, d = (builder.extract_value(values[2], place) for place in range(4))
         folded = fold(builder, fold(builder, a, b, 1), fold(builder, c, d, 1), 2)
         sums = _shuffle(builder, folded, folded, range(4))
         for lane in range(4, lanes, 4):
             sums = builder.fadd(sums, _shuffle(builder, folded, folded, range(lane, lane + 4)))
-        builder.store(sums, _address(context, builder, array, *values[:2], sums.type), align=4)
+        builder.store(
+            sums, _address(context, builder, array, values[0], values[1], sums.type), align=4
+        )
 
     return types.void(array, types.intp, four), emit
 
