@@ -50,6 +50,16 @@ def counts_of_a_training(settings, data, validation, owners):
     return counts
 
 
+def test_large_local_owners_train_a_network_side_by_side():
+    settings = Settings.from_json({"model": {"name": "mlp", "rounds": 2, "batch_size": 128}})
+    with pretend_gpu() as device:
+        few, many = (
+            counts_of_a_training(settings, *dataset("digits", 256 * owners, device=device), owners)
+            for owners in (2, 6)
+        )
+    assert few == many
+
+
 def test_trees_of_fifty_owners_cost_the_launches_and_syncs_of_four():
     with pretend_gpu() as device:
         model, *rows = trees.prepare("two", device=device, trees=2)

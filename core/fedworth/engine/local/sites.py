@@ -40,7 +40,9 @@ def local_cohort(
     device, owned = data.features.device, np.bincount(owners)
     players, of_rows = _players(owners, data, settings.by_class)
     site, sites, holdings = settings.model.local_sites(len(owned)), [], []
-    for number, rows in enumerate(_sites(owners, settings.model.rows_per_site, cap), 1):
+    # A GPU loses more by a call for each owner than by the rows that a coalition lacks.
+    enough = settings.model.rows_per_site if device.type == "cpu" else len(owners)
+    for number, rows in enumerate(_sites(owners, enough, cap), 1):
         part = data.take(torch.from_numpy(rows).to(device)) if len(rows) < len(owners) else data
         own, places, counts = np.unique(of_rows[rows], return_inverse=True, return_counts=True)
         sites.append(site(part, torch.from_numpy(places).to(device)))

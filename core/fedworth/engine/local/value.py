@@ -23,7 +23,7 @@ from fedworth.engine.run import Forecast, Progress, payout_intervals
 from fedworth.engine.settings import Settings
 from fedworth.engine.start import Start, read_start
 from fedworth.errors import InputError
-from fedworth.learning import Data, pick_device
+from fedworth.learning import Data, full_precision, pick_device
 from fedworth.learning.sketch import probe, sketches_of
 from fedworth.model_scores import ModelScores
 from fedworth.parameters import choice, flag, whole
@@ -98,6 +98,7 @@ class Valuation:
         return self.estimate.validation_stderr
 
 
+@full_precision()
 def value(
     data: Source | Sequence[Source],
     *,
