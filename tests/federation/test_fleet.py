@@ -1,6 +1,8 @@
 """The contract with Flower's private parts, over real TLS. Run it before changing Flower's pin."""
 
+import ssl
 import threading
+import time
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
@@ -15,15 +17,19 @@ from flwr.common.serde import message_from_proto, message_to_proto
 from flwr.proto import fab_pb2, fleet_pb2, message_pb2
 from flwr.proto.node_pb2 import Node
 from flwr.supercore.primitives.asymmetric import public_key_to_bytes
+from flwr.supernode.fleet_http_client import FleetHttpClient
+from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
 from fedworth import NodeError
 from fedworth.federation import link, participant
 from fedworth.federation.coordinator import RemoteJob
+from fedworth.federation.fleet_client import fleet_client
 from fedworth.federation.hub import Hub
-from fedworth.federation.link import fleet_client, serve_fleet
+from fedworth.federation.link import serve_fleet
 from fedworth.federation.participant import site_app
 from fedworth.federation.wire import PENDING, ROUND, pack, unpack
 from fedworth.learning.faults import SiteMemoryError
+from fedworth.learning.interruption import check_interrupted
 from fedworth_server.home.folder import open_home
 from fedworth_server.listening import bind, listening
 from tests.support.live import eventually
@@ -98,11 +104,49 @@ def test_a_node_refuses_a_server_that_it_did_not_join(fleet, tmp_path):
         )
 
 
-def test_a_skewed_clock_is_named(fleet, monkeypatch):
+def test_a_node_that_does_not_correct_its_clock_is_told_so_and_may_try_again(fleet, monkeypatch):
+    """As one of the first release, which ends at any refusal under 500."""
     ahead = datetime.now(UTC) + timedelta(minutes=10)
     monkeypatch.setattr("flwr.supernode.node_auth_http_interceptor.now", lambda: ahead)
-    with pytest.raises(NodeError, match="seconds ahead of the server's"):
-        serve_fleet(ClientApp(), *fleet.line, fleet.keys[0], threading.Event())
+    (address, authority), key = fleet.line, fleet.keys[0]
+    client = FleetHttpClient(
+        f"https://{address}",
+        interceptors=[NodeAuthHttpInterceptor(key, key.public_key())],
+        verify=ssl.create_default_context(cadata=authority),
+    )
+    request = fleet_pb2.ActivateNodeRequest(public_key=pem(key), heartbeat_interval=30)
+    with pytest.raises(httpx.HTTPStatusError, match="503") as refused:
+        client.ActivateNode(request)
+    assert "seconds ahead of the server's" in refused.value.response.text
+    monkeypatch.undo()
+    assert client.ActivateNode(request).node_id == fleet.hub.online()[pem(key).decode()]
+
+
+def test_a_node_cannot_activate_anothers_key(fleet):
+    request = fleet_pb2.ActivateNodeRequest(public_key=pem(fleet.keys[1]), heartbeat_interval=30)
+    with pytest.raises(httpx.HTTPStatusError, match="401"):
+        connect(fleet, 0)[0].ActivateNode(request)
+
+
+def test_a_body_that_is_too_long_or_stalls_is_refused(fleet, monkeypatch, caplog):
+    client, node = connect(fleet, 0)
+    (sent,) = fleet.hub.push_messages([Message(pack({}), node.node_id, ROUND)])
+    reply = Message(pack({}, {"x": torch.zeros(2**18)}), reply_to=pull(client, node))
+    with monkeypatch.context() as patch:
+        patch.setattr("fedworth.federation.hub.MAX_MESSAGE_BYTES", 2**20)
+        with pytest.raises(httpx.HTTPStatusError, match="413"):
+            push(client, node, reply)
+    with monkeypatch.context() as patch:
+        patch.setattr("fedworth.federation.hub.SILENCE_SECONDS", 0.05)
+        patch.setattr(
+            "fedworth.federation.fleet_client.check_interrupted",
+            lambda: eventually(lambda: "upload broke off after 0 of" in caplog.text),
+        )
+        with pytest.raises(httpx.HTTPError):
+            push(client, node, reply)
+    assert fleet.hub._mailbox.collect([sent], 0) == []
+    push(client, node, reply)
+    assert len(fleet.hub._mailbox.collect([sent], 0)) == 1
 
 
 def test_a_crashed_node_gets_back_in_at_once_and_finds_its_message(fleet):
@@ -202,6 +246,30 @@ def test_a_long_computation_keeps_its_heartbeat(fleet, run_node, monkeypatch):
     job = RemoteJob(fleet.hub.send_and_receive, "job")
     job.offer([node], {})
     assert job.ask("any", {node: {}}) == ({node: {}}, {})
+
+
+def test_a_node_with_more_long_rounds_than_it_computes_answers_offers_and_stops_them(
+    fleet, run_node
+):
+    working = set()
+
+    def answer(task, request):
+        working.add(task)
+        try:
+            while True:
+                check_interrupted()
+                time.sleep(0.01)
+        finally:
+            working.remove(task)
+
+    node, sent = run_node(lambda offer: (SimpleNamespace(answer=answer), {})), []
+    for name in map(str, range(participant.MAX_JOBS + 2)):
+        assert RemoteJob(fleet.hub.send_and_receive, name).offer([node], {}) == ({node: {}}, {})
+        sent += fleet.hub.push_messages([Message(pack({"job": name, "task": name}), node, ROUND)])
+    eventually(lambda: len(working) == participant.MAX_JOBS)
+    for message_id in sent[:-1]:
+        fleet.hub._mailbox.withdraw(node, message_id)
+    eventually(lambda: working == {name}, seconds=10)
 
 
 def test_a_site_is_closed_at_its_jobs_end_and_not_when_it_is_forgotten(

@@ -18,12 +18,18 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+PART = 1024
+"""Images."""
+
 
 @dataclass
 class FeatureCache:
-    """Holds the latest, until the images, the weights or the size change."""
+    """Holds the latest, until the images, the weights or the size change.
 
-    _latest: dict[tuple[object, ...], NDArray[np.float32]] = field(default_factory=dict)
+    They are kept part by part, so the next offer goes on where a withdrawn one was interrupted.
+    """
+
+    _latest: dict[tuple[object, ...], list[NDArray[np.float32]]] = field(default_factory=dict)
 
     def features(
         self, backbone: "Backbone", rows: Rows, device: "torch.device"
@@ -33,5 +39,8 @@ class FeatureCache:
         key = (backbone.sha256, backbone.size, pixels)
         if key not in self._latest:
             log.info("Computing the features of %d images with %s.", len(rows), backbone.name)
-            self._latest = {key: backbone.features(rows.values, device)}
-        return self._latest[key]
+            self._latest = {key: []}
+        parts = self._latest[key]
+        for first in range(len(parts) * PART, len(rows), PART):
+            parts.append(backbone.features(rows.values[first : first + PART], device))
+        return np.concatenate(parts)

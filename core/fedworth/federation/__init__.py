@@ -1,7 +1,7 @@
 """Sites over Flower.
 
-`coordinator` and `participant` use Flower's public Message API only. `hub` and `link` carry
-those messages over its Fleet API, and are the only modules with Flower's private imports.
+`coordinator` and `participant` use Flower's public Message API only. `hub`, `link` and
+`fleet_client` carry those messages over its Fleet API, and alone have Flower's private imports.
 """
 
 import os

@@ -5,11 +5,13 @@ in the pull and push calls, without Flower's object store: that takes one or two
 instead of eight, and leaves no route by which a node could fetch code or another node's objects.
 """
 
+import asyncio
 import logging
 import math
 import time
 import uuid
-from collections.abc import Callable, Iterable
+from base64 import b64decode
+from collections.abc import Callable, Collection, Iterable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -19,6 +21,7 @@ from flwr.app import Error, Message
 from flwr.common import constant
 from flwr.common.serde import message_from_proto, message_to_proto
 from flwr.proto import fleet_pb2
+from flwr.supercore.constant import FLEET_HTTP_PUBLIC_KEY_HEADER
 from flwr.supercore.error import FlowerError
 from flwr.supercore.protobuf.translation import PROTOBUF_REQUEST_TYPES
 from flwr.supercore.task_identity import TaskIdentity
@@ -29,9 +32,18 @@ from google.protobuf.message import DecodeError
 from starlette.requests import ClientDisconnect
 
 from fedworth.federation.mailbox import Mailbox
-from fedworth.federation.wire import MAX_MESSAGE_BYTES
+from fedworth.federation.wire import (
+    MAX_MESSAGE_BYTES,
+    SILENCE_SECONDS,
+    WITHDRAWN,
+    pack,
+    skew_notice,
+)
+
+log = logging.getLogger(__name__)
 
 POLL_SECONDS = 15.0
+UPLOAD_BEAT_SECONDS = 5.0
 _CALLS = (
     "activate-node",
     "deactivate-node",
@@ -40,6 +52,7 @@ _CALLS = (
     "push-messages",
 )
 _RUN_ID = 1
+_NOT_VALID = "The node's signature or id is not valid."
 
 
 def allow_messages() -> None:
@@ -75,8 +88,7 @@ class Hub:
         for message in messages:
             ids.append(uuid.uuid4().hex)
             message.metadata.__dict__["_message_id"] = ids[-1]
-            request = fleet_pb2.PullMessagesResponse(messages_list=[message_to_proto(message)])
-            self._mailbox.post(message.metadata.dst_node_id, ids[-1], request.SerializeToString())
+            self._mailbox.post(message.metadata.dst_node_id, ids[-1], _pulled(message))
         return ids
 
     def send_and_receive(
@@ -117,35 +129,69 @@ class Hub:
         call = request.path_params["call"]
         if call not in _CALLS:
             raise HTTPException(404, f"This fleet serves only: {', '.join(_CALLS)}.")
-        asked = await _parse(request, MAX_MESSAGE_BYTES if call == "push-messages" else 4096)
-        try:
-            authenticate_node(request)
-        except HTTPException as error:
-            raise HTTPException(401, _why_refused(request)) from error
+        # Before the body, which may take longer to come than a signature lasts.
+        key = _signer(request)
+        node = self._state.get_node_id_by_public_key(key)
+        if node is None and call != "activate-node":
+            raise HTTPException(401, _NOT_VALID)
+        most = MAX_MESSAGE_BYTES if call == "push-messages" else 4096
+        asked = _parse(request, await self._receive(request, most, node))
+        if _claimed(asked) not in (key, node):
+            raise HTTPException(401, _NOT_VALID)
         if self._mailbox.closed:
             raise HTTPException(503, "The server is stopping.")
         try:
-            body = await self._dispatch(call, asked, then_pull="pull" in request.query_params)
+            body = await self._dispatch(call, asked, request.query_params)
         except (FlowerError, ValueError, TypeError) as error:
             raise HTTPException(400, f"The call {call} was not valid.") from error
         return Response(body, media_type="application/protobuf")
 
-    async def _dispatch(self, call: str, asked: Any, *, then_pull: bool) -> bytes:
+    async def _receive(self, request: Request, most: int, node: int | None) -> bytes:
+        """The body, however slowly it comes."""
+        length = request.headers.get("content-length", "")
+        if not length.isdecimal() or int(length) > most:
+            raise HTTPException(413, f"This call needs a stated length of at most {most:,} bytes.")
+        pieces, beat = [], time.monotonic()
+        try:
+            async with asyncio.timeout(SILENCE_SECONDS) as silence:
+                async for piece in request.stream():
+                    pieces.append(piece)
+                    silence.reschedule(asyncio.get_running_loop().time() + SILENCE_SECONDS)
+                    # A long upload can crowd the node's heartbeats off its line.
+                    if node is not None and time.monotonic() - beat > UPLOAD_BEAT_SECONDS:
+                        beat = time.monotonic()
+                        self._state.acknowledge_node_heartbeat(
+                            node, constant.HEARTBEAT_MIN_INTERVAL
+                        )
+        except (TimeoutError, ClientDisconnect) as error:
+            got = f"{sum(map(len, pieces)):,} of {int(length):,} bytes"
+            if node is not None:
+                log.warning("A node's upload broke off after %s.", got)
+            closing = {"connection": "close"}
+            raise HTTPException(408, f"The body broke off after {got}.", closing) from error
+        return b"".join(pieces)
+
+    async def _pull(self, node: int, in_hand: set[str], *, watch: bool) -> bytes:
+        """With `watch`, the node is told of messages in hand that need no answer any more."""
+        if message := await self._mailbox.poll(node, POLL_SECONDS, in_hand, watch=watch):
+            return message
+        if watch and (unwanted := self._mailbox.unwanted(node, in_hand)):
+            return _pulled(Message(pack({"ids": unwanted}), node, WITHDRAWN))
+        await self._check_registered(node)
+        return b""
+
+    async def _dispatch(self, call: str, asked: Any, options: Collection[str]) -> bytes:
         if call == "pull-messages":
-            node = asked.node.node_id
-            message = await self._mailbox.poll(node, POLL_SECONDS, set(asked.message_ids))
-            if not message:
-                await self._check_registered(node)
-            return message or b""
+            in_hand = set(asked.message_ids)
+            return await self._pull(asked.node.node_id, in_hand, watch="watch" in options)
         if call == "push-messages":
             for reply in map(message_from_proto, asked.messages_list):
                 if reply.metadata.src_node_id != asked.node.node_id:
                     raise HTTPException(403, "A node can answer only for itself.")
                 self._mailbox.answer(asked.node.node_id, reply.metadata.reply_to_message_id, reply)
-            following = (
-                await self._mailbox.poll(asked.node.node_id, POLL_SECONDS) if then_pull else None
-            )
-            return following or b""
+            if "pull" not in options:
+                return b""
+            return await self._mailbox.poll(asked.node.node_id, POLL_SECONDS) or b""
         answer: Any
         if call == "activate-node":
             await self._make_room_for(asked.public_key)
@@ -178,25 +224,39 @@ class Hub:
             self._state.deactivate_node(node)
 
 
-async def _parse(request: Request, most: int) -> Any:
-    length = request.headers.get("content-length", "")
-    if not length.isdecimal() or int(length) > most:
-        raise HTTPException(413, f"This call needs a stated length of at most {most:,} bytes.")
+def _pulled(message: Message) -> bytes:
+    pulled = fleet_pb2.PullMessagesResponse(messages_list=[message_to_proto(message)])
+    return bytes(pulled.SerializeToString())
+
+
+def _parse(request: Request, body: bytes) -> Any:
     try:
-        asked = PROTOBUF_REQUEST_TYPES["POST", request.url.path].FromString(await request.body())
-    except (DecodeError, ClientDisconnect) as error:
+        return PROTOBUF_REQUEST_TYPES["POST", request.url.path].FromString(body)
+    except DecodeError as error:
         raise HTTPException(400, "The body is not the call's protobuf message.") from error
-    request.state.protobuf_request = asked
-    return asked
 
 
-def _why_refused(request: Request) -> str:
+def _signer(request: Request) -> bytes:
+    """The PEM public key that has signed the request's time, as Flower checks it."""
     try:
+        key = b64decode(request.headers[FLEET_HTTP_PUBLIC_KEY_HEADER])
         signed = datetime.fromisoformat(request.headers[constant.TIMESTAMP_HEADER])
         ahead = (signed - datetime.now(UTC)).total_seconds()
-    except (KeyError, ValueError, TypeError):
-        return "The request is not signed by a node."
+    except (KeyError, ValueError, TypeError) as error:
+        raise HTTPException(401, "The request is not signed by a node.") from error
     if not -constant.TIMESTAMP_TOLERANCE < ahead < constant.SYSTEM_TIME_TOLERANCE:
-        side = "ahead of" if ahead > 0 else "behind"
-        return f"The node's clock is {abs(ahead):.0f} seconds {side} the server's. Set it right."
-    return "The node's signature or id is not valid."
+        # At a 401 a node of the first release would end. At this it says why, and tries again.
+        raise HTTPException(503, f"{skew_notice(ahead)} Set it right.")
+    request.state.protobuf_request = fleet_pb2.ActivateNodeRequest(public_key=key)
+    try:
+        authenticate_node(request)
+    except HTTPException as error:
+        raise HTTPException(401, _NOT_VALID) from error
+    return key
+
+
+def _claimed(asked: Any) -> object:
+    """Who a call says that it is from: a public key, or once that is active, a node's id."""
+    if isinstance(asked, fleet_pb2.ActivateNodeRequest):
+        return asked.public_key
+    return asked.node.node_id if hasattr(asked, "node") else asked.node_id

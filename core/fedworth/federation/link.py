@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import ssl
 import threading
 import time
 from collections.abc import Callable
@@ -20,30 +19,25 @@ from flwr.proto.heartbeat_pb2 import SendNodeHeartbeatRequest
 from flwr.proto.node_pb2 import Node
 from flwr.supercore.primitives.asymmetric import public_key_to_bytes
 from flwr.supernode.fleet_http_client import FleetHttpClient
-from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
 from fedworth.errors import NodeError
+from fedworth.federation.fleet_client import fleet_client
+from fedworth.federation.wire import WITHDRAWN, unpack
 from fedworth.federation.workers import Workers
+from fedworth.learning.interruption import check_interrupted
 
 log = logging.getLogger(__name__)
 
-TIMEOUT_SECONDS = 60.0
 MAX_PAUSE_SECONDS = 5.0
-LAST_ANSWERS_SECONDS = 3.0
+SIGN_OFF_SECONDS = 3.0
 STOP_SECONDS = 0.2
 QUICK_SECONDS = 0.2
 """A reply that is ready by then goes with the next poll. Other jobs' messages wait so long."""
+QUICK_BYTES = 2**20
+"""A larger one never does, since on a slow line it would hold them up."""
+SLOW_SECONDS = 10.0
+"""An upload that takes longer is logged."""
 BEAT_SECONDS = HEARTBEAT_MIN_INTERVAL / 2
-
-
-def fleet_client(address: str, authority: str, key: ec.EllipticCurvePrivateKey) -> FleetHttpClient:
-    """Trusts only the PEM certificate `authority`, and signs every request with `key`."""
-    return FleetHttpClient(
-        f"https://{address}",
-        interceptors=[NodeAuthHttpInterceptor(key, key.public_key())],
-        verify=ssl.create_default_context(cadata=authority),
-        timeout=TIMEOUT_SECONDS,
-    )
 
 
 def serve_fleet(
@@ -60,7 +54,7 @@ def serve_fleet(
     """
     pause, workers = 0.0, Workers()
     with fleet_client(address, authority, key) as client, contextlib.ExitStack() as stack:
-        stack.callback(workers.shutdown, LAST_ANSWERS_SECONDS)
+        stack.callback(workers.shutdown)
         while not stop.wait(pause):
             try:
                 node = _activate(client, key, address)
@@ -99,52 +93,93 @@ def _answer_messages(
     context = Context(0, node.node_id, {}, RecordDict(), {})
     ended = threading.Event()
 
-    def answer(message: Message, handed: Future[fleet_pb2.PushMessagesRequest]) -> None:
+    def compute(message: Message) -> fleet_pb2.PushMessagesRequest:
         reply = message_to_proto(app(message, context))
-        pushing = fleet_pb2.PushMessagesRequest(node=node, messages_list=[reply])
+        return fleet_pb2.PushMessagesRequest(node=node, messages_list=[reply])
+
+    def send(
+        handed: Future[fleet_pb2.PushMessagesRequest | None], pushing: fleet_pb2.PushMessagesRequest
+    ) -> None:
         if handed.set_running_or_notify_cancel():
-            handed.set_result(pushing)
-        elif not stop.is_set():
-            # A request whose reply is lost is handed out again.
-            with contextlib.suppress(httpx.HTTPError):
-                client.PushMessages(pushing)
+            handed.set_result(pushing if pushing.ByteSize() <= QUICK_BYTES else None)
+            if handed.result():
+                return
+        _deliver(client, stop, pushing)
 
     # In its own thread, so that a node whose workers are all busy is not taken for crashed.
     heart = threading.Thread(target=_keep_beating, args=(client, node, stop, ended), daemon=True)
     heart.start()
-    line_dropped = False
+    line_dropped, ready = False, None
     try:
-        ready = None
         while not stop.is_set():
-            if ready is None:
-                asking = fleet_pb2.PullMessagesRequest(node=node, message_ids=workers.in_hand())
-                pulled = client.PullMessages(asking)
-            else:
-                pulled, ready = _push_and_pull(client, ready), None
+            pulled = _push_and_pull(client, ready) if ready else _pull(client, node, workers)
+            ready = None
             # The hub hands out one message at a time.
-            if pulled.messages_list and not stop.is_set():
-                message = message_from_proto(pulled.messages_list[0])
-                handed: Future[fleet_pb2.PushMessagesRequest] = Future()
-                # That poll cannot name the messages in hand, so there must be no others.
-                if not (alone := not workers.in_hand()):
-                    handed.cancel()
-                workers.start(message.metadata.message_id, partial(answer, message, handed))
-                if alone:
-                    wait([handed], QUICK_SECONDS)
-                    ready = None if handed.cancel() else handed.result()
+            if not pulled.messages_list or stop.is_set():
+                continue
+            message = message_from_proto(pulled.messages_list[0])
+            if message.metadata.message_type == WITHDRAWN:
+                workers.interrupt(unpack(message.content)[0]["ids"])
+                continue
+            handed: Future[fleet_pb2.PushMessagesRequest | None] = Future()
+            # That poll cannot name the messages in hand, so there must be no others.
+            if not (alone := not workers.in_hand()):
+                handed.cancel()
+            name = message.metadata.message_id
+            workers.start(name, partial(compute, message), partial(send, handed))
+            if alone:
+                wait([handed], QUICK_SECONDS)
+                ready = None if handed.cancel() else handed.result()
     except httpx.HTTPError:
         line_dropped = True
+        if ready:
+            workers.start(name, lambda: ready, partial(_deliver, client, stop))
         raise
     finally:
         signed_off = ended.is_set()
         ended.set()
         if signed_off:
             # Its request may not have left yet, and the client is about to be closed.
-            heart.join(LAST_ANSWERS_SECONDS)
+            heart.join(SIGN_OFF_SECONDS)
         # A node that is about to dial again should not count as offline.
         if not (line_dropped or signed_off):
             with contextlib.suppress(httpx.HTTPError):
                 client.DeactivateNode(fleet_pb2.DeactivateNodeRequest(node_id=node.node_id))
+
+
+def _deliver(
+    client: FleetHttpClient, stop: threading.Event, pushing: fleet_pb2.PushMessagesRequest
+) -> None:
+    """Send a reply until the hub acknowledges it, or withdraws its request."""
+    size, pause = f"{pushing.ByteSize():,} bytes", 0.0
+    while not stop.wait(pause):
+        check_interrupted()
+        started = time.monotonic()
+        try:
+            client.PushMessages(pushing)
+        except httpx.HTTPError as error:
+            status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else 0
+            if 400 <= status < 500 and status != 408:
+                # As by a server that has restarted. It asks again for what it still needs.
+                log.warning("The server refused a reply of %s. %s", size, _cause(error))
+                return
+            if not pause:
+                log.warning("A reply of %s did not arrive (%s). Trying again.", size, _cause(error))
+            pause = min(2 * pause + 0.1, MAX_PAUSE_SECONDS)
+        else:
+            if (seconds := time.monotonic() - started) > SLOW_SECONDS or pause:
+                log.info("Sent a reply of %s in %.0f seconds.", size, seconds)
+            return
+
+
+def _pull(client: FleetHttpClient, node: Node, workers: Workers) -> fleet_pb2.PullMessagesResponse:
+    """The next message, or word of those in hand that are `WITHDRAWN`."""
+    return client._unary_unary(
+        path="/v1/fleet/pull-messages?watch",
+        rpc_method="/flwr.proto.Fleet/PullMessages",
+        request=fleet_pb2.PullMessagesRequest(node=node, message_ids=workers.in_hand()),
+        response_type=fleet_pb2.PullMessagesResponse,
+    )
 
 
 def _push_and_pull(

@@ -34,8 +34,16 @@ class Mailbox:
             for wake in self._pollers[node]:
                 wake()
 
-    async def poll(self, node: int, seconds: float, besides: Collection[str] = ()) -> bytes | None:
-        """The node's oldest unanswered request that it is not at work on. Waits this long."""
+    def unwanted(self, node: int, message_ids: Collection[str]) -> list[str]:
+        """Those that the node does not owe an answer to."""
+        with self._changed:
+            return [key for key in message_ids if key not in self._waiting[node]]
+
+    async def poll(
+        self, node: int, seconds: float, besides: Collection[str] = (), *, watch: bool = False
+    ) -> bytes | None:
+        """The node's oldest unanswered request that it is not at work on. Waits this long, but
+        with `watch` not at all if some of that work is `unwanted`."""
         loop, arrived = asyncio.get_running_loop(), asyncio.Event()
 
         def wake() -> None:
@@ -46,7 +54,7 @@ class Mailbox:
             return next((request for key, request in waiting if key not in besides), None)
 
         with self._changed:
-            if oldest() is not None or self.closed:
+            if oldest() is not None or self.closed or (watch and self.unwanted(node, besides)):
                 arrived.set()
             self._pollers[node].add(wake)
         try:
@@ -80,6 +88,7 @@ class Mailbox:
         with self._changed:
             self._waiting[node].pop(message_id, None)
             self._replies.pop(message_id, None)
+            self.rouse(node)
 
     def close(self) -> None:
         """End every wait, now and from now on."""

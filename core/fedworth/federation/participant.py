@@ -2,7 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,6 +22,7 @@ from fedworth.federation.wire import (
 )
 from fedworth.learning import Arrays, Site, full_precision
 from fedworth.learning.devices import is_out_of_memory
+from fedworth.learning.interruption import check_interrupted
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +63,7 @@ class _Jobs:
     def __init__(self, join: Join) -> None:
         self._join, self._joining, self._lock = join, threading.Lock(), threading.Lock()
         self._held: dict[str, _Job] = {}
+        self._computing = threading.Semaphore(MAX_JOBS)
 
     def accept(self, name: str, offer: dict[str, Any]) -> dict[str, Any]:
         if not self._joining.acquire(timeout=JOIN_WAIT_SECONDS):
@@ -81,7 +84,7 @@ class _Jobs:
 
     def answer(self, name: str, task: str, request: Arrays) -> Arrays:
         if job := self._use(name):
-            with job.busy:
+            with job.busy, self._turn():
                 if job.site is not None:
                     return job.site.answer(task, request)
         raise RefusalError(FORGOTTEN)
@@ -91,6 +94,16 @@ class _Jobs:
             job = self._held.pop(name, None)
         if job:
             job.end()
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Only so many rounds are computed at once. Offers wait for none of them."""
+        while not self._computing.acquire(timeout=0.2):
+            check_interrupted()
+        try:
+            yield
+        finally:
+            self._computing.release()
 
     def _use(self, name: str) -> _Job | None:
         with self._lock:

@@ -13,11 +13,15 @@ from fedworth.errors import NodeError
 from fedworth.learning import Arrays
 
 JOIN, ROUND, LEAVE = "query.join", "train.round", "query.leave"
+WITHDRAWN = "query.withdrawn"
+"""From the hub, to a node that asks for it: the `ids` of messages that need no answer any more."""
 
 VERSION = 1
 MESSAGE_BYTES = 2**22
 """The size to aim for in a request."""
 MAX_MESSAGE_BYTES = 2**27
+SILENCE_SECONDS = 60.0
+"""A transfer is given up once nothing has moved for so long."""
 
 OUT_OF_MEMORY = "The node ran out of memory."
 """At this failure, the coordinator tries again with fewer coalitions."""
@@ -27,6 +31,11 @@ PENDING: dict[str, Any] = {"pending": True}
 """A node's answer to an offer while its owner decides, or while it gets ready."""
 
 _RECORD = "fedworth"
+
+
+def skew_notice(ahead: float) -> str:
+    side = "ahead of" if ahead > 0 else "behind"
+    return f"The node's clock is about {abs(ahead):,.0f} seconds {side} the server's."
 
 
 def pack(document: dict[str, Any], arrays: Arrays | None = None) -> RecordDict:

@@ -9,6 +9,7 @@ from functools import cache, lru_cache
 import torch
 
 from fedworth.errors import InputError
+from fedworth.learning.interruption import check_interrupted
 from fedworth.learning.precision import full_precision
 from fedworth.parameters import choice
 
@@ -106,9 +107,13 @@ def _free_bytes_at(device: torch.device, second: int) -> int:
 
 
 def chunks(count: int, most: int) -> Iterator[slice]:
-    """Cover `count` items with the fewest slices of about equal length, none above `most`."""
+    """Cover `count` items with the fewest slices of about equal length, none above `most`.
+
+    Before each, an `interruptible` computation may be ended.
+    """
     parts = -(-count // max(most, 1))
     for part in range(parts):
+        check_interrupted()
         yield slice(count * part // parts, count * (part + 1) // parts)
 
 

@@ -11,6 +11,7 @@ from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from fedworth.errors import FedworthError, InputError, TrainingError
 from fedworth.federation.hub import Hub
+from fedworth.learning.interruption import interruptible
 from fedworth.parameters import whole
 from fedworth_marketplace.db.records import now
 from fedworth_marketplace.errors import TooLargeError
@@ -151,8 +152,10 @@ class Coordinator:
         job, runner = context.job, None
         try:
             context.work()
-            runner = Runner(context, self._hub, self._device, self._limits)
-            split = runner.settle()
+            # The server computes too, as on the buyer's own rows.
+            with interruptible(context.check):
+                runner = Runner(context, self._hub, self._device, self._limits)
+                split = runner.settle()
             log.info("%s was %s.", job.id, "refunded" if split.refund else "settled")
         except (JobInterruptedError, LeaseLostError):
             if self._stop.is_set():

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fedworth.learning.devices import chunks
+from fedworth.learning.interruption import check_interrupted
 from fedworth.learning.networks.network import DTYPE, Minibatch, Network
 from fedworth.learning.sites import Arrays, Data
 from fedworth.parameters import choice
@@ -146,6 +147,7 @@ class NetworkSite:
         """At step `t`, the first `going[t]` lanes take their minibatch of `path[t]`."""
         layers = self.network.split(models)
         for numbers, live in zip(path, going, strict=True):
+            check_interrupted()
             rows = schedule.rows.index_select(0, numbers[:live])
             minibatch = Minibatch(
                 self._inputs(rows),
@@ -175,6 +177,7 @@ class NetworkSite:
         rows = np.zeros((epochs * steps.sum(), size), np.int64)
         rates = np.zeros(rows.shape, np.float32)
         for epoch in range(epochs):
+            check_interrupted()
             keys = np.random.default_rng([*draw, epoch]).random(counts.max())
             cells = first + epoch * steps[player], place % size
             rows[cells] = self.by_player[np.lexsort([keys[place], player])]

@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from fedworth.learning.interruption import check_interrupted
 from fedworth.learning.sites import Data
 from fedworth.learning.trees import histogram_kernels
 from fedworth.learning.trees.fixed_point import DECAY, MAX_LEAF, SCORE_BITS, SIGMOID
@@ -83,6 +84,7 @@ class CpuShard(Shard):
         self._nodes = np.empty((0, 3), np.int64)
 
     def grow(self, before: Level, splits: Splits, after: Level, summed: bool) -> Histograms:
+        check_interrupted()
         parents, self._nodes = self._nodes, np.empty((after.nodes[-1], 3), np.int64)
         counts, asked = np.zeros(after.asked[-1], np.int32), after.asked[1:] - after.asked[:-1]
         most_bins = np.minimum(asked * self.starts[-1], self._entries * len(self.starts))
