@@ -5,7 +5,7 @@ import importlib
 import os
 import platform
 
-ENGINE = ("loop", "pydvl", "networks", "estimators", "fleet", "scaling", "memory")
+ENGINE = ("loop", "pydvl", "networks", "estimators", "fleet", "scaling", "memory", "reading")
 PAYOUTS = ("steady", "fairness", "gaming", "steering")
 NAMES = (*ENGINE, "quality", "labels", "trees", "order", "ledger", "load", "privacy", *PAYOUTS)
 

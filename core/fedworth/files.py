@@ -29,11 +29,20 @@ def decode(
     Raises:
         InputError: The encoding is unknown, or the bytes are not text in it.
     """
+    content, notes = to_utf8(content, name, encoding, guess=guess)
+    return content.decode(), notes
+
+
+def to_utf8(
+    content: bytes, name: str, encoding: str | None = None, *, guess: bool = True
+) -> tuple[bytes, list[str]]:
+    """Like `decode`, with the text as UTF-8. Plain ASCII is not copied."""
     found = encoding or _detect(content, guess)
     if found is None:
         raise InputError(f"{name} is not a text file in a known encoding. Save it as UTF-8.")
     try:
-        text = content.decode(found)
+        if not (found in ("ascii", "utf-8") and content.isascii()):
+            content = content.decode(found).lstrip("\ufeff").encode(errors="replace")
     except UnicodeDecodeError as error:
         row = content.count(b"\n", 0, error.start) + 1
         raise InputError(
@@ -46,8 +55,9 @@ def decode(
         "or name its encoding, like --encoding cp1250."
     )
     # "\r\r\n" is what a writer leaves on Windows when it translates line ends twice.
-    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    return text.lstrip("\ufeff").rstrip("\x1a"), [] if encoding or found in _UNICODE else [note]
+    if b"\r" in content:
+        content = content.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return content.rstrip(b"\x1a"), [] if encoding or found in _UNICODE else [note]
 
 
 def _detect(content: bytes, guess: bool) -> str | None:
@@ -55,7 +65,7 @@ def _detect(content: bytes, guess: bool) -> str | None:
 
     return chardet.detect(
         content.rstrip(b"\x1a"),  # DOS's end of a file
-        max_bytes=len(content) + 1,
+        max_bytes=2**20 if content.isascii() else len(content) + 1,
         include_encodings=_UNICODE + _CODE_PAGES * guess,
         no_match_encoding=None,
         compat_names=False,

@@ -231,6 +231,7 @@ def test_a_path_that_cannot_be_read_is_named(tmp_path):
 
 def test_size_is_limited_before_and_after_decompression(monkeypatch, tmp_path):
     monkeypatch.setattr(reading, "MAX_BYTES", 1000)
+    monkeypatch.setattr(reading, "MAX_LOCAL_BYTES", 4000)
     large = b"x,y\n" + b"1,2\n" * 1000
     (tmp_path / "large.csv").write_bytes(large)
     with pytest.raises(InputError, match=r"large\.csv is over the limit"):
@@ -241,9 +242,9 @@ def test_size_is_limited_before_and_after_decompression(monkeypatch, tmp_path):
 
 
 def test_lines_are_limited(monkeypatch):
-    monkeypatch.setattr(delimited, "MAX_LINES", 5)
+    monkeypatch.setattr(delimited, "MAX_LINES", 4)
     assert len(read(CLEAN)) == 4
-    with pytest.raises(InputError, match="limit of 5 lines"):
+    with pytest.raises(InputError, match="limit of 4 lines"):
         read(CLEAN + "1,2,none,no\n")
 
 

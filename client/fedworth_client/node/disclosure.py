@@ -51,7 +51,7 @@ def _hide(rows: Rows, fewest: int) -> tuple[Rows, list[Zeroed]]:
             values[held == cover, at] = np.nan
             name = column.levels[int(cover)]
             zeroed.append(Zeroed(column.name, name, int(counts.min()), rare=False))
-    return replace(rows, values=values), zeroed
+    return rows if values is rows.values else replace(rows, values=values), zeroed
 
 
 def encoding_singles_out(

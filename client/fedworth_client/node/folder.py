@@ -18,6 +18,7 @@ from fedworth.tables import Rows, Schema, conform, read_table
 from fedworth_client import UnreachableError, join
 from fedworth_client._joining import inviting_marketplace
 from fedworth_client.node.features import FeatureCache
+from fedworth_client.node.parsed import ParsedRows
 from fedworth_client.node.policy import POLICY, Policy, read_policy, write_policy
 from fedworth_client.node.witness import AUTHORITY, Witness
 
@@ -69,6 +70,10 @@ class NodeFolder(Enrolment):
     cache: FeatureCache = field(default_factory=FeatureCache, repr=False, compare=False)
     held: dict[str, Rows] = field(default_factory=dict, repr=False, compare=False)
     """The rows of each job that has not ended."""
+    parsed: ParsedRows = field(default_factory=ParsedRows, repr=False, compare=False)
+
+    def read_rows(self) -> Rows:
+        return self.parsed.of(self.data, self.encoding, super().read_rows)
 
 
 def read_rows(data: Path, schema: Schema, encoding: str | None = None) -> Rows:

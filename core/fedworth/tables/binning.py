@@ -59,10 +59,14 @@ class Binning:
     def codes(self, rows: Rows) -> NDArray[np.uint8]:
         """`[rows, columns]`: each cell's bin."""
         codes = np.zeros(rows.values.shape, np.uint8)
-        for at, (cuts, text) in enumerate(zip(self.cuts, self.is_text, strict=True)):
-            values = rows.values[:, at]
-            known = np.isin(values, cuts) if text else ~np.isnan(values)
-            codes[known, at] = 1 + np.searchsorted(cuts, values[known])
+        for at, (column, cuts) in enumerate(zip(self.schema.columns, self.cuts, strict=True)):
+            values = np.ascontiguousarray(rows.values[:, at])
+            if column.kind == "text":
+                bins = np.zeros(len(column.levels) + 1, np.uint8)  # the last is for a missing cell
+                bins[np.array(cuts, np.intp)] = 1 + np.arange(len(cuts))
+                codes[:, at] = bins[np.fmin(values, len(column.levels)).astype(np.intp)]
+            else:
+                codes[:, at] = (1 + np.searchsorted(cuts, values)) * ~np.isnan(values)
         return codes
 
 

@@ -30,14 +30,15 @@ def check_bounds(bounds: Bounds, what: str, *, dates: bool) -> None:
 
 def suggest_bounds(values: NDArray[np.float64], *, dates: bool) -> Bounds | None:
     """Round figures around the values, so that a schema does not publish one person's number."""
-    if not len(present := values[~np.isnan(values)]):
+    ends = np.array([each.reduce(values, initial=np.nan) for each in (np.fmin, np.fmax)])
+    if np.isnan(ends).any():
         return None
     if dates:
-        days = np.floor([present.min(), present.max()]).clip(_FIRST_DAY, _LAST_DAY)
+        days = np.floor(ends).clip(_FIRST_DAY, _LAST_DAY)
         first, last = (_EPOCH + timedelta(day) for day in days.tolist())
         end = date(last.year + 1, 1, 1) if last.year < date.max.year else date.max
         return float((date(first.year, 1, 1) - _EPOCH).days), float((end - _EPOCH).days)
-    low, high = Decimal(repr(float(present.min()))), Decimal(repr(float(present.max())))
+    low, high = (Decimal(repr(end)) for end in ends.tolist())
     step = Decimal(1).scaleb(max((high - low or high or Decimal(1)).adjusted(), -100))
     least = (low / step).to_integral_value(ROUND_FLOOR)
     most = max((high / step).to_integral_value(ROUND_CEILING), least + 1)

@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from fedworth.errors import InputError
 from fedworth.tables.binning import Binning
@@ -16,6 +17,7 @@ from fedworth.tables.rows import Rows
 from fedworth.tables.schema import Schema
 
 CLIP = 5.0
+_BLOCK = 2**18  # features at a time, so that no step needs a copy of them all
 
 
 @dataclass(frozen=True)
@@ -99,15 +101,24 @@ class Encoding:
             for name in [f"{column.name}={level}" for level in column.levels] or [column.name]
         )
 
-    def features(self, rows: Rows) -> NDArray[Any]:
-        """float64 [rows, width], with no intercept; or float32 [rows, channels, height, width]."""
+    def features(self, rows: Rows, dtype: DTypeLike = np.float64) -> NDArray[Any]:
+        """[rows, width] of `dtype`, with no intercept; or float32 [rows, channels, height, width].
+
+        Numbers are standardised in float64, and rounded to `dtype` after that.
+        """
         _check_schema(rows, self.schema)
         if len(rows) * self.width > MAX_ENCODED:
             raise InputError(
                 f"{len(rows):,} rows of {self.width:,} features are over the limit of "
                 f"{MAX_ENCODED:,} numbers. Use fewer rows, columns or levels."
             )
-        return self._of_images(rows.values) if self.schema.image else self._of_columns(rows)
+        if self.schema.image:
+            return self._of_images(rows.values)
+        features = np.zeros((len(rows), self.width), dtype)
+        step = max(_BLOCK // self.width, 256)
+        for first in range(0, len(rows), step):
+            self._fill(features[first : first + step], rows.values[first : first + step])
+        return features
 
     def _of_images(self, pixels: Pixels) -> NDArray[np.float32]:
         features = brightness(pixels)
@@ -118,22 +129,24 @@ class Encoding:
             features.clip(-self.clip, self.clip, out=features)
         return features
 
-    def _of_columns(self, rows: Rows) -> NDArray[np.float64]:
+    @cached_property
+    def _places(self) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+        """Each column's first feature, and whether it is text."""
         columns = self.schema.columns
         starts = np.cumsum([0, *(column.width for column in columns[:-1])])
-        is_text = np.array([column.kind == "text" for column in columns])
-        features = np.zeros((len(rows), self.width))
+        return starts, np.array([column.kind == "text" for column in columns])
 
-        numbers = rows.values[:, ~is_text]
+    def _fill(self, features: NDArray[Any], values: NDArray[np.float64]) -> None:
+        starts, is_text = self._places
+        numbers = values[:, ~is_text]
         if self.standardise:
             with np.errstate(over="ignore"):  # whatever overflows is clipped
                 numbers = np.clip((numbers - self.means) / self.scales, -self.clip, self.clip)
-        features[:, starts[~is_text]] = np.nan_to_num(numbers, nan=0.0)
+        features[:, starts[~is_text]] = np.where(np.isnan(numbers), 0.0, numbers)
 
-        levels = rows.values[:, is_text]
-        row, column = np.nonzero(~np.isnan(levels))
-        features[row, starts[is_text][column] + levels[row, column].astype(np.intp)] = 1.0
-        return features
+        places = values[:, is_text] + starts[is_text]
+        places += np.arange(0, features.size, features.shape[1])[:, None]
+        features.reshape(-1)[places[~np.isnan(places)].astype(np.intp)] = 1.0
 
     def targets(self, rows: Rows) -> NDArray[Any]:
         """[rows] of int64 class indices, or of the standardised label in float64."""

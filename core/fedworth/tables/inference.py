@@ -8,7 +8,7 @@ import numpy as np
 
 from fedworth.errors import InputError
 from fedworth.tables.bounds import suggest_bounds
-from fedworth.tables.cells.dates import looks_like_date
+from fedworth.tables.cells.dates import are_dates
 from fedworth.tables.cells.identifiers import (
     FEW,
     counts_rows,
@@ -16,14 +16,22 @@ from fedworth.tables.cells.identifiers import (
     named_like_id,
     nearly_all_differ,
 )
-from fedworth.tables.cells.numerals import read_number, readings
-from fedworth.tables.cells.spelling import fold, in_order, is_missing_number, listed, quoted
+from fedworth.tables.cells.numerals import are_numerals, read_number
+from fedworth.tables.cells.spelling import (
+    MISSING_AMONG_NUMBERS,
+    fold,
+    in_order,
+    is_missing_number,
+    listed,
+    quoted,
+)
 from fedworth.tables.images import Images, format_of
 from fedworth.tables.limits import MAX_CLASSES, MAX_LEVELS, MAX_NAME_LENGTH
 from fedworth.tables.rows import check_kind
 from fedworth.tables.schema import Column, Kind, Schema
 from fedworth.tables.table import Table, Written
 
+_SAMPLE = 10_000
 # Measurements that are not plain numbers: $1,200, 71.5 kg, 120/80.
 _QUANTITY = re.compile(
     r"[-+(]?[$€£¥] ?-?\d[\d.,]*\)?|[-+]?\d[\d.,]* ?[^\d.,]\D{0,8}[23]?|\d{1,3}(?:[/:]\d{1,3}){1,2}"
@@ -71,11 +79,13 @@ def _column(table: Table, name: str, notes: list[str]) -> Column | None:
     if kind is None:
         notes.append(f"{where} has no values, so it was left out.")
         return None
-    if _identifies(table, name, kind):
+    could_be_id = kind == "text" or (kind == "number" and named_like_id(name))
+    counts = _counts(_sample_if_varied(table, name), name) if could_be_id else Counter()
+    if could_be_id and _identifies(name, kind, counts):
         notes.append(f"{where} looks like an id, so it was left out.")
         return None
     if kind == "text":
-        levels = _levels(table, name)
+        levels = _levels(table, name, _counts(table, name) if len(counts) > MAX_LEVELS else counts)
         if pair := _lookalikes(levels):
             notes.append(f"{where} has both {listed(pair)}. If they are one level, correct one.")
         return Column(name, kind, levels)
@@ -90,30 +100,54 @@ def _kind(table: Table, name: str) -> Kind | None:
     cells = table.cells_of(name)
     if not isinstance(cells, Written):
         return None if np.isnan(cells).all() else "number"
-    if 2 * np.count_nonzero(~np.isnan(cells.plain[cells.codes])) > len(cells.codes):
+    uses = cells.uses
+    if 2 * uses[~np.isnan(cells.plain)].sum() > len(cells.codes):
         return "number"
-    counts = Counter[str]()
-    for code, count in cells.uses().items():
-        if not is_missing_number(cells.texts[code]):
-            counts[cells.texts[code]] += count
-    if not counts:
-        return "text" if len(set(table.optional_texts(name)) - {""}) > 1 else None
-    numerals = {text for text in counts if readings(text, cells.mark)}
+    present = (uses > 0) & ~cells.texts.lowered().among(MISSING_AMONG_NUMBERS)
+    if not present.any():
+        return "text" if len(_counts(table, name)) > 1 else None
+    texts, places = cells.texts.at(present).coded()
+    counts, numerals = np.bincount(places, uses[present]), are_numerals(texts)
     # A measurement stays one even if most rows say "not taken".
-    varied = len(numerals) > max(FEW, len(counts)) / 2
-    if varied or _mostly(counts, numerals.__contains__):
+    varied = numerals.sum() > max(FEW, len(texts)) / 2
+    if varied or 2 * counts[numerals].sum() >= counts.sum():
         return "number"
-    return "date" if _mostly(counts, looks_like_date) else "text"
+    return "date" if 2 * counts[are_dates(texts)].sum() >= counts.sum() else "text"
+
+
+def _sample_if_varied(table: Table, name: str) -> Table:
+    """A sample, where nearly all of very many cells differ. It tells an id as well as they do."""
+    if len(table) < 2 * _SAMPLE:
+        return table
+    cells = table.cells_of(name)
+    distinct = (
+        cells.texts.at(cells.uses > 0).coded()[0]
+        if isinstance(cells, Written)
+        else np.unique(cells)
+    )
+    varied = nearly_all_differ(len(distinct), len(table))
+    return table.take(np.arange(0, len(table), len(table) // _SAMPLE)) if varied else table
+
+
+def _counts(table: Table, name: str, *, optional: bool = True) -> Counter[str]:
+    """How many rows hold each text. Missing cells are not counted."""
+    texts, codes = table.coded(name, optional=optional)
+    counts = Counter(dict(zip(texts, np.bincount(codes).tolist(), strict=True)))
+    del counts[""]
+    return counts
+
+
+def _first_row(table: Table, name: str, test: Callable[[str], object]) -> tuple[int, str]:
+    texts, codes = table.coded(name, optional=True)
+    row = int(np.array([bool(test(text)) for text in texts])[codes].argmax())
+    return row, texts[codes[row]]
 
 
 def _mostly(counts: Counter[str], test: Callable[[str], object]) -> bool:
     return 2 * sum(count for text, count in counts.items() if test(text)) >= counts.total()
 
 
-def _identifies(table: Table, name: str, kind: Kind) -> bool:
-    if kind == "date" or (kind == "number" and not named_like_id(name)):
-        return False
-    counts = Counter(filter(None, table.optional_texts(name)))
+def _identifies(name: str, kind: Kind, counts: Counter[str]) -> bool:
     distinct, cells = len(counts), counts.total()
     if kind == "number":
         return not any(map(_is_fraction, counts)) and is_id(name, distinct, cells)
@@ -131,14 +165,12 @@ def _is_fraction(text: str) -> bool:
     return number is not None and not number.is_integer()
 
 
-def _levels(table: Table, name: str) -> tuple[str, ...]:
-    texts = table.optional_texts(name)
-    counts = Counter(filter(None, texts))
+def _levels(table: Table, name: str, counts: Counter[str]) -> tuple[str, ...]:
     varied = len(counts) > FEW or _one_for_each_row(counts)
     if varied and _mostly(counts, _QUANTITY.fullmatch):
-        row = next(row for row, text in enumerate(texts) if _QUANTITY.fullmatch(text))
+        row, text = _first_row(table, name, _QUANTITY.fullmatch)
         problem = (
-            f"{quoted(texts[row])} looks like a measurement. Write one plain number in each "
+            f"{quoted(text)} looks like a measurement. Write one plain number in each "
             "cell, with no unit, or ignore the column (--ignore)."
         )
         raise table.fault(row, name, problem)
@@ -147,9 +179,10 @@ def _levels(table: Table, name: str) -> tuple[str, ...]:
             f"{table.name}: column {quoted(name)} has {len(counts):,} different texts. "
             f"The limit is {MAX_LEVELS:,}: group them, or ignore the column (--ignore)."
         )
-    if len(longest := max(counts, key=len)) > MAX_NAME_LENGTH:
+    if (longest := max(map(len, counts))) > MAX_NAME_LENGTH:
         problem = f"the text is over {MAX_NAME_LENGTH} characters. Ignore the column (--ignore)."
-        raise table.fault(texts.index(longest), name, problem)
+        row, _ = _first_row(table, name, lambda text: len(text) == longest)
+        raise table.fault(row, name, problem)
     return in_order(counts)
 
 
@@ -168,9 +201,9 @@ def _classes(
     spelled: dict[str, str] = {}
     counts = Counter[str]()
     for source in (table, *others):
-        texts = source.texts(label)
-        _check_no_dash_among_numbers(source, label, texts)
-        for text, count in Counter(texts).items():
+        own = _counts(source, label, optional=False)
+        _check_no_dash_among_numbers(source, label, set(own))
+        for text, count in own.items():
             counts[spelled.setdefault(fold(text), text)] += count
     classes = in_order(counts)
     what = f"{table.name}: the label {quoted(label)}"
@@ -188,17 +221,16 @@ def _classes(
         )
     if pair := _lookalikes(classes):
         notes.append(f"{what} has both {listed(pair)}. If they are one class, correct one.")
-    elif lacking := in_order(set(classes) - set(table.texts(label))):
+    elif lacking := in_order(set(classes) - set(table.coded(label)[0])):
         notes.append(f"{what} is never {listed(lacking)} here, though it is in other rows.")
     return classes
 
 
-def _check_no_dash_among_numbers(table: Table, label: str, texts: list[str]) -> None:
+def _check_no_dash_among_numbers(table: Table, label: str, distinct: set[str]) -> None:
     """Beside "+" a dash is a class. Beside 0 and 1 it is a gap."""
-    distinct = set(texts)
     gaps = {text for text in distinct if is_missing_number(text) and not text.isalpha()}
     if gaps and all(read_number(text) is not None for text in distinct - gaps) and distinct - gaps:
-        raise table.gap(min(map(texts.index, gaps)), label)
+        raise table.gap(_first_row(table, label, gaps.__contains__)[0], label)
 
 
 def _looks_continuous(counts: Counter[str]) -> bool:

@@ -2,7 +2,8 @@
 
 from fedworth.errors import InputError
 
-MAX_BYTES = 128 * 2**20  # of a file, before and after decompression
+MAX_BYTES = 128 * 2**20  # of an upload, before and after decompression
+MAX_LOCAL_BYTES = 2**30  # the same of a file that is read where it lies
 MAX_LINES = 2_000_000
 MAX_LINE_LENGTH = 1_000_000
 MAX_COLUMNS = 5_000

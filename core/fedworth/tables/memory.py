@@ -9,7 +9,9 @@ from fedworth.errors import InputError
 from fedworth.tables.cells.spelling import clean, quoted
 from fedworth.tables.formats.npz import images_from
 from fedworth.tables.limits import MAX_COLUMNS
-from fedworth.tables.table import Table, cells_from
+from fedworth.tables.table import Cells, Table, cells_from
+
+_CODED = ("str", "large_string", "category", "boolean", "datetime64")
 
 
 def table_from(data: object, *, name: str) -> Table:
@@ -24,7 +26,7 @@ def table_from(data: object, *, name: str) -> Table:
     if not 0 < len(named) <= MAX_COLUMNS:
         raise InputError(f"{name} has {len(named):,} columns. It needs 1 to {MAX_COLUMNS:,}.")
     columns = tuple(clean(str(column)) for column, _ in named)
-    arrays = [_array(values) for _, values in named]
+    arrays = [values if _is_coded(values) else _array(values) for _, values in named]
     for column, array in zip(columns, arrays, strict=True):
         if array.ndim != 1:
             raise InputError(f"{name}: column {quoted(column)} must hold one value for each row.")
@@ -35,7 +37,20 @@ def table_from(data: object, *, name: str) -> Table:
             )
     if len(arrays[0]) == 0:
         raise InputError(f"{name} has no rows.")
-    return Table(name, columns, tuple(map(cells_from, arrays)), np.arange(1, len(arrays[0]) + 1))
+    return Table(name, columns, tuple(map(_cells, arrays)), np.arange(1, len(arrays[0]) + 1))
+
+
+def _is_coded(values: Any) -> bool:
+    """Whether it is a pandas column that NumPy would hold as an object for each cell."""
+    kind = str(getattr(values, "dtype", ""))
+    return hasattr(values, "factorize") and kind.startswith(_CODED)
+
+
+def _cells(values: Any) -> Cells:
+    if not _is_coded(values):
+        return cells_from(values)
+    codes, distinct = values.factorize(use_na_sentinel=False)
+    return cells_from(np.asarray(distinct))[codes]
 
 
 def _named_columns(data: Any, name: str) -> list[tuple[object, Any]]:

@@ -8,16 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fedworth.errors import InputError
-from fedworth.files import decode
+from fedworth.files import to_utf8
 from fedworth.tables.formats import archives
-from fedworth.tables.formats.delimited import load_delimited, split_lines
 from fedworth.tables.formats.folders import load_folder, load_picture, load_zipped_folder
 from fedworth.tables.formats.npz import load_npz
-from fedworth.tables.formats.records import load_json, looks_like_json
 from fedworth.tables.images import Size
-from fedworth.tables.limits import MAX_BYTES, too_large
+from fedworth.tables.limits import MAX_BYTES, MAX_LOCAL_BYTES, too_large
 from fedworth.tables.table import Table
 
+_OPENING = 2**20  # bytes, by which a format is known
 _ZIP = b"PK\x03\x04"
 _PARQUET = rb"PAR[1E][^\t\r\n -~]"  # a CSV file may start with a column "PAR1"
 _PICTURE = (
@@ -69,7 +68,8 @@ def read_table(
     """Read a table or images, in any format that docs/files.md lists.
 
     Args:
-        source: The path of a file or a folder, or a file's content.
+        source: The path of a file or a folder, or a file's content. Content may be a
+            stranger's upload, and has a lower limit on its size.
         name: What messages call it. By default, its path.
         header: Without one the columns are named "1", "2", …, in formats that have no names of
             their own.
@@ -81,42 +81,54 @@ def read_table(
         InputError: The file cannot be read, is over a limit, or is ambiguous.
     """
     if isinstance(source, bytes):
-        name = name or "the file"
-        content = source
-    elif Path(source).is_dir():
-        return load_folder(Path(source), name or str(source), image_size)
-    else:
-        name = name or str(source)
-        content = fetch(Path(source), name)
-    content = _unpacked(content, name)
+        return load(source, name or "the file", MAX_BYTES, header, image_size, encoding)
+    name = name or str(source)
+    if Path(source).is_dir():
+        return load_folder(Path(source), name, image_size)
+    most = MAX_LOCAL_BYTES
+    return load(fetch(Path(source), name, most), name, most, header, image_size, encoding)
+
+
+def load(
+    content: bytes,
+    name: str,
+    most_bytes: int,
+    header: bool = True,
+    image_size: Size | None = None,
+    encoding: str | None = None,
+) -> Table:
+    """The loaders are imported here, since their libraries take a while to load."""
+    content = _unpacked(content, name, most_bytes)
     if content.startswith(_ZIP):
-        return _load_zip(content, name, header, image_size)
+        return _load_zip(content, name, most_bytes, header, image_size)
     if re.match(_PARQUET, content):
         from fedworth.tables.formats.parquet import load_parquet
 
-        return load_parquet(content, name)
+        return load_parquet(content, name, most_bytes)
     if re.match(_PICTURE, content, re.DOTALL):
         return load_picture(content, name, image_size)
-    text, notes = decode(content, name, encoding)
-    del content  # here and below, so that a large file is not held three times
-    if looks_like_json(text):
-        return load_json(text, name, notes)
-    lines = split_lines(text, name)
-    del text
-    return load_delimited(lines, name, header, notes)
+    from fedworth.tables.formats.delimited import load_delimited
+    from fedworth.tables.formats.records import load_json, looks_like_json
+
+    content, notes = to_utf8(content, name, encoding)
+    if looks_like_json(content[:_OPENING].decode(errors="ignore")):
+        return load_json(content.decode(), name, notes)
+    return load_delimited(content, name, header, notes)
 
 
 def transcode(path: Path, encoding: str) -> bytes | None:
     """A text file's content in UTF-8. None for a folder, or a format that has no encoding."""
     if path.is_dir():
         return None
-    content = _unpacked(fetch(path, str(path)), str(path))
+    content = _unpacked(fetch(path, str(path)), str(path), MAX_BYTES)
     if re.match(b"|".join([_ZIP, _PARQUET, _PICTURE]), content, re.DOTALL):
         return None
-    return decode(content, str(path), encoding)[0].encode(errors="replace")
+    return to_utf8(content, str(path), encoding)[0]
 
 
-def _load_zip(content: bytes, name: str, header: bool, image_size: Size | None) -> Table:
+def _load_zip(
+    content: bytes, name: str, most_bytes: int, header: bool, image_size: Size | None
+) -> Table:
     with archives.opened(content, name) as archive:
         members = archive.namelist()
         if "xl/workbook.xml" in members:
@@ -129,33 +141,33 @@ def _load_zip(content: bytes, name: str, header: bool, image_size: Size | None) 
                 f"read. {_AS_XLSX}"
             )
         if any(member.endswith(".npy") and "/" not in member for member in members):
-            return load_npz(archive, name)
+            return load_npz(archive, name, most_bytes)
         return load_zipped_folder(archive, name, image_size)
 
 
-def fetch(path: Path, name: str) -> bytes:
+def fetch(path: Path, name: str, most_bytes: int = MAX_BYTES) -> bytes:
     """At most one byte over the limit."""
     try:
         with path.open("rb") as file:
-            return file.read(MAX_BYTES + 1)
+            return file.read(most_bytes + 1)
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror}. Check the path.") from None
 
 
-def _unpacked(content: bytes, name: str) -> bytes:
+def _unpacked(content: bytes, name: str, most_bytes: int) -> bytes:
     """Without gzip, within the limit, and in no format that is refused."""
-    if len(content) > MAX_BYTES:
-        raise too_large(name, MAX_BYTES)
+    if len(content) > most_bytes:
+        raise too_large(name, most_bytes)
     if content.startswith(b"\x1f\x8b"):
         try:
             with gzip.GzipFile(fileobj=io.BytesIO(content)) as file:
-                content = file.read(MAX_BYTES + 1)
+                content = file.read(most_bytes + 1)
         except (OSError, EOFError, zlib.error):
             raise InputError(
                 f"{name} is a damaged or incomplete gzip file. Copy it again."
             ) from None
-        if len(content) > MAX_BYTES:
-            raise too_large(f"{name}, unpacked,", MAX_BYTES)
+        if len(content) > most_bytes:
+            raise too_large(f"{name}, unpacked,", most_bytes)
     for found in _REFUSED:
         if re.match(found.signature, content[:4096], re.DOTALL):
             raise InputError(

@@ -4,10 +4,11 @@ import hashlib
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from fedworth.errors import InputError
 from fedworth.tables.cells.spelling import counted, fold, listed, quoted
@@ -36,17 +37,33 @@ class Rows:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return replace(parts[0], notes=())
         values = [part.values for part in parts]
         if len({each.dtype for each in values}) > 1:
             values = list(map(brightness, values))
         labels = np.concatenate([part.labels for part in parts])
         return cls(parts[0].schema, np.concatenate(values), labels)
 
+    def take(self, indices: ArrayLike | slice) -> Self:
+        """The rows at these indices, under this mask, or in this slice, which copies nothing."""
+        rows = indices if isinstance(indices, slice) else np.asarray(indices)
+        if not isinstance(rows, slice) and not rows.size:
+            rows = slice(0)
+        labels = self.labels[rows] if len(self.labels) else self.labels
+        return replace(self, values=self.values[rows], labels=labels)
+
     def distinct(self, owners: NDArray[np.int64]) -> NDArray[np.int64]:
         """How many different rows each owner has. `owners` numbers each row's from 0."""
-        cells = self.values.reshape(len(self), -1)
-        seen = set(zip(owners.tolist(), self.labels.tolist(), map(bytes, cells + 0), strict=True))
-        return np.bincount([owner for owner, _, _ in seen])
+        held = np.sort(owners * len(self) + self._contents)
+        return np.bincount(held[np.diff(held, prepend=-1) > 0] // len(self))
+
+    @cached_property
+    def _contents(self) -> NDArray[np.int64]:
+        """For each row a number below their count, which equal rows with equal labels share."""
+        cells = np.ascontiguousarray(self.values + 0).reshape(len(self), -1)  # and −0 is 0
+        labels = np.unique(self.labels, return_inverse=True)[1]
+        return _codes(_codes(cells) * len(self) + labels)
 
     def without_rare_levels(self, fewest: int) -> tuple[Self, dict[str, dict[str, int]]]:
         """These rows, with each level that fewer than `fewest` of them hold made missing.
@@ -66,10 +83,14 @@ class Rows:
                 values[np.isin(held, rare), at] = np.nan
                 zeroed[column.name] = {column.levels[level]: int(counts[level]) for level in rare}
         values.flags.writeable = False
-        return replace(self, values=values), zeroed
+        return replace(self, values=values) if zeroed else self, zeroed
 
     def digest(self) -> bytes:
         """SHA-256 of the content. Spelling and the order of rows and columns play no part."""
+        return self._digest
+
+    @cached_property
+    def _digest(self) -> bytes:
         schema = self.schema
         if schema.image:
             return self._digest_of_images()
@@ -127,7 +148,9 @@ def conform(
     if isinstance(table, Images) and schema.image:
         values = pixels_in(table, schema.image)
     else:
-        values = np.column_stack([_values(table, column, notes) for column in schema.columns])
+        values = np.empty((len(table), len(schema.columns)), order="F")
+        for at, column in enumerate(schema.columns):
+            values[:, at] = _values(table, column, notes)
     labels = _labels(table, schema) if labelled else np.empty(0, dtype=np.int64)
     values.flags.writeable = labels.flags.writeable = False
     return Rows(schema, values, labels, tuple(notes))
@@ -144,11 +167,15 @@ def check_kind(table: Table, *, images: bool) -> None:
 
 def _values(table: Table, column: Column, notes: list[str]) -> NDArray[np.float64]:
     if column.kind == "text":
-        texts = table.optional_texts(column.name)
-        values = _indices(texts, column.levels)
-        if unseen := [row for row in np.flatnonzero(np.isnan(values)).tolist() if texts[row]]:
+        texts, codes = table.coded(column.name, optional=True)
+        indices = _indices(texts, column.levels)
+        values = indices.take(codes)
+        unknown = np.isnan(indices) & np.array(list(map(bool, texts)))
+        if unknown.any():
+            unseen = np.flatnonzero(unknown[codes])
+            row = int(unseen[0])
             notes.append(
-                f"{table.place(unseen[0], column.name)}: {quoted(texts[unseen[0]])} is not one "
+                f"{table.place(row, column.name)}: {quoted(texts[codes[row]])} is not one "
                 f"of the schema's levels, so it counts as missing "
                 f"({counted(len(unseen), 'such cell')} in this column)."
             )
@@ -166,11 +193,13 @@ def _labels(table: Table, schema: Schema) -> NDArray[Any]:
         if (missing := np.isnan(numbers)).any():
             raise table.gap(int(missing.argmax()), schema.label)
         return numbers.copy()
-    texts = table.texts(schema.label)
-    indices = _indices(texts, schema.classes)
+    texts, codes = table.coded(schema.label)
+    indices = _indices(texts, schema.classes)[codes]
     if (unknown := np.isnan(indices)).any():
         row = int(unknown.argmax())
-        problem = f"{quoted(texts[row])} is not a class. Use one of {listed(schema.classes)}."
+        problem = (
+            f"{quoted(texts[codes[row]])} is not a class. Use one of {listed(schema.classes)}."
+        )
         raise table.fault(row, schema.label, problem)
     return indices.astype(np.int64)
 
@@ -178,5 +207,13 @@ def _labels(table: Table, schema: Schema) -> NDArray[Any]:
 def _indices(texts: list[str], names: tuple[str, ...]) -> NDArray[np.float64]:
     """Where each text is among the names; NaN if it is not."""
     position = {fold(name): float(i) for i, name in enumerate(names)}
-    found = {text: position.get(fold(text), np.nan) for text in set(texts)}
-    return np.fromiter(map(found.__getitem__, texts), np.float64, len(texts))
+    return np.array([position.get(fold(text), np.nan) for text in texts])
+
+
+def _codes(rows: NDArray[Any]) -> NDArray[np.int64]:
+    """Numbers from 0 that rows with the same bytes share. By hashing, which beats sorting them."""
+    import pyarrow as pa
+
+    kind = pa.binary(rows[0].nbytes)
+    whole = pa.Array.from_buffers(kind, len(rows), [None, pa.py_buffer(rows)])
+    return np.asarray(whole.dictionary_encode().indices, np.int64)

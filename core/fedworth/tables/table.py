@@ -1,16 +1,16 @@
 """A table as its owner wrote it: named columns of cells, not yet held to any schema."""
 
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fedworth.errors import InputError
-from fedworth.tables.cells.dates import day_comes_first, read_date
+from fedworth.tables.cells.dates import day_comes_first, read_date, read_iso
 from fedworth.tables.cells.numerals import (
     decimal_marks,
     plain_numeral,
@@ -19,7 +19,6 @@ from fedworth.tables.cells.numerals import (
     written,
 )
 from fedworth.tables.cells.spelling import (
-    clean,
     fold,
     is_missing,
     is_missing_number,
@@ -29,52 +28,63 @@ from fedworth.tables.cells.spelling import (
 )
 from fedworth.tables.limits import MAX_MAGNITUDE
 
+if TYPE_CHECKING:
+    from fedworth.tables.cells.texts import Texts
+
 
 @dataclass(frozen=True, eq=False)
 class Written:
-    """A column of text: row `i` holds `texts[codes[i]]`, so each text is interpreted once.
+    """A column of text: row `i` holds `texts[codes[i]]`, so a text that repeats is read once.
 
-    A subset of the rows keeps all the texts, and with them the proof of how dates are written.
+    `texts` need not all differ. A subset of the rows keeps them all, and with them the proof of
+    how dates are written.
+
     `fault` is a line, if one is to blame, and why the column cannot be used. It is raised only
     on use, so that a column that nobody needs stops nothing.
     """
 
-    texts: Sequence[str]
+    texts: "Texts"
     codes: NDArray[np.int32]
     mark: str | None = "."
     fault: tuple[int | None, str] | None = None
 
     @classmethod
     def unusable(cls, rows: int, problem: str) -> Self:
-        return cls([""], np.zeros(rows, np.int32), fault=(None, problem))
+        return replace(cls.of([""]), codes=np.zeros(rows, np.int32), fault=(None, problem))
 
     @classmethod
     def of(cls, cells: Iterable[str]) -> Self:
-        seen: dict[str, int] = {}
-        codes = np.array([seen.setdefault(cell, len(seen)) for cell in cells], dtype=np.int32)
-        return cls([clean(text) for text in seen], codes)
+        from fedworth.tables.cells.texts import Texts
 
-    def __getitem__(self, rows: NDArray[np.intp]) -> Self:
+        texts, codes = Texts.of(cells).coded()
+        return cls(texts.cleaned(), codes)
+
+    def __getitem__(self, rows: NDArray[np.integer]) -> Self:
         return replace(self, codes=self.codes[rows])
 
-    def with_proven_mark(self, typed: Container[str] = ()) -> Self:
+    def with_proven_mark(self, typed: Collection[str] = ()) -> Self:
+        return replace(self, mark=decimal_marks([self.proof(typed)], usual=".")[0])
+
+    def proof(self, typed: Collection[str]) -> "Texts":
         """`typed` are numbers that were never text, and so prove nothing about the others."""
-        texts = [text for text in self.texts if text not in typed]
-        return replace(self, mark=decimal_marks([texts], usual=".")[0])
+        if not typed:
+            return self.texts
+        return self.texts.at(np.array([text not in typed for text in self.texts]))
 
     @cached_property
     def plain(self) -> NDArray[np.float64]:
         """For each text, its number if that is written in the usual way, and else NaN."""
-        return np.array(read_plain(self.texts, self.mark))
+        return read_plain(self.texts, self.mark)
 
-    def uses(self) -> dict[int, int]:
-        """How many rows hold each code that any does."""
-        counts = np.bincount(self.codes)
-        used = np.flatnonzero(counts)
-        return dict(zip(used.tolist(), counts[used].tolist(), strict=True))
+    @cached_property
+    def uses(self) -> NDArray[np.int64]:
+        """How many rows hold each text."""
+        return np.bincount(self.codes, minlength=len(self.texts))
 
     def first_rows(self, wanted: NDArray[np.bool_]) -> list[tuple[int, int]]:
         """(row, code) for the first use of each wanted text, from the top."""
+        if not wanted.any():
+            return []
         rows = np.flatnonzero(wanted[self.codes])
         codes, firsts = np.unique(self.codes[rows], return_index=True)
         return sorted(zip(rows[firsts].tolist(), codes.tolist(), strict=True))
@@ -126,42 +136,47 @@ class Table:
 
     def texts(self, column: str) -> list[str]:
         """The cells with one spelling for each meaning. None may be missing."""
-        texts = self.optional_texts(column)
-        if "" in texts:
-            raise self.gap(texts.index(""), column)
-        return texts
+        names, codes = self.coded(column)
+        return list(map(names.__getitem__, codes.tolist()))
 
     def optional_texts(self, column: str) -> list[str]:
         """Like `texts`, with "" for a missing cell."""
-        cells = self.cells_of(column)
-        if not isinstance(cells, Written):
-            cells = Written.of(map(repr, cells.tolist()))
-        uses = cells.uses()
-        tidy = {code: _tidy(cells.texts[code], cells.mark) for code in uses}
+        names, codes = self.coded(column, optional=True)
+        return list(map(names.__getitem__, codes.tolist()))
+
+    def coded(self, column: str, *, optional: bool = False) -> tuple[list[str], NDArray[np.int32]]:
+        """The distinct `texts`, or `optional_texts`, and each row's place among them."""
+        cells = self._written(column)
+        uses = cells.uses
+        used = np.flatnonzero(uses)
+        tidy = [_tidy(text, cells.mark) for text in cells.texts.at(used)]
         counts = Counter[str]()
-        for code, text in tidy.items():
-            counts[text] += uses[code]
+        for text, count in zip(tidy, uses[used].tolist(), strict=True):
+            counts[text] += count
         usual = usual_spellings(counts)
-        spelled = {code: usual[text] for code, text in tidy.items()}
-        return list(map(spelled.__getitem__, cells.codes.tolist()))
+        names: dict[str, int] = {}
+        places = np.zeros(len(uses), np.int32)
+        places[used] = [names.setdefault(usual[text], len(names)) for text in tidy]
+        codes = places.take(cells.codes)
+        if "" in names and not optional:
+            raise self.gap(int((codes == names[""]).argmax()), column)
+        return list(names), codes
 
     def numbers(self, column: str) -> NDArray[np.float64]:
         """float64 [rows], NaN where missing."""
         cells = self.cells_of(column)
         if isinstance(cells, Written):
             cells = self._read(column, cells, partial(_number, mark=cells.mark), cells.plain)
-        if (huge := np.abs(cells) > MAX_MAGNITUDE).any():
+        if (huge := (cells > MAX_MAGNITUDE) | (cells < -MAX_MAGNITUDE)).any():
             problem = f"the number is infinite or beyond ±{MAX_MAGNITUDE:g}. {_MEND}"
             raise self.fault(int(huge.argmax()), column, problem)
         return cells
 
     def dates(self, column: str) -> NDArray[np.float64]:
         """Days since 1970: float64 [rows], NaN where missing."""
-        cells = self.cells_of(column)
-        if not isinstance(cells, Written):
-            cells = Written.of(map(repr, cells.tolist()))
+        cells = self._written(column)
         read = partial(_date, day_first=day_comes_first(cells.texts))
-        return self._read(column, cells, read, np.full(len(cells.texts), np.nan))
+        return self._read(column, cells, read, read_iso(cells.texts))
 
     def cells_of(self, column: str) -> Cells:
         self.require(column)
@@ -195,29 +210,51 @@ class Table:
             positions.setdefault(fold(column), []).append(position)
         return positions
 
+    def _written(self, column: str) -> Written:
+        cells = self.cells_of(column)
+        if isinstance(cells, Written):
+            return cells
+        numbers, codes = np.unique(cells, return_inverse=True)
+        return Written.of(map(repr, numbers.tolist()))[codes]
+
     def _read(
         self, column: str, cells: Written, read: Callable[[str], float], known: NDArray[np.float64]
     ) -> NDArray[np.float64]:
         """`known` has a value for each text, or NaN where `read` must find it."""
-        values = known.copy()
-        for row, code in cells.first_rows(np.isnan(known)):
-            text = cells.texts[code]
+        firsts = cells.first_rows(np.isnan(known))
+        values = known.copy() if firsts else known
+        texts = cells.texts.at(np.array([code for _, code in firsts], np.int64))
+        for (row, code), text in zip(firsts, texts, strict=True):
             if is_missing_number(text):
                 continue
             try:
                 values[code] = read(text)
             except ValueError as problem:
                 raise self.fault(row, column, f"{quoted(text)} {problem}") from None
-        return values[cells.codes]
+        return values.take(cells.codes)
+
+
+_FLOATS = (float, np.floating)
 
 
 def cells_from(array: np.ndarray) -> Cells:
-    if array.dtype.kind in "iuf":
+    kind = array.dtype.kind
+    if kind in "iuf":
         numbers = array.astype(np.float64)
-        if array.dtype.kind == "f" or np.abs(numbers).max() < 2**53:
+        if kind == "f" or np.abs(numbers).max() < 2**53:
             return numbers
-    typed = {_text(value) for value in array if isinstance(value, float | np.floating)}
-    return Written.of(map(_text, array)).with_proven_mark(typed)
+    if kind in "iubM":
+        distinct, codes = np.unique(array, return_inverse=True)
+        return Written.of(distinct.astype(str).tolist())[codes]
+    values = array.tolist() if kind in "OUST" else list(array)
+    types = set(map(type, values))
+    if types == {float} or (types == {int} and max(map(abs, values)) < 2**53):
+        return np.array(values, np.float64)
+    if types == {str}:
+        return Written.of(values).with_proven_mark()
+    typed = {_text(value) for value in values if isinstance(value, _FLOATS)}
+    texts = [value if type(value) is str else _text(value) for value in values]
+    return Written.of(texts).with_proven_mark(typed)
 
 
 def widened(floats: np.ndarray) -> NDArray[np.float64]:
@@ -230,7 +267,7 @@ def widened(floats: np.ndarray) -> NDArray[np.float64]:
 
 
 def _text(value: object) -> str:
-    if isinstance(value, float | np.floating):
+    if isinstance(value, _FLOATS):
         return written(float(value))
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")

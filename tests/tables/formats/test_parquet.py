@@ -9,8 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from fedworth.errors import InputError
-from fedworth.tables import infer_schema, limits, read_table
-from fedworth.tables.formats import parquet
+from fedworth.tables import infer_schema, limits, read_table, reading
 
 NOON = datetime(1970, 1, 3, 12, tzinfo=UTC)
 DELTA = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}
@@ -92,7 +91,7 @@ def test_a_column_without_plain_values_is_refused_unless_ignored(values, cause):
         (limits, "MAX_LINES", "rows"),
         (limits, "MAX_COLUMNS", "columns"),
         (limits, "MAX_CELLS", "cells"),
-        (parquet, "MAX_BYTES", "MiB"),
+        (reading, "MAX_BYTES", "MiB"),
     ],
 )
 def test_limits_are_checked_before_any_page_is_read(module, limit, cause, monkeypatch):
@@ -106,7 +105,7 @@ def test_limits_are_checked_before_any_page_is_read(module, limit, cause, monkey
 
 
 def test_a_long_text_in_every_row_is_held_once_or_refused(monkeypatch):
-    monkeypatch.setattr(parquet, "MAX_BYTES", 100_000)
+    monkeypatch.setattr(reading, "MAX_BYTES", 100_000)
     column = {"x": ["w" * 1000] * 1000}
     assert len(read(column).cells_of("x").texts) == 2
     with pytest.raises(InputError, match="unpacked, is over the limit"):

@@ -1,8 +1,15 @@
 """Dates as people write them, read as days since 1970."""
 
 import re
-from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from fedworth.tables.cells.texts import Texts
 
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
@@ -26,6 +33,9 @@ _FORMS = [
         r"(?P<name>[a-z]{3,9})\.? (?P<day>\d\d?),? (?P<year>\d{4})",
     )
 ]
+_ISO_DAY = r"\d{4}-\d\d-\d\d"
+_ISO_TIME = r"[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?"
+_ISO = {False: f"{_ISO_DAY}(?:{_ISO_TIME})?", True: rf"{_ISO_DAY}{_ISO_TIME}(?:Z|[+-]\d\d:\d\d)"}
 
 
 def _parts(text: str) -> dict[str, str] | None:
@@ -36,14 +46,30 @@ def _parts(text: str) -> dict[str, str] | None:
     return None
 
 
-def looks_like_date(text: str) -> bool:
-    return _parts(text) is not None
+def are_dates(texts: "Texts") -> NDArray[np.bool_]:
+    """Which texts look like dates, whether or not they are in the calendar."""
+    found = texts.matching("|".join(_ISO.values()))
+    doubtful = ~found & texts.holding(r"\d[-/. ,]")
+    found[doubtful] = [_parts(text) is not None for text in texts.at(doubtful)]
+    return found
 
 
-def day_comes_first(texts: Iterable[str]) -> bool | None:
+def read_iso(texts: "Texts") -> NDArray[np.float64]:
+    """The quick way for the usual spelling. NaN for the texts that are left to `read_date`."""
+    days = np.full(len(texts), np.nan)
+    for zoned, pattern in _ISO.items():
+        chosen = texts.matching(pattern)
+        with suppress(ValueError):
+            moments = texts.at(chosen).microseconds(zoned=zoned)
+            exact = np.abs(moments) < 2**53
+            days[chosen] = np.where(exact, moments / 1e6 / 86_400, np.nan)
+    return days
+
+
+def day_comes_first(texts: "Texts") -> bool | None:
     """Whether a column writes 31/01 or 01/31; None if its dates show neither, or both."""
     orders = set()
-    for text in texts:
+    for text in texts.at(texts.holding(r"^\d\d?[-/]")):
         if (parts := _parts(text)) and "left" in parts:
             left, right = int(parts["left"]), int(parts["right"])
             if max(left, right) > 12:

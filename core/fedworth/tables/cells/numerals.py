@@ -3,10 +3,17 @@
 A *mark* is the decimal mark, "." or ",". None stands for a mark that nothing has settled.
 """
 
-import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from decimal import Decimal
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from fedworth.tables.cells.texts import Texts
 
 _EXPONENT = r"(?:[eE][+-]?[0-9]{1,4})?"
 _PLAIN = re.compile(rf"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+){_EXPONENT}")
@@ -19,12 +26,14 @@ _TO_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketr
 
 
 def _pattern(mark: str, separator: str) -> re.Pattern[str]:
-    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?P<gap>[{separator} '])[0-9]{{3}}(?:(?P=gap)[0-9]{{3}})*"
+    groups = "|".join(rf"(?:[{gap}][0-9]{{3}})+" for gap in separator + " '")
+    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:{groups})"
     fraction = rf"[{mark}][0-9]+"
     return re.compile(rf"[+-]?(?:(?:{whole})(?:{fraction}|\.)?|{fraction}){_EXPONENT}")
 
 
 _WRITTEN = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_GAPS = {".": re.compile("[, ']"), ",": re.compile("[. '](?=[0-9])")}
 
 
 def _with_point(text: str, mark: str) -> str | None:
@@ -32,9 +41,7 @@ def _with_point(text: str, mark: str) -> str | None:
     if mark == "." and _PLAIN.fullmatch(text):
         return text
     match = _WRITTEN[mark].fullmatch(text if text.isascii() else text.translate(_TO_ASCII))
-    if match is None:
-        return None
-    return match[0].replace(match["gap"] or " ", "").replace(",", ".")
+    return _GAPS[mark].sub("", match[0]).replace(",", ".") if match else None
 
 
 def readings(text: str, mark: str | None) -> list[str]:
@@ -50,10 +57,28 @@ def read_number(text: str, mark: str | None = ".") -> float | None:
     return float(found[0]) if len(found) == 1 else None
 
 
-def read_plain(texts: Sequence[str], mark: str | None) -> list[float]:
+def read_plain(texts: "Texts", mark: str | None) -> NDArray[np.float64]:
     """The quick way for the usual spelling: no thousands, and this mark. NaN for other texts."""
-    plain = _PLAIN_WITH[mark].fullmatch
-    return [float(text.replace(",", ".")) if plain(text) else math.nan for text in texts]
+    numbers = np.full(len(texts), np.nan)
+    if mark == "." and texts.within("+", "9"):  # no letters, so Arrow takes only what is plain
+        with suppress(ValueError):
+            filled = ~texts.equal("")
+            numbers[filled] = texts.at(filled).floats()
+            return numbers
+    plain = texts.matching(_PLAIN_WITH[mark])
+    numbers[plain] = texts.at(plain).replaced(",", ".").floats()
+    return numbers
+
+
+def are_numerals(texts: "Texts") -> NDArray[np.bool_]:
+    """Which texts have `readings`."""
+    return np.logical_or(*_fitting(texts))
+
+
+def _fitting(texts: "Texts") -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Which texts are numbers with a decimal point, and which with a decimal comma."""
+    texts = texts.changed("[\uff01-\uff5e−’]", lambda text: text.translate(_TO_ASCII))
+    return texts.matching(_WRITTEN["."]), texts.matching(_WRITTEN[","])
 
 
 def written(number: float) -> str:
@@ -75,33 +100,33 @@ def plain_numeral(text: str) -> str | None:
     return digits.rstrip("0").rstrip(".") if "." in digits else digits
 
 
-def decimal_marks(columns: Sequence[Sequence[str]], *, usual: str | None) -> list[str | None]:
+def decimal_marks(columns: Sequence["Texts"], *, usual: str | None) -> list[str | None]:
     """Each column's mark: the one its own numbers prove, or else the one the others prove.
 
     `usual` is the mark that files of this sort use unless they show otherwise.
     """
-    if usual and not any("," in "".join(texts) for texts in columns):
+    if usual and not any(texts.has(",") for texts in columns):
         return [usual] * len(columns)
     proven = [_proven_marks(texts) for texts in columns]
     anywhere = set[str]().union(*proven)
     marks: list[str | None] = []
     for texts, own in zip(columns, proven, strict=True):
         candidates = own or anywhere
-        if usual and not own and not any("," in text for text in texts):
+        if usual and not own and not texts.has(","):
             # Another column's "1,2" may be a list. That is too little to make 1.234 a thousand.
             candidates = candidates | {usual}
         marks.append(next(iter(candidates)) if len(candidates) == 1 else None)
     return marks
 
 
-def _proven_marks(texts: Iterable[str]) -> set[str]:
+def _proven_marks(texts: "Texts") -> set[str]:
     """The marks without which some cell is no number. A column of text proves nothing."""
-    proven: set[str] = set()
-    lead = 0
-    for text in texts:
-        if "." in text or "," in text:
-            fitting = [mark for mark in ".," if _with_point(text, mark)]
-            lead += 1 if fitting else -1
-            if len(fitting) == 1:
-                proven.update(fitting)
-    return proven if lead >= 0 else set()
+    if not (texts.has(".") or texts.has(",")):
+        return set()
+    marked = texts.at(texts.holding("[.,]"))
+    point, comma = _fitting(marked)
+    if not (point | comma).all():  # a text that repeats counts once
+        point, comma = _fitting(marked.coded()[0])
+    if 2 * np.count_nonzero(point | comma) < len(point):
+        return set()
+    return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}

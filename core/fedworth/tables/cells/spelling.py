@@ -8,9 +8,9 @@ from fedworth.tables.cells.numerals import plain_numeral, read_number
 
 _MISSING = frozenset({"", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n"})
 # In a text column these can be real answers: "none" for a treatment, "-" for a test result.
-_MISSING_AMONG_NUMBERS = _MISSING | {"none", "nat", "-", "--", "–", "—", "."}
+MISSING_AMONG_NUMBERS = _MISSING | {"none", "nat", "-", "--", "–", "—", "."}
 
-_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\xad\u200b\u200e\u200f\ufeff]")
+_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f" "\xad\u200b\u200e\u200f\ufeff]")
 _HALVES = re.compile(r"[\ud800-\udfff]")  # JSON can spell them, and nothing can print them
 _SPACING = re.compile(r"[\s_]+")
 # A gap between digits matters: "ward 1 12" is not "ward 11 2".
@@ -20,8 +20,12 @@ _IDLE_SPACE = re.compile(r"(?<!\d) | (?!\d)")
 def clean(text: str) -> str:
     """Drop padding and invisible characters, and compose accents."""
     if not (text.isascii() and text.isprintable()):
-        text = unicodedata.normalize("NFC", _HALVES.sub("\ufffd", _INVISIBLE.sub("", text)))
+        text = unicodedata.normalize("NFC", printable(_INVISIBLE.sub("", text)))
     return " ".join(text.split())
+
+
+def printable(text: str) -> str:
+    return _HALVES.sub("\ufffd", text)
 
 
 def is_missing(text: str) -> bool:
@@ -29,7 +33,7 @@ def is_missing(text: str) -> bool:
 
 
 def is_missing_number(text: str) -> bool:
-    return text.lower() in _MISSING_AMONG_NUMBERS
+    return text.lower() in MISSING_AMONG_NUMBERS
 
 
 def fold(text: str) -> str:

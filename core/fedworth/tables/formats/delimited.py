@@ -1,16 +1,19 @@
 """The loader for CSV and its kin: finds the delimiter and splits the text into rows."""
 
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from typing import Any
 
 from fedworth.errors import InputError
 from fedworth.tables.cells.numerals import readings
-from fedworth.tables.formats.grid import Record, table_from_records
+from fedworth.tables.formats.grid import Body, Record, table_from_records
+from fedworth.tables.formats.regular import split_regular
 from fedworth.tables.limits import MAX_LINE_LENGTH, MAX_LINES
 from fedworth.tables.table import Table
 
@@ -20,38 +23,66 @@ _SAMPLE_LINES = 100
 _SAMPLE_CHARACTERS = 2 * MAX_LINE_LENGTH
 
 
-def load_delimited(lines: list[str], name: str, header: bool, notes: list[str]) -> Table:
-    if declared := re.fullmatch(r'"?sep=([^\w"])"?', lines[0], re.IGNORECASE):  # Excel's hint
-        delimiter, lines[0] = declared[1], ""
+def load_delimited(content: bytes, name: str, header: bool, notes: list[str]) -> Table:
+    """`content` is from `to_utf8`."""
+    content = _checked_lines(content, name)
+    first = next(_lines(content))
+    if declared := re.fullmatch(r'"?sep=([^\w"])"?', first, re.IGNORECASE):  # Excel's hint
+        delimiter, content = declared[1], content[len(first.encode()) :]
     else:
-        sample = _sample(lines)
+        sample = _sample(_lines(content))
         delimiter = max(_DELIMITERS, key=lambda delimiter: _fit(sample, delimiter))
     return table_from_records(
-        _records(lines, delimiter, name, notes),
+        _records(_lines(content), delimiter, name, notes),
         name=name,
         header=header,
         # Spreadsheets turn to semicolons just where 1.234 is over a thousand.
         usual_mark=None if delimiter == ";" else ".",
         notes=notes,
+        at_once=partial(_at_once, content, delimiter),
     )
 
 
-def split_lines(text: str, name: str) -> list[str]:
-    text = text.rstrip("\n\x1a")
-    if text.count("\n") >= MAX_LINES:
+def _checked_lines(content: bytes, name: str) -> bytes:
+    """Within the limits, and with every line ended."""
+    if not content.endswith(b"\n") or content.endswith((b"\n\n", b"\x1a\n")):
+        content = content.rstrip(b"\n\x1a") + b"\n"
+    if content.count(b"\n") > MAX_LINES + 1:  # and a header
         raise InputError(f"{name} is over the limit of {MAX_LINES:,} lines. Use fewer rows.")
-    lines = text.split("\n")
-    if len(longest := max(lines, key=len)) > MAX_LINE_LENGTH:
-        raise InputError(
-            f"{name}, row {lines.index(longest) + 1} is over the limit of "
-            f"{MAX_LINE_LENGTH:,} characters. Use fewer columns."
-        )
-    if lines[0].startswith("```") and lines[-1].strip() == "```":  # pasted from Markdown
-        lines[0] = lines[-1] = ""
-    return lines
+    for start, end in _long_lines(content, MAX_LINE_LENGTH):
+        if len(content[start:end].decode()) > MAX_LINE_LENGTH:
+            row = content.count(b"\n", 0, start) + 1
+            raise InputError(
+                f"{name}, row {row} is over the limit of {MAX_LINE_LENGTH:,} characters. "
+                "Use fewer columns."
+            )
+    last = content.rfind(b"\n", 0, -1) + 1
+    if content.startswith(b"```") and content[last:].strip() == b"```":  # pasted from Markdown
+        return b"\n" + content[content.index(b"\n") + 1 : last]
+    return content
 
 
-def _sample(lines: list[str]) -> list[str]:
+def _long_lines(content: bytes, most: int) -> Iterator[tuple[int, int]]:
+    """Where the lines of more than `most` bytes start and end."""
+    start = 0
+    while start < len(content):
+        if (end := content.rfind(b"\n", start, start + most + 1)) < 0:
+            yield start, (end := content.index(b"\n", start))
+        start = end + 1
+
+
+def _lines(content: bytes) -> Iterator[str]:
+    return (line[:-1].decode() for line in io.BytesIO(content))
+
+
+def _at_once(content: bytes, delimiter: str, line: int, width: int) -> Body | None:
+    if delimiter not in "\t;,|" or any(_long_lines(content, csv.field_size_limit())):
+        return None
+    start = sum(map(len, islice(io.BytesIO(content), line - 1)))
+    return split_regular(content, start, line, width, delimiter)
+
+
+def _sample(lines: Iterable[str]) -> list[str]:
     sample, size = [], 0
     for line in islice(filter(str.strip, lines), _SAMPLE_LINES):
         size += len(line)
@@ -93,7 +124,7 @@ def _prepared(lines: Iterable[str], delimiter: str) -> Iterator[str]:
             yield (after_quote.sub('"', line) if '" ' in line else line) + "\n"
 
 
-def _records(lines: list[str], delimiter: str, name: str, notes: list[str]) -> Iterator[Record]:
+def _records(lines: Iterable[str], delimiter: str, name: str, notes: list[str]) -> Iterator[Record]:
     # Strict, or a quote that is never closed would swallow the rows after it.
     reader = csv.reader(_prepared(lines, delimiter), strict=True, **_dialect(delimiter))
     line, noted = 1, False

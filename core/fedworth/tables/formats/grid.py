@@ -3,18 +3,20 @@
 import re
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import chain, count, islice
 from operator import getitem
 from statistics import median_high
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedworth.errors import InputError
 from fedworth.tables.cells.numerals import decimal_marks, read_number, readings
 from fedworth.tables.cells.spelling import clean, counted, is_missing_number, listed, quoted
-from fedworth.tables.limits import MAX_COLUMNS
+from fedworth.tables.cells.texts import Texts
+from fedworth.tables.limits import MAX_COLUMNS, check_extent
 from fedworth.tables.table import Table, Written
 
 _OPENING_ROWS = 100
@@ -36,6 +38,21 @@ class Record(NamedTuple):
     cells: list[str]
 
 
+class Body(NamedTuple):
+    """The rows below the header: each one's line, and the cells by column."""
+
+    lines: NDArray[np.int64]
+    columns: list[Written]
+
+    def rows_like(self, texts: Sequence[str]) -> NDArray[np.intp]:
+        """Those that hold just these texts."""
+        rows = np.arange(len(self.lines))
+        for column, text in zip(self.columns, texts, strict=True):
+            if len(rows):
+                rows = rows[column.texts.equal(text)[column.codes[rows]]]
+        return rows
+
+
 def table_from_records(
     records: Iterable[Record],
     *,
@@ -43,16 +60,20 @@ def table_from_records(
     header: bool,
     usual_mark: str | None,
     notes: list[str],
-    typed: Container[str] = (),
+    typed: Collection[str] = (),
+    at_once: Callable[[int, int], Body | None] = lambda line, width: None,
 ) -> Table:
     """`usual_mark` is the decimal mark where the cells prove none. Adds to `notes`.
 
     `typed` are cells that were stored as numbers. They prove nothing about those stored as text.
+    `at_once` is a quicker way to the records from a line on, if all have this width.
     """
-    rows = _not_empty(records, name, notes)
+    empty: list[int] = []
+    rows = _not_empty(records, name, empty)
     opening = list(islice(rows, _OPENING_ROWS))
     if not opening:
         raise InputError(f"{name} is empty. Export it again.")
+    top = opening[0].line
     if header:
         at = _find_header(opening)
         _check_header(opening[at], opening[at + 1 :], name, notes)
@@ -69,13 +90,21 @@ def table_from_records(
         raise InputError(f"{name} has a header but no rows. Export it again.")
     _check_first_row(opening, name)
 
-    lines, columns = _columns(chain(opening, rows), model, header, name)
-    _check_last_row(columns, lines[-1], name)
+    if body := at_once(opening[0].line, len(names)):
+        body = _without_empty_rows(body, empty)
+    else:
+        body = _one_by_one(chain(opening, rows), model, header, name)
+    lines, columns = body
+    check_extent(name, len(lines), 1)
+    if skipped := np.count_nonzero((top < (blank := np.array(empty))) & (blank < lines[-1])):
+        notes.append(f"{name}: skipped {counted(int(skipped), 'empty row')}.")
+    if header and not all(map(_is_number, model.cells)) and len(again := body.rows_like(names)):
+        raise InputError(f"{name}, row {lines[again[0]]} repeats the header. Delete it.")
+    _check_last_row(columns, int(lines[-1]), name)
     # A delimiter at the end of each line leaves a column with neither name nor values.
-    while not names[-1] and not any(columns[-1].texts) and len(names) > 1:
+    while not names[-1] and columns[-1].texts.equal("").all() and len(names) > 1:
         del names[-1], columns[-1]
-    proofs = [[t for t in c.texts if t not in typed] if typed else c.texts for c in columns]
-    marks = decimal_marks(proofs, usual=usual_mark)
+    marks = decimal_marks([column.proof(typed) for column in columns], usual=usual_mark)
     if "," in marks:
         notes.append(f"{name}: read commas in numbers as decimal marks.")
     unnamed = "unnamed {}" if header else "{}"
@@ -86,33 +115,40 @@ def table_from_records(
             Written(c.texts, c.codes, mark, _fault(c, lines))
             for c, mark in zip(columns, marks, strict=True)
         ),
-        np.array(lines, dtype=np.int64),
+        lines,
         tuple(notes),
     )
 
 
-def _fault(column: Written, lines: Sequence[int]) -> tuple[int, str] | None:
+def _fault(column: Written, lines: NDArray[np.int64]) -> tuple[int, str] | None:
     """The first cell with a spreadsheet's error, which must not pass for a level."""
-    if _BROKEN.keys().isdisjoint(column.texts):
-        return None
-    row, code = column.first_rows(np.array([text in _BROKEN for text in column.texts]))[0]
-    return lines[row], _BROKEN[column.texts[code]]
+    if column.texts.has("#"):
+        for row, code in column.first_rows(column.texts.among(_BROKEN)):
+            return int(lines[row]), _BROKEN[column.texts[code]]
+    return None
 
 
-def _not_empty(records: Iterable[Record], name: str, notes: list[str]) -> Iterator[Record]:
-    started, pending, between = False, 0, 0
+def _not_empty(records: Iterable[Record], name: str, empty: list[int]) -> Iterator[Record]:
+    """Adds the lines of the others to `empty`."""
     for record in records:
         if len(record.cells) > MAX_COLUMNS:
             raise InputError(
                 f"{name}, row {record.line} is over the limit of {MAX_COLUMNS:,} columns."
             )
         if any(map(clean, record.cells)):
-            started, pending, between = True, 0, between + pending
             yield record
         else:
-            pending += started
-    if between:
-        notes.append(f"{name}: skipped {counted(between, 'empty row')}.")
+            empty.append(record.line)
+
+
+def _without_empty_rows(body: Body, empty: list[int]) -> Body:
+    """`empty` gets their lines, in place of those that it has for the body."""
+    blank = body.rows_like([""] * len(body.columns))
+    empty[:] = [line for line in empty if line < body.lines[0]] + body.lines[blank].tolist()
+    if not len(blank):
+        return body
+    kept = np.delete(np.arange(len(body.lines)), blank)
+    return Body(body.lines[kept], [column[kept] for column in body.columns])
 
 
 def _filled(record: Record) -> list[int]:
@@ -182,8 +218,8 @@ def _check_first_row(rows: Sequence[Record], name: str) -> None:
 def _check_last_row(columns: Sequence[Written], line: int, name: str) -> None:
     """A spreadsheet's totals would pass for a row, with the sum of the labels as its class."""
     for column in columns:
-        if text := column.texts[column.codes[-1]]:
-            if _TOTAL.fullmatch(text) and column.codes[-1] not in column.codes[:-1]:
+        if text := column.texts[int(column.codes[-1])]:
+            if _TOTAL.fullmatch(text) and column.uses[column.texts.equal(text)].sum() == 1:
                 raise InputError(
                     f"{name}, row {line} starts with {quoted(text)}, like a row of totals. "
                     "Delete it."
@@ -191,10 +227,8 @@ def _check_last_row(columns: Sequence[Written], line: int, name: str) -> None:
             return
 
 
-def _columns(
-    records: Iterable[Record], model: Record, header: bool, name: str
-) -> tuple[list[int], list[Written]]:
-    """Each row's line, and the cells by column. Every row must be as wide as `model`."""
+def _one_by_one(records: Iterable[Record], model: Record, header: bool, name: str) -> Body:
+    """Every row must be as wide as `model`."""
     width = len(model.cells)
     least = width - 1 if header and not model.cells[-1].strip() else width
     # Each column numbers its texts as they first appear.
@@ -209,9 +243,8 @@ def _columns(
                     f"around a cell that holds the delimiter. It starts with {quoted(cells[0])}."
                 )
             cells = (cells + [""] * width)[:width]
-        if header and cells == model.cells and not all(map(_is_number, cells)):
-            raise InputError(f"{name}, row {line} repeats the header. Delete it.")
         codes.extend(map(getitem, seen, cells))
         lines.append(line)
     by_column = np.frombuffer(codes, dtype=np.int32).reshape(-1, width).T.copy()
-    return lines, [Written(list(map(clean, s)), c) for s, c in zip(seen, by_column, strict=True)]
+    columns = [Written(Texts.of(s).cleaned(), c) for s, c in zip(seen, by_column, strict=True)]
+    return Body(np.array(lines, np.int64), columns)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fedworth.errors import InputError
 from fedworth.tables.cells.spelling import clean, fold, listed, quoted
-from fedworth.tables.limits import MAX_BYTES, check_extent, too_large
+from fedworth.tables.limits import check_extent, too_large
 from fedworth.tables.table import Cells, Table, Written, cells_from, widened
 
 Stated = tuple[tuple[int, ...], np.dtype[Any]]
@@ -18,10 +18,10 @@ Stated = tuple[tuple[int, ...], np.dtype[Any]]
 _NAMES = ("columns", "featurenames")
 
 
-def check_arrays(stated: Mapping[str, Stated], name: str) -> None:
+def check_arrays(stated: Mapping[str, Stated], name: str, most_bytes: int) -> None:
     """From the headers alone, before anything is unpacked."""
-    if sum(math.prod(shape) * dtype.itemsize for shape, dtype in stated.values()) > MAX_BYTES:
-        raise too_large(f"{name}, unpacked,", MAX_BYTES)
+    if sum(math.prod(shape) * dtype.itemsize for shape, dtype in stated.values()) > most_bytes:
+        raise too_large(f"{name}, unpacked,", most_bytes)
     data = {key: each for key, each in stated.items() if each[0] and fold(key) not in _NAMES}
     lengths = {shape[0] for shape, _ in data.values()}
     if len(lengths) > 1:

@@ -19,7 +19,7 @@ from fedworth.tables.limits import MAX_ARRAYS, MAX_LINES
 from fedworth.tables.table import Table, cells_from
 
 
-def load_npz(archive: ZipFile, name: str) -> Table:
+def load_npz(archive: ZipFile, name: str, most_bytes: int) -> Table:
     members = {
         member.filename.removesuffix(".npy"): member
         for member in archive.infolist()
@@ -32,7 +32,7 @@ def load_npz(archive: ZipFile, name: str) -> Table:
     if images := any(len(shape) >= 3 for shape in shapes.values()):
         _axes(shapes[_image_key(shapes, name)], name)
     else:
-        check_arrays(stated, name)
+        check_arrays(stated, name, most_bytes)
     arrays = {}
     for key, member in members.items():
         with archive.open(member) as file:

@@ -13,7 +13,8 @@ import pyarrow.parquet as pq
 
 from fedworth.errors import InputError
 from fedworth.tables.cells.spelling import clean
-from fedworth.tables.limits import MAX_BYTES, check_extent, too_large
+from fedworth.tables.cells.texts import Texts, strings
+from fedworth.tables.limits import check_extent, too_large
 from fedworth.tables.table import Cells, Table, Written, widened
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
@@ -25,9 +26,9 @@ _READ = re.compile(
 )
 
 
-def load_parquet(content: bytes, name: str) -> Table:
+def load_parquet(content: bytes, name: str, most_bytes: int) -> Table:
     try:
-        return _load(content, name)
+        return _load(content, name, most_bytes)
     except InputError:
         raise
     except (pa.ArrowException, OSError, ValueError, OverflowError, KeyError):
@@ -36,7 +37,7 @@ def load_parquet(content: bytes, name: str) -> Table:
         ) from None
 
 
-def _load(content: bytes, name: str) -> Table:
+def _load(content: bytes, name: str, most_bytes: int) -> Table:
     file = pq.ParquetFile(pa.BufferReader(content))
     metadata, fields = file.metadata, list(file.schema_arrow)
     rows = metadata.num_rows
@@ -46,7 +47,7 @@ def _load(content: bytes, name: str) -> Table:
     if len({field.name for field in fields}) < len(fields):
         raise InputError(f"{name} has two columns of the same name. Rename one.")
     flat = {field.name for field in fields if _is_read(field.type)}
-    unpacked = _stated_size(metadata, name)
+    unpacked = _stated_size(metadata, name, most_bytes)
     leaves = map(metadata.schema.column, range(metadata.num_columns))
     texts = flat.intersection(
         leaf.path
@@ -65,20 +66,21 @@ def _load(content: bytes, name: str) -> Table:
         for dictionaries in (sorted(texts), None)
     )
     cells: list[Cells] = []
-    room = MAX_BYTES
+    room = most_bytes
     for field in fields:
         if field.name not in flat:
             held = "nested values" if pa.types.is_nested(field.type) else f"the type {field.type}"
             cells.append(Written.unusable(rows, f"it holds {held}. {_FLATTEN}"))
             continue
         try:
-            column = _read(compact, field.name, rows, _MAX_HELD, name)
+            column = _read(compact, field.name, rows, _MAX_HELD, name, most_bytes)
         except (OSError, NotImplementedError):
             if field.name not in texts:
                 raise
             # Texts stored by their shared beginnings have no dictionary, and each of them can be
             # as long as the whole stated size.
-            column = _read(plain, field.name, _MAX_HELD // max(unpacked, 2**16), room, name)
+            step = _MAX_HELD // max(unpacked, 2**16)
+            column = _read(plain, field.name, step, room, name, most_bytes)
             room -= column.nbytes
         cells.append(_cells(column))
     names = tuple(
@@ -92,25 +94,25 @@ def _is_read(kind: Any) -> bool:
     return bool(_READ.fullmatch(str(kind.value_type if pa.types.is_dictionary(kind) else kind)))
 
 
-def _stated_size(metadata: Any, name: str) -> int:
+def _stated_size(metadata: Any, name: str, most_bytes: int) -> int:
     """By row groups only: asking pyarrow about a damaged column chunk aborts the process."""
     groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
     if sum(abs(group.num_rows) for group in groups) != metadata.num_rows:
         raise ValueError("the row groups do not add up")
     size: int = sum(abs(group.total_byte_size) for group in groups)
-    if size > MAX_BYTES:
-        raise too_large(f"{name}, unpacked,", MAX_BYTES)
+    if size > most_bytes:
+        raise too_large(f"{name}, unpacked,", most_bytes)
     return size
 
 
-def _read(file: Any, column: str, step: int, room: int, name: str) -> Any:
+def _read(file: Any, column: str, step: int, room: int, name: str, most_bytes: int) -> Any:
     """`step` rows at a time, since the pages may hold more than the metadata says."""
     chunks, left = [], file.metadata.num_rows
     for batch in file.iter_batches(step, columns=[column], use_threads=False):
         chunks.append(batch.column(column))
         left, room = left - len(batch), room - chunks[-1].nbytes
         if room < 0:
-            raise too_large(f"{name}, unpacked,", MAX_BYTES)
+            raise too_large(f"{name}, unpacked,", most_bytes)
         if left < 0:
             break
     if left:
@@ -134,10 +136,11 @@ def _cells(column: Any) -> Cells:
         column = column.cast(pa.large_string()).dictionary_encode()
     encoded = column.unify_dictionaries().combine_chunks()
     try:
-        texts = encoded.dictionary.cast(pa.large_string()).to_pylist()
-    except (pa.ArrowInvalid, UnicodeDecodeError):
+        texts = encoded.dictionary.cast(pa.large_string())
+        texts.validate(full=True)
+    except pa.ArrowInvalid:
         return Written.unusable(len(column), f"it holds bytes that are not UTF-8. {_FLATTEN}")
     encoded.validate(full=True)
     codes = encoded.indices.cast(pa.int32()).fill_null(len(texts)).to_numpy()
-    cells = Written([*(clean(text or "") for text in texts), ""], codes)
+    cells = Written(Texts(pa.concat_arrays([texts.fill_null(""), strings([""])])).cleaned(), codes)
     return cells if pa.types.is_decimal(kind) else cells.with_proven_mark()

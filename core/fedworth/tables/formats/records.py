@@ -18,6 +18,7 @@ import numpy as np
 from fedworth.errors import InputError
 from fedworth.tables.cells.numerals import written
 from fedworth.tables.cells.spelling import clean, quoted
+from fedworth.tables.cells.texts import Texts
 from fedworth.tables.limits import MAX_CELLS, MAX_LINE_LENGTH, MAX_LINES, check_extent
 from fedworth.tables.table import Table, Written
 
@@ -43,7 +44,7 @@ class _Column:
     def cells(self, length: int, typed: set[str]) -> Written:
         codes = np.zeros(length, np.int32)
         codes[np.asarray(self.rows)] = self.codes
-        cells = Written([clean(text) for text in self.texts], codes)
+        cells = Written(Texts.of(self.texts).cleaned(), codes)
         return replace(cells.with_proven_mark(typed), fault=self.fault)
 
 
