@@ -29,8 +29,7 @@ def row_losses(outputs: Tensor, data: Data) -> Tensor:
     if outputs.shape[1] == 1:
         losses = softplus(outputs[:, 0] * (1 - 2 * data.targets), threshold=40)
     else:
-        own = outputs.gather(1, data.targets.expand(len(outputs), 1, -1))[:, 0]
-        losses = outputs.logsumexp(1) - own
+        losses = -outputs.log_softmax(1).gather(1, data.targets.expand(len(outputs), 1, -1))[:, 0]
     return _weighed(losses, data)
 
 
