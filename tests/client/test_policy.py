@@ -23,6 +23,17 @@ def test_a_policy_reads_back_however_an_editor_saved_it(tmp_path, charset):
     assert read_policy(tmp_path) == policy
 
 
+@pytest.mark.parametrize("line", ["", 'most_hours = "any"'])
+def test_a_policy_without_most_hours_allows_any(tmp_path, line):
+    write_policy(tmp_path, Policy())
+    (tmp_path / POLICY).write_text(
+        (tmp_path / POLICY).read_text().replace("most_hours = 4.0", line)
+    )
+    assert read_policy(tmp_path) == Policy(most_hours=None)
+    write_policy(tmp_path, Policy(most_hours=None))
+    assert read_policy(tmp_path).most_hours is None
+
+
 def test_a_new_policy_allows_every_model_that_a_node_can_serve(tmp_path):
     write_policy(tmp_path, Policy())
     allowed = [model_from_json(name) for name in read_policy(tmp_path).models]
@@ -43,6 +54,7 @@ def test_a_new_policy_allows_every_model_that_a_node_can_serve(tmp_path):
         ("least_budget = 0", "least_budget = true", "an amount"),
         ('approval = "automatic"', 'approval = "ask"', "automatic, manual"),
         ("most_rounds = 50000", "most_rounds = 0", "`most_rounds` must be a whole number"),
+        ("most_hours = 4.0", "most_hours = 0", "`most_hours` must be a number above 0"),
         ("row_level = false", 'row_level = "false"', "true or false"),
         ("delta_limit = 1e-05", "delta_limit = 1", "below 1"),
     ],

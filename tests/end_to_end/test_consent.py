@@ -1,6 +1,7 @@
 """Each rule of a node's policy, against a coordinator that ignores it."""
 
 import json
+import time
 from dataclasses import replace
 from decimal import Decimal
 
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 
+from fedworth.engine import Settings
 from fedworth.errors import InputError
 from fedworth.federation.participant import RefusalError
 from fedworth.tables import Encoding
@@ -148,6 +150,27 @@ def test_the_moments_do_not_give_away_the_one_row_with_a_rare_level_or_none(rogu
 
     assert smallest_group(1) == 1
     assert smallest_group(5) >= 5
+
+
+def test_a_job_that_is_estimated_at_too_many_hours_is_refused(rogue):
+    """The node has 40 rows, and `work` is in seconds for a thousand."""
+    node, offer = rogue.node(most_hours=2), rogue.offer()
+    with pytest.raises(RefusalError, match="more hours than the node's policy allows: 2"):
+        accept(node, CPU, offer | {"work": 180_001.0})
+    assert accept(node, CPU, offer | {"work": 180_000.0})[0]
+
+
+def test_a_job_that_takes_too_many_hours_is_left_in_mid_round_whatever_was_estimated(rogue):
+    model = Settings.from_json({"model": {"name": "mlp", "epochs": 1000, "batch_size": 1}}).model
+    node, offer = rogue.node(most_hours=0.1 / 3600), rogue.offer(model.to_json())
+    site = accept(node, CPU, offer | {"work": 0.0})[0]
+    request = {"models": torch.zeros(1, model.size((4,), 2)), "draw": torch.tensor([0, 0, 0])}
+    for most_seconds in (1, 0.1):
+        started = time.thread_time()
+        with pytest.raises(RefusalError, match="more hours") as refusal:
+            site.answer("each", request)
+        assert time.thread_time() - started < most_seconds
+    assert (job_of(node, offer).rounds, job_of(node, offer).refusal) == (0, str(refusal.value))
 
 
 def test_rounds_are_counted_across_offers_and_restarts(rogue):

@@ -34,7 +34,7 @@ from fedworth_client._connection import ApiError, UnreachableError
 from fedworth_client._memory import ForkError
 from fedworth_client.node.disclosure import encoding_singles_out, hide_rare_levels
 from fedworth_client.node.folder import NodeFolder
-from fedworth_client.node.guard import GuardedSite, check_open, out_of_rounds
+from fedworth_client.node.guard import GuardedSite, check_hours, check_open, out_of_rounds
 from fedworth_client.node.journal import Job, Journal
 from fedworth_client.node.policy import Policy, read_policy
 from fedworth_client.node.releases import Releases
@@ -121,6 +121,9 @@ def _consider(
         raise RefusalError("The node was offered this job with another encoding before.")
     with _own_fault("read its file"):
         rows = folder.held.get(job.valuation) or folder.read_rows()
+    # The server's estimate only spares both sides a wasted start. The guard has its own clock.
+    if not job.acceptance and isinstance(work := offer.get("work"), float):
+        check_hours(work * len(rows) / 1000, policy.most_hours)
     players, acceptance = _players(rows, settings, policy)
     acceptance["models"] = models
     served = rows
@@ -176,7 +179,7 @@ def _consider(
     if len(folder.held) > MAX_JOBS:
         del folder.held[next(iter(folder.held))]
     log.info("Taking part in %s with %d rows.", job.valuation, len(rows))
-    guarded = GuardedSite(site, folder, job, tasks, policy.most_rounds)
+    guarded = GuardedSite(site, folder, job, tasks, policy.most_rounds, policy.most_hours)
     return guarded, job.acceptance or acceptance
 
 

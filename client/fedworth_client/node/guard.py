@@ -1,9 +1,11 @@
 """The one way by which a job's answers leave the node."""
 
+import time
 from collections.abc import Mapping
 
 from fedworth.federation.participant import RefusalError
 from fedworth.learning import Arrays, Site
+from fedworth.learning.interruption import interruptible
 from fedworth.learning.tasks import Task
 from fedworth_client.node.folder import NodeFolder
 from fedworth_client.node.journal import Job, Journal
@@ -23,8 +25,15 @@ def out_of_rounds(most: int) -> RefusalError:
     return RefusalError(f"The job needs more rounds than the node's policy allows: {most:,}.")
 
 
+def check_hours(seconds: float, most: float | None) -> None:
+    """Raise `RefusalError` if so much computing is more than the policy's `most` hours."""
+    if most is not None and seconds > 3600 * most:
+        raise RefusalError(f"The job needs more hours than the node's policy allows: {most:g}.")
+
+
 class GuardedSite:
-    """Answers only the tasks of the job's model, only so often, and records each answer."""
+    """Answers only the tasks of the job's model, only so often and so long, and records each
+    answer."""
 
     def __init__(
         self,
@@ -33,9 +42,11 @@ class GuardedSite:
         job: Job,
         tasks: Mapping[str, Task],
         most_rounds: int,
+        most_hours: float | None,
     ) -> None:
         self._site, self._folder, self._tasks = site, folder, tasks
         self._valuation, self._turn, self._most_rounds = job.valuation, job.turn, most_rounds
+        self._most_hours, self._seconds = most_hours, 0.0
         self._journal: Journal | None = Journal(folder.path)
 
     def answer(self, task: str, request: Arrays) -> Arrays:
@@ -70,11 +81,24 @@ class GuardedSite:
             )
         if job.rounds >= self._most_rounds:
             raise out_of_rounds(self._most_rounds)
-        reply = self._site.answer(task, request)
+        reply = self._compute(task, request)
         shapes = {name: array.shape for name, array in reply.items()}
         size = sum(array.nbytes for array in reply.values())
         # Waiting for the disk in each of a thousand rounds would take longer than the trees do.
         synced = not self._tasks[task].continues
         if not journal.send(self._valuation, self._most_rounds, task, shapes, size, synced=synced):
             raise out_of_rounds(self._most_rounds)
+        return reply
+
+    def _compute(self, task: str, request: Arrays) -> Arrays:
+        """By this thread's own clock, which stands while other jobs have the processor."""
+        origin = time.thread_time() - self._seconds
+
+        def check() -> None:
+            self._seconds = time.thread_time() - origin
+            check_hours(self._seconds, self._most_hours)
+
+        with interruptible(check):
+            reply = self._site.answer(task, request)
+        check()
         return reply

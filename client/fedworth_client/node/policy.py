@@ -19,7 +19,7 @@ from fedworth.proofs.participation import MAX_ASK
 
 POLICY = "policy.toml"
 ANY, DEFAULT = "any", "default"
-_LATER = {"denied_buyers", "ask", "list_rows", "data_month"}
+_LATER = {"denied_buyers", "ask", "list_rows", "data_month", "most_hours"}
 """Rules that a file of an earlier release lacks. Without them, it means what it did then."""
 _MONEY = ("least_budget", "ask")
 
@@ -66,6 +66,10 @@ fewest_rows_per_level = {fewest_rows_per_level}
 # The most requests that the node answers in one job. Trees take one for each level of each tree.
 most_rounds = {most_rounds}
 
+# The most computing that one job may take, or "any". The node refuses a job that is estimated at
+# more, and leaves one, unpaid, that turns out to take more.
+most_hours = {most_hours}
+
 # Whether a job may value each row by itself. That shows your rows to the coordinator, and
 # sets `fewest_rows_per_player` aside for that job.
 row_level = {row_level}
@@ -94,6 +98,8 @@ class Policy:
     """None leaves it to the pool."""
     list_rows: bool = False
     data_month: str = ""
+    most_hours: float | None = 4.0
+    """None allows any."""
 
     def ask_in(self, decimals: int) -> int | None:
         """In minor units, rounded up. No pot is larger than the most that this gives."""
@@ -104,7 +110,8 @@ class Policy:
     def to_json(self) -> dict[str, object]:
         buyers = ANY if self.buyers is None else self.buyers
         ask = DEFAULT if self.ask is None else str(self.ask)
-        return asdict(self) | {"buyers": buyers, "least_budget": str(self.least_budget), "ask": ask}
+        shown = {"buyers": buyers, "least_budget": str(self.least_budget), "ask": ask}
+        return asdict(self) | shown | {"most_hours": self.most_hours or ANY}
 
 
 def write_policy(folder: Path, policy: Policy) -> None:
@@ -147,7 +154,7 @@ def _parse(given: Mapping[str, object]) -> Policy:
             shown = default if key == "least_budget" else json.dumps(default)
             raise InputError(f"`{key}` is missing. Add a line like: {key} = {shown}")
     rules = {key: _RULES[key](key, _plain(key, value)) for key, value in given.items()}
-    return Policy(**rules)  # type: ignore[arg-type]
+    return Policy(**{"most_hours": None} | rules)  # type: ignore[arg-type]
 
 
 def _plain(key: str, value: object) -> object:
@@ -208,6 +215,7 @@ _RULES: dict[str, Callable[[str, object], object]] = {
     "fewest_rows_per_player": whole,
     "fewest_rows_per_level": whole,
     "most_rounds": whole,
+    "most_hours": lambda key, value: None if value == ANY else number(key, value),
     "row_level": flag,
     "epsilon_limit": lambda key, value: number(key, value, zero=True),
     "delta_limit": lambda key, value: number(key, value, zero=True, below=1),
