@@ -27,11 +27,14 @@ def test_the_demo_pays_by_merit_passes_its_audit_and_leaves_no_process(tmp_path)
 
     rows = [line.split() for line in printed.splitlines()]
     paid = {row[0]: Decimal(row[5]) for row in rows if len(row) == 9 and row[1].isdecimal()}
-    assert paid["large"] > paid["medium-a"] > paid["tiny"] > paid["noisy-labels"]
-    assert paid["noisy-labels"] == paid["wrong-labels"] == 0
+    assert paid["large"] > paid["medium-a"] > paid["small"] > 10
+    assert paid["tiny"] == paid["noisy-labels"] == paid["wrong-labels"] == 0
     assert "`steady`" in printed
     assert max(map(len, printed.partition("Model:")[0].splitlines())) <= 80
-    (warning,) = (line for line in notes.splitlines() if line.startswith("Warning"))
+    left_out, warning = (line for line in notes.splitlines() if line.startswith("Warning"))
+    assert "Not in the model, and not paid: tiny." in left_out
+    logged = (tmp_path / "home" / "demo" / "export" / "entries.jsonl").read_text()
+    assert '"min_gain":0.25' in logged
     assert "did not try `trees`" in warning
     bought, own = next(row[1:] for row in rows if row[:1] == ["accuracy"])
     assert float(bought) > 0.95 > 0.6 > float(own)
@@ -84,7 +87,7 @@ def test_the_demo_stays_up_with_a_key_for_each_role_and_takes_an_order():
         with Client(address, keys["Buyer"]) as buyer:
             (pool,) = buyer.pools()
             settings = {"model": "logistic", "method": "loo"}
-            order = buyer.submit(pool.id, told("Validation set"), budget=1000, settings=settings)
+            order = buyer.submit(pool.id, told("Validation set"), budget=50_000, settings=settings)
             assert buyer.wait(order.id, timeout=120).state == "settled"
         demo.terminate()
         demo.communicate(timeout=120)

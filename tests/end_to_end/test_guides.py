@@ -97,6 +97,7 @@ def test_the_local_guide_values_a_file_and_tests_the_values(reader):
 def test_the_guides_lead_every_role_from_nothing_to_an_audited_payout(tmp_path):
     serve, pool, invite, admit, pay = blocks("docs/marketplace.md", "From nothing")
     check, join, run, look, get_paid = blocks("docs/node.md", "From an invitation")
+    (ask,) = blocks("docs/node.md", "From an invitation", "toml")
     operator = Machine(tmp_path / "operator", FEDWORTH_PORT="0", FEDWORTH_FLEET_PORT="0")
     patients(7, rows=400).to_csv(operator.folder / "sample.csv", index=False)
 
@@ -121,6 +122,8 @@ def test_the_guides_lead_every_role_from_nothing_to_an_audited_payout(tmp_path):
         for seed, (name, machine) in enumerate(contributors.items()):
             patients(seed).to_excel(machine.folder / "patients.xlsx", index=False)
             machine.shell(check * (seed == 0) + join, INVITATION=sent(f"{name}.invitation"))
+            policy = machine.folder / "fedworth-node" / "policy.toml"
+            policy.write_text(policy.read_text().replace('ask = "default"', ask))
             nodes.append(stack.enter_context(machine.leave_running(run)))
         for node in nodes:
             line_with(node.stderr, "Connected")

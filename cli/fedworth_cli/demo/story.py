@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from decimal import Decimal
 from pathlib import Path
 
 import torch
@@ -35,6 +36,10 @@ from fedworth_server.app import Server, serving
 POOL = "digits"
 BUDGET = 100_000
 FEE_BASIS_POINTS = 500
+DEFAULT_ASK = 1_000
+OWN_ASKS = {"tiny": Decimal("50.00")}
+"""More than its few rows earn, so it is left out."""
+MIN_GAIN = 0.25
 MAX_TRAININGS = 1000
 """Eight contributors are enumerated in far fewer. Class-wise, their cells are sampled."""
 CONNECT_SECONDS = 120
@@ -93,20 +98,24 @@ def _trade(
     with Client(server.address, server.home.operator_key()) as operator:
         _step(1, f"The operator serves {server.address}, opens a pool and funds a buyer.")
         schema = infer_schema(held, label=LABEL).to_json()
-        operator.create_pool(POOL, schema, fee_basis_points=FEE_BASIS_POINTS)
+        operator.create_pool(
+            POOL, schema, fee_basis_points=FEE_BASIS_POINTS, default_ask=DEFAULT_ASK
+        )
         buyer_key = operator.create_buyer(BUYER).key
         operator.deposit(BUYER, BUDGET)
 
         _step(2, f"{len(nodes)} contributors join. Each node is a process, on Flower over TLS.")
         policy = Policy(models=("logistic",))
         output.note("   They allow the linear model, and not trees, whose sums show more of a row.")
+        own = ", ".join(f"{name} asks {ask}" for name, ask in OWN_ASKS.items())
+        output.note(f"   None is in a model for under {currency.format(DEFAULT_ASK)}, and {own}.")
         if Settings.from_json(settings).by_class:
             policy = replace(policy, fewest_rows_per_player=1)
             output.note("   Their policies allow a class of one row, which the default refuses.")
         for count, (node, name) in enumerate(zip(nodes, files, strict=True), 1):
             invitation = operator.invite(POOL, name).code
             (home := folder / f"{name}.node").mkdir(mode=0o700)
-            write_policy(home, policy)
+            write_policy(home, replace(policy, ask=OWN_ASKS.get(name)))
             node.join_and_run(home, invitation, files[name])
             _await_node(operator, node, online=count)
 
@@ -117,8 +126,14 @@ def _trade(
             f"and puts {currency.format(BUDGET)} in escrow.",
         )
         placed = buyer.submit(
-            POOL, validation, budget=BUDGET, settings=settings, base=folder / BASE_FILE
+            POOL,
+            validation,
+            budget=BUDGET,
+            settings=settings,
+            base=folder / BASE_FILE,
+            min_gain=MIN_GAIN,
         )
+        output.note(f"   It pays only for {placed.guarantee}.")
         _step(4, "The nodes keep their files, and train a model for each coalition, all at once.")
         settled = follow(buyer, currency, placed.id)
         (folder / "model.safetensors").write_bytes(buyer.model(placed.id))

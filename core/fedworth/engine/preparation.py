@@ -17,6 +17,7 @@ from fedworth.tables.overlap import overlap_warnings
 
 _OF_ONE_CLASS = ("f1", "recall", "average_precision")
 _NEED_VARIETY = ("auc", "average_precision", "r2")
+_MOST_SPREADS = 1e12
 
 
 def check_order(settings: Settings, validation: Rows, start: Start | None) -> Settings:
@@ -28,6 +29,7 @@ def check_order(settings: Settings, validation: Rows, start: Start | None) -> Se
     """
     settings.check(validation.schema)
     _check_defined(settings, validation)
+    _check_label_scale(validation)
     if start:
         settings = replace(settings, model=start.model_for(settings, validation.schema))
     if settings.backbone:
@@ -140,6 +142,18 @@ def _check_defined(settings: Settings, validation: Rows) -> None:
         raise InputError(
             f"The metric `{settings.metric}` is undefined on this validation set, which has only "
             "one label or lacks the positive class. Add such rows, or choose another metric."
+        )
+
+
+def _check_label_scale(validation: Rows) -> None:
+    """Errors are counted in deviations of these labels, and past this their squares overflow."""
+    labels, bounds = validation.labels, validation.schema.label_bounds
+    if not bounds or not (spread := float(labels.max() - labels.min())):
+        return
+    if max(abs(end - labels[0]) for end in bounds) > _MOST_SPREADS * spread:
+        raise InputError(
+            f"The validation set's labels differ by only {spread:.3g}, and the pool's run from "
+            f"{bounds[0]:g} to {bounds[1]:g}. No model can be scored on that. Check their unit."
         )
 
 
