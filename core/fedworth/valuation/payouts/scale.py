@@ -40,5 +40,5 @@ def _divided(result: Estimate) -> Evidence:
         evidence,
         utilities=evidence.utilities / factor,
         resampled=None if moves is None else (moves / factor).astype(np.float32),
-        by_loss=result.by_loss and _divided(result.by_loss),
+        by_loss=_divided(result.by_loss) if result.by_loss else None,
     )
