@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from fedworth.errors import InputError
 from fedworth.tables import Column, Encoding, Rows, Schema
-from fedworth.tables.binning import Binning
+from fedworth.tables.binning import Binning, _edges
 
 NUMBERS = Schema((Column("x", "number"),), "y", ("no", "yes"))
 CELLS = st.one_of(
@@ -71,3 +71,11 @@ def test_an_encoding_with_unfit_bins_is_refused(bins):
     document = Encoding.fit(NUMBERS, rows_of([1, 2])).to_json()
     with pytest.raises(InputError, match="bins"):
         Encoding.from_json(document | {"bins": bins})
+
+
+@pytest.mark.parametrize("unit", [1, 1000, 100_000])
+def test_values_that_fill_their_grid_still_get_all_their_bins(unit):
+    values = np.arange(-4000, 4000) / unit
+    edges = _edges(values, 254)
+    assert not np.isin(edges, values).any()
+    assert np.bincount(np.searchsorted(edges, values)).max() < 2 * len(values) / 254

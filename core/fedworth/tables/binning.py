@@ -91,4 +91,10 @@ def _edges(distinct: NDArray[np.float64], most: int) -> list[float]:
     finest = 1 if (known == known.round()).all() else 1e-300
     steps = 10 ** np.floor(np.log10(spacing.clip(finest)))
     rounded = (np.floor(points / steps) + 0.5) * steps
-    return list(np.setdiff1d([float(f"{edge:.14g}") for edge in rounded], distinct).tolist())
+    # Many values with few decimals fill every round place, so an edge there takes another digit.
+    for digit in range(1, 14):
+        rounded = np.array([float(f"{edge:.14g}") for edge in rounded])
+        if not (taken := np.isin(rounded, distinct)).any():
+            break
+        rounded[taken] += steps[taken] * 0.5 / 10**digit
+    return list(np.setdiff1d(rounded, distinct).tolist())
