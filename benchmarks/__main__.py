@@ -6,7 +6,7 @@ import os
 import platform
 
 ENGINE = ("loop", "pydvl", "networks", "estimators", "fleet", "scaling", "memory", "reading")
-PAYOUTS = ("steady", "fairness", "gaming", "steering")
+PAYOUTS = ("steady", "fairness", "gaming", "steering", "challenges")
 NAMES = (*ENGINE, "quality", "labels", "trees", "order", "ledger", "load", "privacy", *PAYOUTS)
 
 

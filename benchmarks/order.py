@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -41,11 +41,11 @@ class Wire:
         return replies, failures
 
 
-def write_files(folder: Path) -> tuple[Path, list[Path]]:
-    parts, files = split("adult", 0, NODES * ROWS), [folder / f"{n}.csv" for n in range(NODES)]
+def write_files(folder: Path, nodes: int) -> tuple[Path, list[Path]]:
+    parts, files = split("adult", 0, nodes * ROWS), [folder / f"{n}.csv" for n in range(nodes)]
     parts.validation.to_csv(folder / "validation.csv", index=False)
     for number, file in enumerate(files):
-        own = parts.pooled[number::NODES].copy()
+        own = parts.pooled[number::nodes].copy()
         # A node zeroes a level that one row holds, and local files would not.
         for name in own.select_dtypes(exclude="number"):
             own[name] = own[name].where(own[name].map(own[name].value_counts()) > 1)
@@ -53,20 +53,17 @@ def write_files(folder: Path) -> tuple[Path, list[Path]]:
     return folder / "validation.csv", files
 
 
-def measure(device: torch.device) -> Iterator[Figure]:
-    wire, results = Wire(), []
+@contextmanager
+def selling(nodes: int, device: torch.device) -> Iterator[tuple]:
+    """An operator, a buyer and an auditor of the pool `adult`, a validation set, and its files."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()))
         stack.enter_context(patch.dict(os.environ, FEDWORTH_STATE=str(folder / "state")))
-        stack.enter_context(patch.object(RemoteJob, "ask", lambda *given: wire.ask(*given)))
-        validation, files = write_files(folder)
-        asked = {"label": LABEL, "validation": validation, "device": device.type}
-        with threads(2):
-            alone = seconds(lambda: results.append(fedworth.value(files, **asked)), repeats=2)
-
+        validation, files = write_files(folder, nodes)
         server = stack.enter_context(serving(folder / "home", device=device.type))
         operator = stack.enter_context(Client(server.address, server.home.operator_key()))
-        operator.create_pool("adult", infer_schema(read_table(validation), label=LABEL).to_json())
+        schema = infer_schema(read_table(validation), label=LABEL).to_json()
+        operator.create_pool("adult", schema, challenges=0)
         for file in files:
             node = join_pool(file.with_suffix(""), operator.invite("adult", file.stem).code, file)
             command = [
@@ -81,11 +78,24 @@ def measure(device: torch.device) -> Iterator[Figure]:
             process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
             stack.callback(process.terminate)
         deadline = time.monotonic() + START_SECONDS
-        while operator.pool("adult").online < NODES:
+        while operator.pool("adult").online < nodes:
             assert time.monotonic() < deadline, "The nodes did not come online."
             time.sleep(0.1)
         buyer = stack.enter_context(Client(server.address, operator.create_buyer("buyer").key))
-        operator.deposit("buyer", 300_000)
+        operator.deposit("buyer", 10_000_000)
+        auditor = stack.enter_context(
+            Client(server.address, operator.create_auditor("auditor").key)
+        )
+        yield operator, buyer, auditor, validation, files
+
+
+def measure(device: torch.device) -> Iterator[Figure]:
+    wire, results = Wire(), []
+    counted = patch.object(RemoteJob, "ask", lambda *given: wire.ask(*given))
+    with counted, selling(NODES, device) as (_, buyer, _, validation, files):
+        asked = {"label": LABEL, "validation": validation, "device": device.type}
+        with threads(2):
+            alone = seconds(lambda: results.append(fedworth.value(files, **asked)), repeats=2)
 
         def order() -> None:
             wire.bytes = 0

@@ -88,6 +88,50 @@ def verify(
 
 
 @app.command()
+def transcript(
+    remote: Remote,
+    valuation: Annotated[str, Argument(help="The valuation's id.")],
+    out: Annotated[Path, Option(help="A new file.")],
+    as_json: Json = False,
+) -> None:
+    """Fetch a challenge's transcript and the buyer's files. This needs an auditor's key.
+
+    \b
+    fedworth audit transcript valuation_0a1b --out transcript.zip
+    """
+    remote.client.transcript(valuation, out)
+    output.answer(f"Wrote {out}. It can reveal rows, so keep it safe.", {"file": out}, as_json)
+
+
+@app.command()
+def replay(
+    folder: Annotated[Path, Argument(help="What `audit export` wrote.")],
+    transcript: Annotated[Path, Argument(help="What `audit transcript` wrote.")],
+    key: Key,
+    as_json: Json = False,
+) -> None:
+    """Check a valuation's recorded scores offline. Exits with 0 only if they replay.
+
+    \b
+    fedworth audit replay export transcript.zip --key VERIFIER_KEY
+    """
+    from fedworth_server.replay import checking
+
+    found = checking.replay(folder, key, transcript)
+    lines = [
+        f"The replay passed: {found.challenged:,} of the {found.coalitions:,} coalitions of "
+        f"{found.valuation} were challenged, and have their recorded scores."
+    ]
+    if found.challenged < found.due:
+        lines.append(f"The terms ask for {found.due:,}. Only a full transcript excuses that.")
+    if found.unchecked:
+        lines.append(f"Unchecked, since a node is too old to sign: {', '.join(found.unchecked)}.")
+    if found.drops:
+        lines.append(f"Drops: {found.drops:,}. Each could have given the operator another draw.")
+    output.answer("\n".join(lines), found, as_json)
+
+
+@app.command()
 def live(
     home: Home,
     key: Annotated[str | None, Option(help="The verifier key. By default, the home's.")] = None,
@@ -222,6 +266,10 @@ def verdict(report: "Report") -> str:
         f"Valuations: {report.settled:,} settled, {report.refunded:,} refunded, "
         f"{report.open:,} open. Every value follows from its evidence, and every payout from "
         "the values."
+    ) + (
+        f"\nValuations that lack the challenge that their terms ask for: {report.unchallenged:,}."
+        if report.unchallenged
+        else ""
     )
 
 

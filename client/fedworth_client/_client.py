@@ -86,6 +86,7 @@ class Client(ValuationCalls):
         payout_rule: str | None = None,
         default_ask: int | None = None,
         row_values: bool | None = None,
+        challenges: int | None = None,
         description: str | None = None,
         column_notes: Mapping[str, Mapping[str, str]] | None = None,
     ) -> Pool:
@@ -113,6 +114,8 @@ class Client(ValuationCalls):
                 no ask. Without one, any budget buys the whole model.
             row_values: Whether nodes may, after settlement, fetch vectors by which they rank their
                 own rows. Off by default.
+            challenges: How many coalitions are trained again, for an auditor to replay. 12 by
+                default, and 0 for none.
             description: Plain text for buyers: what the rows are, and how they were gathered.
             column_notes: A `note`, a `unit` or both for each column, like
                 `{"age": {"unit": "years"}}`. The label may have them too.
@@ -138,6 +141,7 @@ class Client(ValuationCalls):
             payout_rule=payout_rule,
             default_ask=default_ask and whole(default_ask),
             row_values=row_values,
+            challenges=challenges,
             description=description,
             column_notes=column_notes,
         )

@@ -21,6 +21,7 @@ from fedworth.proofs import Checkpoint, KeyChain, Receipt, VerifierKey, verify_r
 from fedworth_client._connection import Connection
 from fedworth_client._export import unpack
 from fedworth_client._memory import ForkError, Head, Memory
+from fedworth_client._requests import path_of
 
 log = logging.getLogger(__name__)
 
@@ -125,6 +126,25 @@ class Watcher:
                 unpack(archive, target)
         except OSError as error:
             raise InputError(f"Cannot export to {target}: {error.strerror}.") from error
+
+    def transcript(self, valuation: str, path: str | os.PathLike[str]) -> None:
+        """Auditor. Fetch what `fedworth audit replay` reads.
+
+        Args:
+            valuation: The id of one whose scores were challenged.
+            path: A new file. It can reveal the buyer's and contributors' rows, so keep it safe.
+
+        Raises:
+            InputError: The file exists, or cannot be written.
+        """
+        target = Path(path)
+        if target.exists():
+            raise InputError(f"{target} already exists. Name a new file for the transcript.")
+        content = self._server.send("GET", path_of("valuations", valuation) + "/transcript")
+        try:
+            write_file(target, content)
+        except OSError as error:
+            raise InputError(f"Cannot write {target}: {error.strerror}.") from error
 
     def audit(self) -> Audit:
         """Operator. Have the server audit its database.

@@ -77,8 +77,12 @@ class Live:
         return path
 
     def pool(self, name, sample, label, regression=False, **rules):
-        """Its default model is linear unless the rules say otherwise, since that is quicker."""
-        rules = {"default_model": "logistic", "payout_rule": "proportional"} | rules
+        """Unless the rules say otherwise it is linear and has no challenges, which is quicker."""
+        rules = {
+            "default_model": "logistic",
+            "payout_rule": "proportional",
+            "challenges": 0,
+        } | rules
         schema = infer_schema(table_from(sample, name="sample"), label=label, regression=regression)
         return self.operator.create_pool(name, schema.to_json(), **rules)
 

@@ -88,6 +88,10 @@ PayoutRule = Annotated[
         "proportional pays by the positive values alone."
     ),
 ]
+Challenges = Annotated[
+    int | None,
+    Option(help="Coalitions that are trained again, for auditors to replay. At first 12."),
+]
 RowValues = Annotated[
     bool | None,
     Option(help="After settlement, nodes may fetch vectors to rank their own rows. At first off."),
@@ -96,7 +100,7 @@ RowValues = Annotated[
 _SENT_AS_GIVEN = (
     *("description", "fewest_contributors", "buyers_choose_seed", "fee_basis_points", "licence"),
     *("absence_seconds", "approval_seconds", "validation_days", "merge_copies", "default_model"),
-    *("payout_rule", "row_values"),
+    *("payout_rule", "row_values", "challenges"),
 )
 
 
@@ -135,6 +139,7 @@ def create_pool(
     default_model: DefaultModel = None,
     payout_rule: PayoutRule = None,
     row_values: RowValues = None,
+    challenges: Challenges = None,
     as_json: Json = False,
 ) -> None:
     """Create a pool, from --schema or from --sample and --label. The sample is not uploaded.
@@ -185,6 +190,7 @@ def edit_pool(
     default_model: DefaultModel = None,
     payout_rule: PayoutRule = None,
     row_values: RowValues = None,
+    challenges: Challenges = None,
     as_json: Json = False,
 ) -> None:
     """Edit a pool's listing, or its rules for future orders. What you leave out stays.

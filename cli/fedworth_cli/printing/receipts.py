@@ -45,6 +45,13 @@ def say_receipts(receipts: Sequence["Receipt"], *, as_json: bool) -> None:
             output.say(f"Entry {receipt.entry}: {_steps(receipt.basis, receipt.shared_by)}")
         if receipt.left_out:
             output.say(f"Entry {receipt.entry}: {outcome(receipt)}")
+    if replayable := [str(each.entry) for each in receipts if each.challenged]:
+        output.say(
+            f"An auditor can replay the scores behind entry {', '.join(replayable)}, while the "
+            "buyer's validation set is kept."
+        )
+    if unchallenged := [str(each.entry) for each in receipts if not each.challenged]:
+        output.say(f"The scores behind entry {', '.join(unchallenged)} cannot be replayed.")
     owners = ", ".join(sorted({receipt.contributor for receipt in receipts}))
     total = currency.format(sum(receipt.amount for receipt in receipts))
     holds = "The receipt holds" if len(receipts) == 1 else f"All {len(receipts):,} receipts hold"

@@ -11,6 +11,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -27,11 +28,13 @@ from fedworth.learning.auto import SiteByTask
 from fedworth.learning.row_vectors import linear_model
 from fedworth.learning.sketch import probe, sketch
 from fedworth.proofs import decode_entry, hash_terms, sign_participation
+from fedworth.proofs.challenge import challenge_nonce
 from fedworth.tables import Encoding, Rows, Schema
 from fedworth.tables.binning import Binning
 from fedworth.valuation.players import MAX_PLAYERS
 from fedworth_client._connection import ApiError, UnreachableError
 from fedworth_client._memory import ForkError
+from fedworth_client.node import challenge
 from fedworth_client.node.disclosure import encoding_singles_out, hide_rare_levels
 from fedworth_client.node.folder import NodeFolder
 from fedworth_client.node.guard import GuardedSite, check_hours, check_open, out_of_rounds
@@ -171,7 +174,14 @@ def _consider(
             acceptance["sketch"] = sketch(probe(data)).flatten().tolist()
 
     ask = policy.ask_in(terms.decimals) if terms.ask_rule else None
-    signed = sign_participation(folder.key, terms_hash, commitment, ask)
+    anchor = challenge_nonce(folder.key, terms_hash, 0) if terms.challenges else None
+    if anchor:
+        cells = [*zip(acceptance["classes"], acceptance["rows"], strict=True)]
+        site = challenge.ChallengedSite(
+            site, folder, job, offer, cells, partial(_check_logged, folder)
+        )
+        tasks |= challenge.TASKS
+    signed = sign_participation(folder.key, terms_hash, commitment, ask, anchor)
     acceptance["participation"] = signed.to_json()
     job = journal.agree(job.valuation, fingerprint, acceptance)
     # Kept, so that the job never sees the file change, even if it is offered again.

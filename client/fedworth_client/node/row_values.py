@@ -53,5 +53,5 @@ def value_rows(node: Enrolment, valuation: str, device: torch.device) -> RowValu
     places = table.row_names() if isinstance(table, Images) else table.lines
     labels = table.labelled_as(node.schema.label).texts(node.schema.label)
     order = values.argsort(kind="stable")
-    ranked = (np.asarray(each)[order].tolist() for each in (places, labels))
-    return RowValues(given.model, given.played, *ranked, values[order], losses[order])
+    where, said = (np.asarray(each)[order].tolist() for each in (places, labels))
+    return RowValues(given.model, given.played, where, said, values[order], losses[order])

@@ -30,6 +30,7 @@ class Terms:
     default_ask: _Count = 0
     conditions: Conditions | None = None
     row_values: bool = False
+    challenges: _Count = 0
 
     @property
     def ordered(self) -> dict[str, Any]:

@@ -47,6 +47,8 @@ class Pool:
     """The least pay for being in a delivered model, of a contributor who states no ask."""
     row_values: bool = False
     """Whether nodes may, after settlement, fetch vectors by which they rank their own rows."""
+    challenges: int = 0
+    """How many coalitions of each valuation are trained again, for an auditor to replay."""
     description: str | None = None
     column_notes: dict[str, dict[str, str]] = field(default_factory=dict, repr=False)
     """A `note`, a `unit` or both, by the name of a column or of the label."""

@@ -57,6 +57,8 @@ class Model(ABC):
     rows_per_site: ClassVar[int] = 256
     """Local owners with so many rows get a site each, and smaller ones share. Most sites compute on
     all their rows for any coalition that touches them, and each costs a call a round."""
+    drift: ClassVar[float] = 1e-4
+    """How far the outputs of two trainings of one coalition may differ, as a part of their size."""
 
     @property
     @abstractmethod

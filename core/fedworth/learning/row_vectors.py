@@ -47,7 +47,7 @@ def row_vectors(
     model, members = replace(model, average="all"), cohort.with_base(members)
     trainer = model.trainer(_with_validation(model, cohort, validation), validation, 0)
     pairs = torch.cat([pad(members, (0, 1), value=inside) for inside in (False, True)])
-    trained = torch.cat([trainer.train(part) for part in pairs.split(trainer.batch_size)])
+    trained = torch.cat([trainer.train(part) for part in torch.split(pairs, trainer.batch_size)])
     weights, moved = trained.chunk(2)
     return weights, (weights - moved) / (VALIDATION_WEIGHT * cohort.total_rows)
 

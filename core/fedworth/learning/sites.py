@@ -4,7 +4,9 @@ A site is a node's data in a marketplace, or a share of the local rows. Either w
 coordinator learns about rows only through `Site.answer`.
 """
 
+import secrets
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Protocol
@@ -163,6 +165,8 @@ class Cohort:
         """How many may ask at once. More than one needs the sites of `Model.local_sites`."""
         self.local: tuple[Data, Tensor] | None = None
         """All owners' rows, and the owner of each, where they are in this process."""
+        self.batch_number: Callable[[], int] = lambda: secrets.randbits(62)
+        """Tells a batch from those before it, for sites that keep state between rounds."""
         self.n_players = self.game_players + len(self._base)
         self.players = [_integers(holding.players, device) for holding in holdings]
         self.rows = self.by_player([_integers(holding.rows, device) for holding in holdings])
@@ -209,6 +213,12 @@ class Cohort:
             self.rounds += 1
             replies |= self._exchange(task, others)
         return {site: replies[site] for site in sorted(requests)}
+
+    def through(self, wrapper: Callable[[Exchange], Exchange]) -> "Cohort":
+        """The same sites, with every round passing through what `wrapper` makes."""
+        wrapped = copy(self)
+        wrapped._exchange = wrapper(self._exchange)
+        return wrapped
 
     def with_base(self, coalitions: Tensor) -> Tensor:
         """From `[..., game_players]` booleans to `[..., n_players]`."""

@@ -24,21 +24,25 @@ _DIGITS = re.compile("0|[1-9][0-9]{0,15}")
 @dataclass(frozen=True)
 class Participation:
     """`public_key` is the node's, in PEM. `commitment` is a salted hash of its data. `ask` is in
-    minor units, and None if the node states none."""
+    minor units, and None if the node states none. `anchor` fixes its nonces for a challenge, and
+    is None if the terms have none, or the node is too old to know of them."""
 
     public_key: str
     nonce: bytes
     commitment: bytes
     signature: bytes
     ask: int | None = None
+    anchor: bytes | None = None
 
     def to_json(self) -> dict[str, str]:
+        later = {} if self.ask is None else {"ask": str(self.ask)}
+        later |= {} if self.anchor is None else {"anchor": self.anchor.hex()}
         return {
             "public_key": self.public_key,
             "nonce": self.nonce.hex(),
             "commitment": self.commitment.hex(),
             "signature": self.signature.hex(),
-        } | ({} if self.ask is None else {"ask": str(self.ask)})
+        } | later
 
     @classmethod
     def from_json(cls, content: Mapping[str, object]) -> Self:
@@ -52,6 +56,7 @@ class Participation:
                 commitment=bytes.fromhex(str(content["commitment"])),
                 signature=bytes.fromhex(str(content["signature"])),
                 ask=None if ask is None else int(ask),
+                anchor=bytes.fromhex(str(content["anchor"])) if "anchor" in content else None,
             )
         except (KeyError, ValueError):
             raise VerificationError(
@@ -70,30 +75,39 @@ def sign_participation(
     terms_hash: bytes,
     commitment: bytes,
     ask: int | None = None,
+    anchor: bytes | None = None,
 ) -> Participation:
     """Agree to the terms, with a fresh nonce."""
     if not 0 < len(commitment) <= MAX_COMMITMENT_BYTES:
         raise InputError(f"A commitment has 1 to {MAX_COMMITMENT_BYTES} bytes.")
     nonce = secrets.token_bytes(NONCE_BYTES)
-    message = _message(terms_hash, nonce, commitment, ask)
-    signature = private_key.sign(message, ec.ECDSA(hashes.SHA256()))
-    return Participation(_pem(private_key.public_key()), nonce, commitment, signature, ask)
+    signature = sign(private_key, _message(terms_hash, nonce, commitment, ask, anchor))
+    return Participation(_pem(private_key.public_key()), nonce, commitment, signature, ask, anchor)
 
 
 def verify_participation(participation: Participation, terms_hash: bytes) -> None:
-    """Raise VerificationError unless the node signed these terms, nonce, commitment and ask."""
-    nonce, commitment = participation.nonce, participation.commitment
-    # The fixed length keeps bytes from being moved between the nonce and the commitment.
-    if len(nonce) != NONCE_BYTES or not 0 < len(commitment) <= MAX_COMMITMENT_BYTES:
+    """Raise VerificationError unless the node signed these terms, and all that it states."""
+    nonce, commitment, anchor = participation.nonce, participation.commitment, participation.anchor
+    # The fixed lengths keep bytes from being moved between the parts.
+    fixed = {len(nonce), len(nonce if anchor is None else anchor)} == {NONCE_BYTES}
+    if not fixed or not 0 < len(commitment) <= MAX_COMMITMENT_BYTES:
         raise VerificationError("A node's nonce or commitment has the wrong length.")
+    message = _message(terms_hash, nonce, commitment, participation.ask, anchor)
+    if not holds(participation.public_key, participation.signature, message):
+        raise VerificationError("A node's signature does not hold for these terms.")
+
+
+def sign(private_key: ec.EllipticCurvePrivateKey, message: bytes) -> bytes:
+    """The same key signs Flower's timestamps, so each kind of message needs a prefix."""
+    return private_key.sign(message, ec.ECDSA(hashes.SHA256()))
+
+
+def holds(public_key: str, signature: bytes, message: bytes) -> bool:
     try:
-        _load(participation.public_key).verify(
-            participation.signature,
-            _message(terms_hash, nonce, commitment, participation.ask),
-            ec.ECDSA(hashes.SHA256()),
-        )
+        _load(public_key).verify(signature, message, ec.ECDSA(hashes.SHA256()))
     except (InvalidSignature, InputError):
-        raise VerificationError("A node's signature does not hold for these terms.") from None
+        return False
+    return True
 
 
 def derive_seed(terms_hash: bytes, nonces: Iterable[bytes]) -> int:
@@ -107,11 +121,13 @@ def normalise_node_key(public_key: str) -> str:
     return _pem(_load(public_key))
 
 
-def _message(terms_hash: bytes, nonce: bytes, commitment: bytes, ask: int | None) -> bytes:
-    # The same key signs Flower's timestamps; the prefix keeps the two uses apart.
-    if ask is None:
-        return b"fedworth participation v1\n" + terms_hash + nonce + commitment
-    return b"fedworth participation v2\n" + terms_hash + nonce + ask.to_bytes(8) + commitment
+def _message(
+    terms_hash: bytes, nonce: bytes, commitment: bytes, ask: int | None, anchor: bytes | None
+) -> bytes:
+    """The version in the prefix tells which of the optional parts follow."""
+    version = 1 + (ask is not None) + 2 * (anchor is not None)
+    optional = (b"" if ask is None else ask.to_bytes(8)) + (anchor or b"")
+    return b"fedworth participation v%d\n" % version + terms_hash + nonce + optional + commitment
 
 
 def _load(public_key: str) -> ec.EllipticCurvePublicKey:

@@ -34,6 +34,9 @@ class Receipt:
 
     `ask` is the least that it would take. With `left_out`, its weight is positive but it is neither
     paid nor in a delivered model: `pot` is then 0, and `left_out` has what it would have got.
+
+    `challenged` counts the coalitions whose scores an auditor can replay, while the buyer's
+    validation set is kept. With 0, the scores rest on the operator's word.
     """
 
     valuation: str
@@ -55,6 +58,7 @@ class Receipt:
     basis: Basis | None = None
     ask: int = 0
     left_out: LeftOut | None = None
+    challenged: int = 0
 
 
 class _Payout(BaseModel):
@@ -71,6 +75,7 @@ class _Payout(BaseModel):
     weighing: Weighing | None = None
     ask: Annotated[int, Field(ge=0)] = 0
     left_out: LeftOut | None = None
+    challenged: int = 0
 
 
 def write_receipt(
@@ -133,6 +138,7 @@ def verify_receipt(receipt: str | bytes, key: str) -> Receipt:
         basis=basis,
         ask=paid.ask,
         left_out=paid.left_out,
+        challenged=paid.challenged,
     )
 
 

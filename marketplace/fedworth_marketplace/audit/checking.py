@@ -22,6 +22,8 @@ class Report:
     open: int
     currency: Currency
     balances: dict[str, int]
+    unchallenged: int = 0
+    """Valuations whose terms ask for a challenge, and that have no transcript."""
 
 
 @dataclass(frozen=True)
@@ -65,9 +67,10 @@ class Audit:
         self._latest, self._earlier = latest, earlier
         self._size = latest.read().size
         self._earlier_size = earlier.read().size if earlier else None
-        self._evidence = b""
+        self.evidence = b""
+        """That of the latest valuation to log any."""
         self._read_evidence = read_evidence
-        self._replay = Replay(key, lambda _: self._evidence)
+        self._replay = Replay(key, lambda _: self.evidence)
         self._previous: bytes | None = None
         self._check_earlier()
 
@@ -83,7 +86,7 @@ class Audit:
             if isinstance(entry.event, Rotated):
                 self._rotate(index, entry.event)
             elif isinstance(entry.event, Measured):
-                self._evidence = self._read_evidence(entry.event)
+                self.evidence = self._read_evidence(entry.event)
             self._replay.apply(index, leaf, entry.event)
         except WrongEntryError:
             raise
@@ -122,6 +125,7 @@ class Audit:
             open=len(replay.open),
             currency=replay.currency,
             balances=dict(replay.balances),
+            unchallenged=replay.unchallenged,
         )
 
     def _rotate(self, index: int, rotated: Rotated) -> None:

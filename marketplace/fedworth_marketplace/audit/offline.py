@@ -1,7 +1,7 @@
 """Audit an exported folder."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -12,13 +12,20 @@ from fedworth.errors import InputError, VerificationError
 from fedworth_marketplace.audit.checking import Audit, Claim, Report
 from fedworth_marketplace.audit.layout import CHECKPOINT, ENTRIES, EVIDENCE
 from fedworth_marketplace.audit.replay import WrongEntryError
-from fedworth_marketplace.ledger.entries import Measured
+from fedworth_marketplace.ledger.entries import Event, Measured
 
 _MAX_CHECKPOINT_BYTES = 1 << 20
 
 
-def verify(folder: Path, key: str, since: Path | None = None) -> Report:
+def verify(
+    folder: Path,
+    key: str,
+    since: Path | None = None,
+    *,
+    on_entry: Callable[[bytes, Event, bytes], object] | None = None,
+) -> Report:
     """Audit an export, one entry at a time. `since` is a checkpoint that was kept earlier.
+    `on_entry` is given each entry that holds, its event, and the latest evidence.
 
     Raises as `Audit` does, and InputError if the key or the folder is none.
     """
@@ -36,7 +43,9 @@ def verify(folder: Path, key: str, since: Path | None = None) -> Report:
                     "It is too long or cut short, or its line end was changed. "
                     "Copy an export byte for byte, not as text.",
                 )
-            audit.add(line[:-1])
+            event, _ = audit.add(line[:-1])
+            if on_entry:
+                on_entry(line[:-1], event, audit.evidence)
     return audit.finish()
 
 

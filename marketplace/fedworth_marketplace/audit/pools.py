@@ -13,6 +13,8 @@ _COPIED = (
     "validation_days",
     "merge_copies",
     "weight_cap",
+    "row_values",
+    "challenges",
 )
 """The rules that terms state under the same name."""
 

@@ -32,8 +32,6 @@ class _OpenValuation:
     listed: set[str] = field(default_factory=set)
     players: list[str] = field(default_factory=list)
     """Those who agreed and were not dropped."""
-    keys: dict[str, list[str]] = field(default_factory=dict)
-    """The public keys with which each of them signed."""
     rows: dict[str, int] = field(default_factory=dict)
     distinct_rows: dict[str, int] = field(default_factory=dict)
     asks: dict[str, int] = field(default_factory=dict)
@@ -42,6 +40,9 @@ class _OpenValuation:
     nonces: list[bytes] = field(default_factory=list)
     seed: int | None = None
     chosen: bool = False
+    signed: dict[str, list[Participation]] = field(default_factory=dict)
+    committed: entries.Committed | None = None
+    challenged: int = 0
     recomputed: list[checks.Recomputed] | None = None
     scored: Scored | None = None
     payouts: dict[int, entries.Payout] = field(default_factory=dict)
@@ -52,6 +53,11 @@ class _OpenValuation:
         """A group of copies counts once."""
         distinct = sharing.representatives(self.players, self.groups)
         return len(distinct) < self.terms.fewest_contributors
+
+    @property
+    def is_challenged(self) -> bool:
+        playing = sharing.representatives(self.players, self.groups)
+        return checks.is_challenged(self.terms, (s for each in playing for s in self.signed[each]))
 
     @property
     def lacking(self) -> str:
@@ -67,6 +73,7 @@ class Replay:
         self.balances: Counter[str] = Counter()
         self.settled = 0
         self.refunded = 0
+        self.unchallenged = 0
         self.open: dict[str, _OpenValuation] = {}
         self._key = key
         self._read_evidence = read_evidence
@@ -143,6 +150,8 @@ class Replay:
                 valuation.chosen = True
             case entries.Dropped():
                 self._drop(valuation, event)
+            case entries.Committed():
+                self._commit(valuation, event)
             case entries.Measured():
                 self._measure(valuation, event)
             case entries.Payout():
@@ -166,7 +175,7 @@ class Replay:
             valuation.distinct_rows[event.contributor] = event.distinct_rows or event.rows
             signed = [Participation.from_json(node) for node in event.nodes]
             valuation.asks[event.contributor] = checks.ask_of(valuation.terms, signed)
-            valuation.keys[event.contributor] = [each.public_key for each in signed]
+            valuation.signed[event.contributor] = signed
 
     def _close_roster(self, valuation: _OpenValuation, roster: entries.RosterClosed) -> None:
         agreed, terms = len(valuation.players), valuation.terms
@@ -188,11 +197,24 @@ class Replay:
             "No node of this contributor has left the pool.",
         )
         valuation.players.remove(dropped.contributor)
+        valuation.committed = None
         valuation.groups = sharing.among(valuation.groups, valuation.players)
 
     def _has_left(self, valuation: _OpenValuation, contributor: str) -> bool:
         owners = self._owners[valuation.terms.pool]
-        return any(key not in owners for key in valuation.keys[contributor])
+        return any(each.public_key not in owners for each in valuation.signed[contributor])
+
+    def _commit(self, valuation: _OpenValuation, committed: entries.Committed) -> None:
+        _require(
+            valuation.seed is not None and valuation.recomputed is None and valuation.is_challenged,
+            "A commitment comes between roster and evidence, where the terms have a challenge.",
+        )
+        _require(
+            valuation.committed is None
+            and committed.number == 1 + len(valuation.signed) - len(valuation.players),
+            "Only a drop allows another commitment, and each has the number that the drops give.",
+        )
+        valuation.committed = committed
 
     def _measure(self, valuation: _OpenValuation, measured: entries.Measured) -> None:
         if valuation.seed is None or valuation.recomputed is not None:
@@ -201,6 +223,13 @@ class Replay:
         _require(not valuation.too_few, "The drops left fewer contributors than the terms require.")
         _require(not valuation.lacking, f"The order requires {valuation.lacking}, now dropped.")
         valuation.scored = measured.scored
+        _require(
+            valuation.committed is not None or not valuation.is_challenged,
+            "The terms have a challenge, and no commitment precedes the evidence.",
+        )
+        checks.check_challenge(measured, valuation.terms, valuation.committed)
+        valuation.challenged = measured.challenged
+        self.unchallenged += bool(valuation.terms.challenges and not measured.challenged)
         for player in valuation.players:
             _require(not self._has_left(valuation, player), f"A node of {player} has left.")
         valuation.recomputed = checks.check_evidence(
@@ -231,7 +260,7 @@ class Replay:
         terms, groups, asks = valuation.terms, valuation.groups, valuation.asks
         split = checks.split_of(terms, owners, groups, asks)
         split = checks.under_conditions(terms, split, valuation.scored)
-        payouts = checks.payouts_of(terms, owners, groups, asks, split)
+        payouts = checks.payouts_of(terms, owners, groups, asks, split, valuation.challenged)
         # A broken promise is named before the amounts that it shifts.
         for (index, payout), due in zip(valuation.payouts.items(), payouts, strict=True):
             if wrong := self._broken_promise(payout, due):
@@ -266,6 +295,8 @@ class Replay:
                 f"It pays {self.currency.format(payout.amount)} to {payout.contributor}, "
                 f"but the values give {self.currency.format(due.amount)}."
             )
+        if payout.challenged != due.challenged:
+            return f"It misstates the challenge, which is of {due.challenged} coalitions."
         if payout.left_out != due.left_out:
             return "It misstates why the contributor is left out, or what it would have got."
         return None if payout == due else "It misstates the pot or the sum of positive values."

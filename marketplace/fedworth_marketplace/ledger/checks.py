@@ -29,7 +29,16 @@ from fedworth.valuation.payouts.proportional import PROPORTIONAL
 from fedworth.valuation.payouts.rule import merged_owners
 from fedworth.valuation.payouts.split import UNITS_PER_VALUE, stderr_units
 from fedworth.valuation.sharing import Groups, player_numbers, shared
-from fedworth_marketplace.ledger.entries import Agreed, Chosen, Copies, Payout, RefundCause, Terms
+from fedworth_marketplace.ledger.entries import (
+    Agreed,
+    Chosen,
+    Committed,
+    Copies,
+    Measured,
+    Payout,
+    RefundCause,
+    Terms,
+)
 
 ABSOLUTE_TOLERANCE = 1e-9
 RELATIVE_TOLERANCE = 1e-6
@@ -111,6 +120,23 @@ def check_choice(chosen: Chosen, terms: Terms, *, due: bool) -> None:
 def check_model_known(terms: Terms, *, chosen: bool) -> None:
     if terms.is_auto and not chosen:
         raise VerificationError("Under `auto`, the chosen model is logged before the evidence.")
+
+
+def is_challenged(terms: Terms, playing: Iterable[proofs.Participation]) -> bool:
+    """Without a node that can sign, nothing would keep the coordinator from choosing the draw."""
+    return terms.challenges > 0 and any(each.anchor for each in playing)
+
+
+def check_challenge(measured: Measured, terms: Terms, committed: Committed | None) -> None:
+    """`committed` is the commitment that was made since the last drop."""
+    if committed and committed.sha256 != measured.sha256:
+        raise VerificationError("The evidence is not the one that was committed to.")
+    if bool(measured.challenged) != bool(measured.transcript_sha256):
+        raise VerificationError(
+            "A transcript is logged if, and only if, coalitions are challenged."
+        )
+    if measured.challenged > (terms.challenges if committed else 0):
+        raise VerificationError("It challenges more coalitions than terms and commitment allow.")
 
 
 def check_evidence(
@@ -208,7 +234,12 @@ def refund_cause(split: Split) -> RefundCause:
 
 
 def payouts_of(
-    terms: Terms, owners: Mapping[str, Owner], groups: Groups, asks: Mapping[str, int], split: Split
+    terms: Terms,
+    owners: Mapping[str, Owner],
+    groups: Groups,
+    asks: Mapping[str, int],
+    split: Split,
+    challenged: int = 0,
 ) -> list[Payout]:
     """The entry that each of `owners` is due."""
     rule = logged_rule(terms.payout_rule)
@@ -241,6 +272,7 @@ def payouts_of(
             weighing=weighing if weighed else None,
             ask=asks[contributor],
             left_out=LeftOut.model_validate(forgone, from_attributes=True) if forgone else None,
+            challenged=challenged,
         )
 
     return [payout(*each) for each in owners.items()]

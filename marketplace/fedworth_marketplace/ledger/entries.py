@@ -123,6 +123,7 @@ class PoolChanged(_Event):
     payout_rule: str
     default_ask: Positive | None
     row_values: bool
+    challenges: Count
 
 
 class Deposit(_Event):
@@ -237,6 +238,7 @@ class Terms(_Event):
     default_ask: Count = Field(default=0, exclude_if=lambda given: given == 0)
     conditions: Conditions | None = Field(default=None, exclude_if=lambda given: given is None)
     row_values: bool = Field(default=False, exclude_if=lambda given: not given)
+    challenges: Count = Field(default=0, exclude_if=lambda given: given == 0)
     software: str
 
     @property
@@ -319,13 +321,26 @@ class Dropped(_Event):
     cause: DropCause
 
 
+class Committed(_Event):
+    """The evidence's hash, before the nodes' nonces choose which of its coalitions are challenged.
+    `number` is one more than the drops so far: only a drop allows other evidence."""
+
+    kind: Literal["commitment"] = "commitment"
+    valuation: ValuationId
+    number: Positive
+    sha256: Sha256
+
+
 class Measured(_Event):
-    """`scored` is there only if the order's `min_score` or `min_gain` decides the outcome."""
+    """`scored` is there only if the order's `min_score` or `min_gain` decides the outcome.
+    `challenged` counts the coalitions that the transcript trains again."""
 
     kind: Literal["evidence"] = "evidence"
     valuation: ValuationId
     sha256: Sha256
     scored: Scored | None = Field(default=None, exclude_if=lambda given: given is None)
+    challenged: Count = Field(default=0, exclude_if=lambda given: given == 0)
+    transcript_sha256: Sha256 | None = Field(default=None, exclude_if=lambda given: given is None)
 
 
 class Payout(_Event):
@@ -357,6 +372,7 @@ class Payout(_Event):
     weighing: Weighing | None = Field(default=None, exclude_if=lambda given: given is None)
     ask: Count = Field(default=0, exclude_if=lambda given: given == 0)
     left_out: LeftOut | None = Field(default=None, exclude_if=lambda given: given is None)
+    challenged: Count = Field(default=0, exclude_if=lambda given: given == 0)
 
     @property
     def measured(self) -> int:
@@ -409,6 +425,7 @@ Step = (
     | RosterClosed
     | Chosen
     | Dropped
+    | Committed
     | Measured
     | Payout
     | Settled

@@ -22,6 +22,7 @@ from fedworth_marketplace.parties.principals import Role, clean_line, clean_name
 MAX_LICENCE_LENGTH = 500
 MAX_WAIT_SECONDS = 7 * 24 * 3600
 MAX_VALIDATION_DAYS = 3650
+DEFAULT_CHALLENGES, MAX_CHALLENGES = 12, 1000
 
 
 def default_methods() -> list[str]:
@@ -56,6 +57,8 @@ class Rules:
     """The least pay for being in a delivered model, of a contributor who states no ask."""
     row_values: bool = False
     """After settlement, nodes may fetch vectors by which they rank their own rows."""
+    challenges: int = DEFAULT_CHALLENGES
+    """How many coalitions are trained again, so that an auditor can check the recorded scores."""
 
 
 def create(books: Books, name: str, schema: dict[str, Any], rules: Rules) -> Pool:
@@ -110,6 +113,7 @@ def _checked(rules: Rules, schema: dict[str, Any], currency: Currency) -> Rules:
         ("absence_seconds", 1, MAX_WAIT_SECONDS),
         ("approval_seconds", 0, MAX_WAIT_SECONDS),
         ("validation_days", 0, MAX_VALIDATION_DAYS),
+        ("challenges", 0, MAX_CHALLENGES),
     ):
         if not least <= getattr(rules, rule) <= most:
             raise InputError(f"A pool's {rule} must lie between {least} and {most:,}.")

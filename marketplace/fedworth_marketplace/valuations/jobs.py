@@ -28,7 +28,14 @@ from fedworth_marketplace.ledger import checks, entries, log
 from fedworth_marketplace.market import Marketplace
 from fedworth_marketplace.parties import contributors
 from fedworth_marketplace.parties.principals import Role
-from fedworth_marketplace.valuations import endings, leases, orders, refund_limit, rosters
+from fedworth_marketplace.valuations import (
+    challenges,
+    endings,
+    leases,
+    orders,
+    refund_limit,
+    rosters,
+)
 from fedworth_marketplace.valuations.orders import FileKind, State
 from fedworth_marketplace.valuations.reasons import Reason
 from fedworth_marketplace.valuations.rosters import Player as Player
@@ -80,6 +87,12 @@ class Job:
 
 
 @dataclass(frozen=True)
+class Challenge:
+    coalitions: int
+    transcript: bytes
+
+
+@dataclass(frozen=True)
 class Outcome:
     """`estimate` is in the roster's order, without the dropped. `model` is trained on those with a
     positive weight who are not `left_out`, and has the `scores`. It may be None if a refund is due.
@@ -92,6 +105,7 @@ class Outcome:
     left_out: Collection[str] = ()
     scores: ModelScores | None = None
     row_vectors: bytes | None = None
+    challenge: Challenge | None = None
 
 
 def claim(
@@ -186,10 +200,20 @@ def settle(market: Marketplace, job_id: str, outcome: Outcome, *, lease: int) ->
     summary = json.loads(json.dumps(dict(outcome.summary)), parse_constant=lambda _: None)
 
     with market.write() as books:
-        valuation, _ = leases.held(books.session, job_id, lease)
+        valuation, held = leases.held(books.session, job_id, lease)
         rosters.require_none_left(books.session, valuation)
-        evidence_sha256 = orders.keep(books, job_id, FileKind.EVIDENCE, outcome.evidence)
-        books.record(entries.Measured(valuation=job_id, sha256=evidence_sha256, scored=scored))
+        challenge = outcome.challenge
+        measured = entries.Measured(
+            valuation=job_id,
+            sha256=orders.keep(books, job_id, FileKind.EVIDENCE, outcome.evidence),
+            scored=scored,
+            challenged=challenge.coalitions if challenge else 0,
+            transcript_sha256=orders.keep(books, job_id, FileKind.TRANSCRIPT, challenge.transcript)
+            if challenge
+            else None,
+        )
+        checks.check_challenge(measured, terms, challenges.standing(books.session, valuation, held))
+        books.record(measured)
         for participant, payout in zip(
             orders.players_of(books.session, valuation), payouts, strict=True
         ):
@@ -300,7 +324,8 @@ def _checked_payouts(
     if set(outcome.left_out) != split.forgone.keys():
         raise VerificationError("The model does not leave out exactly those whose asks are unmet.")
     split = checks.under_conditions(terms, split, scored)
-    payouts = checks.payouts_of(terms, owners, groups, asks, split)
+    challenged = outcome.challenge.coalitions if outcome.challenge else 0
+    payouts = checks.payouts_of(terms, owners, groups, asks, split, challenged)
     for payout, expected in zip(payouts, recomputed, strict=True):
         checks.check_value(payout, expected)
     return split, scored, payouts

@@ -50,6 +50,7 @@ class FileKind(StrEnum):
     EVIDENCE = "evidence"
     MODEL = "model"
     ROW_VECTORS = "vectors"
+    TRANSCRIPT = "transcript"
 
 
 @dataclass(frozen=True)
@@ -258,6 +259,7 @@ def _queue(books: Books, buyer_id: str, pool: Pool, order: Order) -> str:
         default_ask=pool.default_ask or 0,
         conditions=conditions.checked(books.session, pool, metric, *wanted),
         row_values=pool.row_values,
+        challenges=pool.challenges,
         software=f"fedworth {__version__}",
     )
     books.session.add(

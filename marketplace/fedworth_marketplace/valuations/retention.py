@@ -10,8 +10,8 @@ from fedworth_marketplace.market import Marketplace
 from fedworth_marketplace.valuations.orders import FileKind, terms_of
 
 UPLOADED = ValuationFile.kind.in_((FileKind.VALIDATION, FileKind.START, FileKind.BASE))
-EXPIRING = UPLOADED | (ValuationFile.kind == FileKind.ROW_VECTORS)
-"""With what derives from the validation set."""
+EXPIRING = UPLOADED | ValuationFile.kind.in_((FileKind.ROW_VECTORS, FileKind.TRANSCRIPT))
+"""With what derives from the validation set, or is of no use without it."""
 
 
 def kept_until(ended_at: datetime | None, days: int) -> datetime | None:

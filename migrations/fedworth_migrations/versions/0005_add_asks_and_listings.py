@@ -1,4 +1,4 @@
-"""Add asks and listings. Pools and nodes that exist have no ask, and publish nothing."""
+"""Add asks and listings. What exists has no ask and no challenges, and publishes nothing."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -12,6 +12,9 @@ def upgrade() -> None:
     op.add_column(
         "pools", sa.Column("row_values", sa.Boolean(), nullable=False, server_default=sa.false())
     )
+    op.add_column(
+        "pools", sa.Column("challenges", sa.BigInteger(), nullable=False, server_default="0")
+    )
     op.add_column("pools", sa.Column("description", sa.Text(), nullable=True))
     op.add_column("pools", sa.Column("column_notes", sa.JSON(none_as_null=True), nullable=True))
     op.add_column("pools", sa.Column("changed_at", sa.DateTime(timezone=True), nullable=True))
@@ -22,3 +25,5 @@ def upgrade() -> None:
     op.add_column("valuations", sa.Column("rounds", sa.BigInteger(), nullable=True))
     op.add_column("valuations", sa.Column("planned_rounds", sa.BigInteger(), nullable=True))
     op.add_column("valuations", sa.Column("expected_at", sa.DateTime(timezone=True), nullable=True))
+    op.add_column("leases", sa.Column("commitment_entry", sa.BigInteger(), nullable=True))
+    op.add_column("leases", sa.Column("evidence", sa.LargeBinary(), nullable=True))

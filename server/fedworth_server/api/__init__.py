@@ -19,6 +19,7 @@ from fedworth_server.api import (
     pools,
     problems,
     rows,
+    transcripts,
     valuations,
 )
 from fedworth_server.api.dependencies import ServerState
@@ -85,6 +86,17 @@ def create_app(
     )
     app.add_middleware(Observer, metrics=metrics)
     app.include_router(health.router)
-    for domain in (accounts, keys, money, payments, pools, nodes, valuations, rows, log):
+    for domain in (
+        accounts,
+        keys,
+        money,
+        payments,
+        pools,
+        nodes,
+        valuations,
+        rows,
+        transcripts,
+        log,
+    ):
         app.include_router(domain.router, prefix="/v1")
     return app

@@ -107,6 +107,7 @@ def _caller(*roles: Role, nodes: bool = True) -> Callable[..., Awaitable[Princip
 
 Operator = Annotated[Principal, Depends(_caller(Role.OPERATOR))]
 Overseer = Annotated[Principal, Depends(_caller(*OVERSEERS))]
+Auditor = Annotated[Principal, Depends(_caller(Role.AUDITOR))]
 Buyer = Annotated[Principal, Depends(_caller(Role.BUYER))]
 Contributor = Annotated[Principal, Depends(_caller(Role.CONTRIBUTOR))]
 ContributorItself = Annotated[Principal, Depends(_caller(Role.CONTRIBUTOR, nodes=False))]

@@ -14,6 +14,15 @@ HTML_RESPONSE: dict[int | str, dict[str, Any]] = {
 }
 
 
+ZIP_RESPONSE: dict[int | str, dict[str, Any]] = {
+    200: {"description": "A zip file.", "content": {"application/zip": {}}}
+}
+
+
+def zip_file(content: bytes, stem: str) -> Response:
+    return _file(content, f"{stem}.zip", "application/zip")
+
+
 def csv_file(content: bytes, stem: str) -> Response:
     return _file(content, f"{stem}.csv", "text/csv")
 

@@ -71,6 +71,10 @@ class _Editable(Body):
         default=pools.Rules.row_values,
         description="After settlement, nodes may fetch vectors by which they rank their own rows.",
     )
+    challenges: int = Field(
+        default=pools.Rules.challenges,
+        description="How many coalitions are trained again, for an auditor to replay. 0 for none.",
+    )
 
 
 class PoolRequest(_Editable):

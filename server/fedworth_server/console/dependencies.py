@@ -126,6 +126,7 @@ def _signed_in(*roles: Role, nodes: bool = True) -> Callable[[Request], Awaitabl
 Anyone = Annotated[PageContext, Depends(_signed_in(*Role))]
 Operator = Annotated[PageContext, Depends(_signed_in(Role.OPERATOR))]
 Overseer = Annotated[PageContext, Depends(_signed_in(*OVERSEERS))]
+Auditor = Annotated[PageContext, Depends(_signed_in(Role.AUDITOR))]
 Buyer = Annotated[PageContext, Depends(_signed_in(Role.BUYER))]
 BuyerOrOperator = Annotated[PageContext, Depends(_signed_in(Role.BUYER, Role.OPERATOR))]
 BuyerOrOverseer = Annotated[PageContext, Depends(_signed_in(Role.BUYER, *OVERSEERS))]

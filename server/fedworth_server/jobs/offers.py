@@ -21,6 +21,7 @@ from fedworth_marketplace.db.records import now
 from fedworth_marketplace.ledger import checks
 from fedworth_marketplace.valuations.jobs import Job, PoolNode
 from fedworth_server.jobs.context import JobContext
+from fedworth_server.jobs.inputs import inputs_of
 from fedworth_server.jobs.roster import Acceptance, Roster
 
 MAX_ROWS = 10**9
@@ -117,14 +118,6 @@ def _count(name: str, given: object, most: int) -> int:
     if type(given) is not int or not 0 < given <= most:
         raise InputError(f"Its `{name}` is not a count of rows that the job can take.")
     return given
-
-
-def inputs_of(prepared: Preparation) -> dict[str, Any]:
-    """The bins go beside the encoding, where a node of the first release passes them over."""
-    projection = prepared.projection and prepared.projection.to_json()
-    encoding = prepared.encoding.to_json()
-    bins = {"bins": encoding.pop("bins")} if "bins" in encoding else {}
-    return {"encoding": encoding, "projection": projection} | bins
 
 
 def collect_roster(context: JobContext, offer: Offer) -> tuple[Roster, dict[str, str]]:

@@ -47,7 +47,7 @@ def measure_vectors(
         linear.name,
         played.name,
         replace(inputs, binning=None).to_json(),
-        prepared.projection and prepared.projection.to_json(),
+        prepared.projection.to_json() if prepared.projection else None,
         validation.class_weights().tolist(),
         weights.tolist(),
         vectors.tolist(),

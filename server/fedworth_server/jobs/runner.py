@@ -2,7 +2,7 @@
 
 import logging
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
@@ -12,10 +12,7 @@ from fedworth.engine import (
     PlayerCells,
     Preparation,
     Progress,
-    Projection,
     Run,
-    Settings,
-    read_start,
 )
 from fedworth.engine.copies import UNCHECKED, copies_warnings
 from fedworth.engine.resemblance import resemblance_warning
@@ -25,18 +22,20 @@ from fedworth.federation.hub import Hub
 from fedworth.federation.wire import MESSAGE_BYTES
 from fedworth.learning import Cohort, model_from_json
 from fedworth.learning.faults import SiteError
-from fedworth.tables import Encoding, Rows, Schema, conform, read_table
-from fedworth.valuation import Estimate, Split, logged_rule, owners_in, sharing
+from fedworth.tables import Schema
+from fedworth.valuation import Estimate, Evidence, Split, logged_rule, owners_in, recompute, sharing
 from fedworth.valuation.payouts.scale import payable
 from fedworth_marketplace.ledger import checks
 from fedworth_marketplace.market import Marketplace
-from fedworth_marketplace.valuations import jobs, rosters
-from fedworth_marketplace.valuations.jobs import Choice, Job, Outcome
+from fedworth_marketplace.valuations import challenges, jobs, rosters
+from fedworth_marketplace.valuations.jobs import Challenge, Choice, Job, Outcome
 from fedworth_marketplace.valuations.rosters import Drop, NodeLeftError
 from fedworth_server.config.limits import Limits
 from fedworth_server.jobs import pace
+from fedworth_server.jobs.challenge import run_challenge
 from fedworth_server.jobs.context import JobContext
-from fedworth_server.jobs.offers import collect_roster, inputs_of
+from fedworth_server.jobs.inputs import inputs_of, prepare
+from fedworth_server.jobs.offers import collect_roster
 from fedworth_server.jobs.roster import Roster
 from fedworth_server.jobs.rounds import Rounds
 from fedworth_server.jobs.row_vectors import measure_vectors
@@ -156,9 +155,8 @@ class Runner:
             self._pace.expect(run.forecast().rounds, run.plan.trainings - reused)
         game_id = job.terms_hash.hex()
         result = run.estimate(game_id, run.evidence_of(game_id, known) if known else None)
-        result = sharing.shared(
-            payable(result), sharing.player_numbers(roster.members, roster.groups)
-        )
+        result, evidence, challenge = self._challenged(payable(result), roster, prepared, cohort)
+        result = sharing.shared(result, sharing.player_numbers(roster.members, roster.groups))
         rows = {member: roster.distinct_rows(member) for member in roster.members}
         asks = {member: checks.ask_of(job.terms, roster.signed(member)) for member in rows}
         split = checks.split_of(job.terms, owners_in(rows, result), roster.groups, asks)
@@ -175,14 +173,34 @@ class Runner:
         model = delivery.model.to_bytes() if delivery.model else None
         wanted = model and job.terms.row_values
         return Outcome(
-            result.evidence.to_bytes(),
+            evidence,
             result,
             model,
             summary,
             left_out=[*split.forgone],
             scores=delivery.scores,
             row_vectors=measure_vectors(roster, prepared, self._cohort, seed) if wanted else None,
+            challenge=challenge,
         )
+
+    def _challenged(
+        self, result: Estimate, roster: Roster, prepared: Preparation, cohort: Cohort
+    ) -> tuple[Estimate, bytes, Challenge | None]:
+        """The result to settle on, its evidence, and the challenge of that if one is due."""
+        job, nodes, evidence = self._job, roster.acceptances, result.evidence.to_bytes()
+        if not checks.is_challenged(job.terms, (each.participation for each in nodes)):
+            return result, evidence, None
+        entry, committed = challenges.commit(self._market, job.id, evidence, lease=job.lease)
+        if committed != evidence:
+            earlier = recompute(Evidence.from_bytes(committed))
+            result = replace(earlier, converged=result.converged, warnings=result.warnings)
+        if not result.trainings:
+            return result, committed, None
+        inputs = inputs_of(self._prepared)
+        played = run_challenge(
+            self._context, prepared, inputs, nodes, cohort, entry, result.evidence
+        )
+        return result, committed, played
 
     def _choose(self, roster: Roster) -> Choice:
         """Tune the models that all members serve, and log the best."""
@@ -249,23 +267,10 @@ class Runner:
 
 
 def _prepare(market: Marketplace, job: Job, device: torch.device) -> Preparation:
+    validation, base = (job.validation, job.validation_name), job.base and (job.base, job.base_name)
+    pin = partial(jobs.pin_inputs, market, job.id, lease=job.lease)
     schema = Schema.from_json(job.schema)
-
-    def read(content: bytes, name: str | None) -> Rows:
-        return conform(read_table(content, name=name, image_size=schema.image_size), schema)
-
-    start = None if job.start is None else read_start(job.start)
-    rows = read(job.validation, job.validation_name)
-    base = None if job.base is None else read(job.base, job.base_name)
-    prepared = Preparation.fit(Settings.from_json(job.settings), rows, start, device, base)
-    inputs = inputs_of(prepared)
-    pinned = jobs.pin_inputs(market, job.id, inputs, lease=job.lease)
-    if pinned == inputs:
-        return prepared
-    # Another machine may round differently, and nodes accept one encoding for a job.
-    projection = Projection.from_json(pinned["projection"]) if prepared.projection else None
-    encoding = Encoding.from_json(pinned["encoding"] | {"bins": pinned.get("bins")})
-    return prepared.with_inputs(encoding, projection, rows, base)
+    return prepare(job.settings, schema, validation, base or None, job.start, device, pin)
 
 
 def _summary(roster: Roster, result: Estimate, split: Split, notes: list[str]) -> dict[str, Any]:

@@ -64,6 +64,7 @@ ROLES = {
     "GET /v1/valuations/{valuation}/report.html": OVERSEERS | BUYER,
     "GET /v1/valuations/{valuation}/values.csv": OVERSEERS | BUYER,
     "GET /v1/valuations/{valuation}/row-vectors": CONTRIBUTORS,
+    "GET /v1/valuations/{valuation}/transcript": {"auditor"},
     "POST /v1/quotes": OVERSEERS | BUYER,
     "POST /v1/quotes/files": BUYER,
     "GET /v1/log/audit": OVERSEERS,

@@ -56,6 +56,10 @@ class Scores:
             *map(np.concatenate, zip(*(vars(batch).values() for batch in batches), strict=True))
         )
 
+    @property
+    def numbers(self) -> tuple[NDArray[Any], ...]:
+        return self.utilities, self.resampled, self.losses, self.resampled_losses
+
     def take(self, trainings: NDArray[Any]) -> Self:
         return type(self)(*(array[trainings] for array in vars(self).values()))
 

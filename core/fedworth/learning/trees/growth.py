@@ -1,6 +1,5 @@
 """One batch of coalitions' trees, grown a level a round."""
 
-import secrets
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -84,7 +83,7 @@ class Growth:
         going_on, levels = self.trees > 0, np.zeros(count, np.int64)
         everyone = torch.ones(count, 1, dtype=torch.bool, device=setup.start.device)
         self._scored.begin(everyone, self._weights(1, 1), setup.start, going_on)
-        step = torch.tensor([secrets.randbits(62), 0])
+        step = torch.tensor([self._cohort.batch_number(), 0])
         while (level := before.after(splits, going_on, len(setup.start))).nodes[-1]:
             replies = self._ask(step, before, splits, going_on, level)
             for site in self._own.keys() & replies.keys():

@@ -36,6 +36,7 @@ class Trees(Model):
     payout_rule: ClassVar[str] = "steady"
     rows_per_site: ClassVar[int] = 2**62
     plans_by_cost: ClassVar[bool] = True
+    drift: ClassVar[float] = 0
 
     trees: int = 100
     """With more than two classes, so many for each."""

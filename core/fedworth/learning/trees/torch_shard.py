@@ -112,5 +112,9 @@ class TorchShard(Shard):
     def _tensors(self, *arrays: np.ndarray) -> list[Tensor]:
         """On the device, in one copy."""
         joined = np.concatenate([array.ravel() for array in arrays], dtype=np.int64)
-        parts = torch.from_numpy(joined).to(self._device).split([array.size for array in arrays])
+        parts = (
+            torch.from_numpy(joined)
+            .to(self._device)
+            .split_with_sizes([array.size for array in arrays])
+        )
         return [part.view(array.shape) for part, array in zip(parts, arrays, strict=True)]

@@ -87,6 +87,9 @@ class Lease(Record):
     """How often a coordinator died at work on the job since a batch was last saved."""
     inputs: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
     """The encoding, binning and projection that the nodes were first offered."""
+    commitment_entry: Mapped[int | None]
+    evidence: Mapped[bytes | None] = mapped_column(deferred=True)
+    """What that entry commits to."""
 
 
 class SavedBatch(Record):

@@ -15,7 +15,7 @@ from fedworth_marketplace.errors import NotFoundError
 from fedworth_marketplace.ledger import log, receipts
 from fedworth_marketplace.ledger.entries import Payout
 from fedworth_marketplace.money import accounts, payments
-from fedworth_marketplace.valuations import orders
+from fedworth_marketplace.valuations import challenges, orders
 from fedworth_server.api.paging import page_of
 from fedworth_server.console import queries
 from fedworth_server.console.dependencies import (
@@ -77,6 +77,7 @@ def show_payout(context: Contributor, valuation: str) -> Response:
             "payout",
             **facts,
             why=explain(session, found, context.caller.id, context.server.market.currency),
+            replayable=challenges.replayable(session, found),
             withheld=excerpt.is_withheld(found, terms),
             verifier_key=log.first_key(session),
         )

@@ -55,6 +55,7 @@ class RulesForm:
     merge_copies: Text = ""
     buyers_choose_seed: Text = ""
     row_values: Text = ""
+    challenges: Text = str(pools.Rules.challenges)
     default_model: Text = pools.Rules.default_model
     payout_rule: Text = pools.Rules.payout_rule
 
@@ -76,6 +77,7 @@ class RulesForm:
             default_model=self.default_model,
             payout_rule=self.payout_rule,
             row_values=bool(self.row_values),
+            challenges=fields.whole(self.challenges, "The coalitions that are trained again"),
         )
 
 

@@ -10,14 +10,16 @@ from fedworth.api.valuations import Result, Share
 from fedworth.valuation import logged_rule
 from fedworth_marketplace.db.records import ValuationRecord
 from fedworth_marketplace.ledger.entries import Terms
-from fedworth_marketplace.valuations import orders, retention
+from fedworth_marketplace.valuations import challenges, orders, retention
 from fedworth_marketplace.valuations.orders import State
+from fedworth_server.api import transcripts
 from fedworth_server.api.paging import page_of
 from fedworth_server.api.valuations import export_values
 from fedworth_server.console import queries
 from fedworth_server.console.bars import Bar, Interval, bars
 from fedworth_server.console.dependencies import (
     PAGE_SIZE,
+    Auditor,
     Buyer,
     BuyerOrOperator,
     BuyerOrOverseer,
@@ -91,7 +93,13 @@ def show_valuation(context: BuyerOrOverseer, valuation: str) -> Response:
             rule=logged_rule(row.terms.payout_rule),
             shares=_share_rows(result, found) if result else [],
             kept_until=retention.kept_until(found.ended_at, row.terms.validation_days),
+            replayable=challenges.replayable(session, found),
         )
+
+
+@router.get("/valuations/{valuation}/transcript")
+def download_transcript(context: Auditor, valuation: str) -> Response:
+    return transcripts.get_transcript(context.server, context.caller, valuation)
 
 
 @router.post("/valuations/{valuation}/cancellation")

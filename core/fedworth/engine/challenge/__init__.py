@@ -1,0 +1,1 @@
+"""Checking recorded utilities: a few coalitions are trained again, and that can be replayed."""
