@@ -152,9 +152,9 @@ class Client(ValuationCalls):
 
         Args:
             pool: Its name or id.
-            **changes: Any keyword of `create_pool`, and `closed`. What is left out stays, in
-                `column_notes` too. None removes a description, a note, a unit, a licence, a weight
-                cap or a default ask. A change to the rules, or to `closed`, is logged.
+            **changes: Any keyword of `create_pool`, `name` and `closed`. What is left out stays,
+                in `column_notes` too. None removes a description, a note, a unit, a licence, a
+                weight cap or a default ask. A change to the rules, or to `closed`, is logged.
         """
         for amount in ("least_budget", "default_ask"):
             if changes.get(amount):
@@ -241,6 +241,22 @@ class Client(ValuationCalls):
             ApiError: 409 for the operator's key, or that of a node that has not left.
         """
         return self._server.ask(ApiKey, "DELETE", path_of("keys", key_id))
+
+    def rename_account(self, account: str, name: str) -> Account:
+        """Operator. Rename a buyer, a contributor or an auditor. Its keys, nodes and money stay.
+
+        Raises:
+            ApiError: 409 if the name is taken.
+        """
+        return self._server.ask(Account, "PATCH", path_of("accounts", account), json={"name": name})
+
+    def remove_account(self, account: str) -> Account:
+        """Operator. Remove an account that was made by mistake, with its key and its invitations.
+
+        Raises:
+            ApiError: 409 if it has ever had money or a node.
+        """
+        return self._server.ask(Account, "DELETE", path_of("accounts", account))
 
     def create_auditor(self, name: str) -> NewKey:
         """Operator. Create an auditor, who reads and changes nothing, and its key.

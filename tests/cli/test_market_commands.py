@@ -283,3 +283,15 @@ def test_a_pool_is_listed_edited_and_closed(fedworth, served, tmp_path, capsys):
     assert all(each in listing for each in ("Visits", "1,250.50 USD", "mm=Hg", "closed"))
     assert files.read_text("utf-8-sig") == "x,y\n"
     assert served.operator.pool("pool").merge_copies is False
+
+
+def test_what_was_mistyped_is_renamed_or_removed(fedworth, served):
+    stock(served, names=["Clevland"])
+    served.operator.create_auditor("Audry")
+    fedworth("admin", "rename-account", "Clevland", "Cleveland")
+    fedworth("admin", "edit-pool", "pool", "--name", "heart")
+    assert fedworth("admin", "remove-account", "Audry") == "The auditor Audry is removed."
+    assert [(each.name, each.pool_name) for each in served.operator.nodes()] == [
+        ("Cleveland", "heart")
+    ]
+    assert served.operator.auditors() == []

@@ -14,17 +14,21 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 
 class Person:
     def __init__(self, browser, address, key):
-        self.page = page = browser.new_page(viewport=DESK, base_url=address)
+        self.page = page = browser.new_page(
+            viewport=DESK, base_url=address, ignore_https_errors=True
+        )
         self.complaints, self.address = [], address
         page.on("pageerror", lambda error: self.complaints.append(error))
         page.on("console", self._said)
         page.on("request", self._requested)
         page.goto("/")
         self.check("sign-in")
-        page.get_by_label("Your key").focus()
-        page.keyboard.type(key)
-        page.keyboard.press("Enter")
-        page.get_by_role("button", name="Sign out").wait_for()
+        self.sign_in(key)
+
+    def sign_in(self, key):
+        self.page.get_by_label("Your key").fill(key)
+        self.page.keyboard.press("Enter")
+        self.page.get_by_role("button", name="Sign out").wait_for()
 
     def follow(self, *links):
         for link in links:

@@ -18,12 +18,12 @@ FLEET = "127.0.0.1:9092"
 
 
 @contextmanager
-def serving(folder, *, tls=False, currency=None, database=None, guarded=False, **limits):
+def serving(folder, *, tls=False, currency=None, database=None, guarded=False, port=0, **limits):
     """Unless it is `guarded`, it signs on after a rollback, as a dishonest operator's would."""
     home = open_home(folder / "home", currency=currency, database=database)
     if not guarded:
         home.market.published = None
-    listener = socket.create_server(("127.0.0.1", 0))
+    listener = socket.create_server(("127.0.0.1", port))
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     served = SimpleNamespace(
         home=home,

@@ -1,11 +1,16 @@
 """`fedworth admin`: the operator's commands."""
 
+from typing import Annotated
+
+from typer import Argument
+
 from fedworth_cli import listings
 from fedworth_cli.admin import bookkeeping, maintenance, members, pools
 from fedworth_cli.arguments.options import Json
 from fedworth_cli.arguments.remote import Commands, Remote
 from fedworth_cli.buy import commands as buy
 from fedworth_cli.keys import say_new_key
+from fedworth_cli.printing import output
 
 app = Commands(
     help="Run a marketplace. The key is in the server's home folder, as operator.key.",
@@ -27,6 +32,8 @@ app.command("revoke-node")(members.remove_node)
 app.add_typer(bookkeeping.app)
 app.add_typer(maintenance.app)
 
+AccountName = Annotated[str, Argument(help="A buyer, a contributor or an auditor, by name or id.")]
+
 
 @app.command()
 def create_buyer(remote: Remote, name: str, as_json: Json = False) -> None:
@@ -46,3 +53,25 @@ def create_auditor(remote: Remote, name: str, as_json: Json = False) -> None:
     fedworth admin create-auditor Audit
     """
     say_new_key(remote.client.create_auditor(name), as_json)
+
+
+@app.command()
+def rename_account(remote: Remote, account: AccountName, name: str, as_json: Json = False) -> None:
+    """Give an account another name. Its keys, nodes and money stay.
+
+    \b
+    fedworth admin rename-account Clevland Cleveland
+    """
+    renamed = remote.client.rename_account(account, name)
+    output.answer(f"{renamed.id} is now named {renamed.name}.", renamed, as_json)
+
+
+@app.command()
+def remove_account(remote: Remote, account: AccountName, as_json: Json = False) -> None:
+    """Remove an account that has had no money and no node, with its key and its invitations.
+
+    \b
+    fedworth admin remove-account Clevland
+    """
+    removed = remote.client.remove_account(account)
+    output.answer(f"The {removed.role} {removed.name} is removed.", removed, as_json)

@@ -26,6 +26,10 @@ def invite(
     invitation = remote.client.invite(pool, contributor, hours=hours)
     expiry = f"{invitation.expires_at:%Y-%m-%d %H:%M} UTC"
     output.note(f"Send this to {contributor} in private. It works once, until {expiry}.")
+    output.note(
+        "Its node joins with `fedworth node join INVITATION --data FILE --schema SCHEMA`. "
+        "`fedworth admin pool --schema` saves the schema."
+    )
     output.answer(invitation.code, invitation, as_json)
 
 

@@ -172,6 +172,7 @@ def edit_pool(
     remote: Remote,
     context: Context,
     pool: PoolName,
+    name: Annotated[str | None, Option(help="A new name.")] = None,
     description: Description = None,
     note: Notes = None,
     unit: Units = None,
@@ -203,7 +204,10 @@ def edit_pool(
     """
     client, currency = remote.connect()
     before = client.pool(pool)
-    if not (changes := _stated(context.params, before.schema, currency)):
+    changes = _stated(context.params, before.schema, currency)
+    if name is not None:
+        changes["name"] = name
+    if not changes:
         raise InputError("Name what to change, such as --default-ask 100.00. See --help.")
     edited = client.edit_pool(before.id, **changes)
     logged = " Its new rules are logged, and hold for future orders."

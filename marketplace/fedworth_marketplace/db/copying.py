@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, LargeBinary, insert, select
 
-from fedworth_marketplace.db.records import Record, ValuationFile, ValuationRecord
+from fedworth_marketplace.db.records import Record, SignIn, ValuationFile, ValuationRecord
 from fedworth_marketplace.valuations.retention import EXPIRING
 
 _ROWS_AT_ONCE = 1000
@@ -12,8 +12,11 @@ def copy_tables(source: Connection, target: Connection) -> None:
     """Both are at the latest revision, and `target` is empty.
 
     The uploads of valuations that have ended stay behind, since no copy may outlive their time.
+    So do sessions, since one that has been signed out of must not come back.
     """
     for table in Record.metadata.sorted_tables:
+        if table is SignIn.__table__:
+            continue
         # A table with binary columns that is no part of the log holds files, which can be large.
         holds_files = not table.name.startswith("log_") and any(
             isinstance(column.type, LargeBinary) for column in table.columns

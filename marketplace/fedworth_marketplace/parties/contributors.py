@@ -65,10 +65,15 @@ def state_of(invitation: Invitation) -> InvitationState:
     return InvitationState.EXPIRED if invitation.expires_at <= now() else InvitationState.OPEN
 
 
-def cancel_invitation(books: Books, invitation_id: str) -> Invitation:
-    invitation = books.session.scalar(select(Invitation).where(Invitation.id == invitation_id))
+def get_invitation(session: Session, invitation_id: str) -> Invitation:
+    invitation = session.scalar(select(Invitation).where(Invitation.id == invitation_id))
     if invitation is None:
         raise NotFoundError(f"There is no invitation {invitation_id!r}. List them to see the ids.")
+    return invitation
+
+
+def cancel_invitation(books: Books, invitation_id: str) -> Invitation:
+    invitation = get_invitation(books.session, invitation_id)
     if invitation.node_id:
         raise ConflictError(f"{invitation.node_id} has used this invitation. Revoke that node.")
     invitation.cancelled = True

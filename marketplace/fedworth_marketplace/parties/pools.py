@@ -62,17 +62,28 @@ class Rules:
 
 
 def create(books: Books, name: str, schema: dict[str, Any], rules: Rules) -> Pool:
-    name, rules = clean_name(name), _checked(rules, schema, books.currency)
-    if "/" in name or name in (".", ".."):
-        raise InputError("A pool's name is part of its URL, so it is no path: leave out `/`.")
+    name, rules = _free_name(books.session, name), _checked(rules, schema, books.currency)
     # Terms commit to the schema's canonical form, so one that has none could never be bought from.
     canonical_json(schema)
-    if _find(books.session, name):
-        raise ConflictError(f"There is already a pool named {name!r}. Choose another name.")
     pool = Pool(id=new_id("pool"), name=name, schema=schema, **asdict(rules))
     books.session.add(pool)
     books.session.flush()
     return pool
+
+
+def rename(books: Books, pool: Pool, name: str) -> None:
+    """The log and the nodes know a pool by its id."""
+    if clean_name(name) != pool.name:
+        pool.name = _free_name(books.session, name)
+
+
+def _free_name(session: Session, name: str) -> str:
+    name = clean_name(name)
+    if "/" in name or name in (".", ".."):
+        raise InputError("A pool's name is part of its URL, so it is no path: leave out `/`.")
+    if _find(session, name):
+        raise ConflictError(f"There is already a pool named {name!r}. Choose another name.")
+    return name
 
 
 def rules_of(pool: Pool) -> Rules:
@@ -156,7 +167,7 @@ def page(session: Session, caller: Principal, after: str, limit: int) -> Sequenc
     return session.scalars(query).all()
 
 
-def _seen_by(caller: Principal | None) -> Select[tuple[Pool]]:
+def _seen_by(caller: Principal | None) -> Select[Pool]:
     """A contributor sees the pools that a node of its own has joined, or that it is invited to."""
     if caller is None or caller.role != Role.CONTRIBUTOR:
         return select(Pool)

@@ -48,12 +48,16 @@ def clean_line(text: str, what: str, longest: int) -> str:
 
 def create(session: Session, role: Role, name: str) -> Principal:
     name = clean_name(name)
-    if find(session, role, name):
-        raise ConflictError(f"There is already a {role} named {name!r}. Choose another name.")
+    check_free(session, role, name)
     principal = Principal(id=new_id(role), role=role, name=name)
     session.add(principal)
     session.flush()
     return principal
+
+
+def check_free(session: Session, role: Role, name: str) -> None:
+    if find(session, role, name):
+        raise ConflictError(f"There is already a {role} named {name!r}. Choose another name.")
 
 
 def find(session: Session, role: Role, id_or_name: str) -> Principal | None:

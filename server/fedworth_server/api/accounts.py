@@ -7,7 +7,7 @@ from fedworth.api import Page
 from fedworth.api.accounts import Account, Marketplace, NewKey
 from fedworth_marketplace.db.records import Principal
 from fedworth_marketplace.money import accounts
-from fedworth_marketplace.parties import buyers, principals
+from fedworth_marketplace.parties import buyers, corrections, principals
 from fedworth_marketplace.parties.principals import Role
 from fedworth_server.api.dependencies import Anyone, Operator, Overseer, Server
 from fedworth_server.api.keys import AccountRequest
@@ -60,6 +60,20 @@ def list_auditors(
 ) -> Page[Account]:
     """By name. For the operator and auditors."""
     return _accounts(server, Role.AUDITOR, after, limit)
+
+
+@router.patch("/accounts/{account:path}")
+def rename_account(server: Server, _: Operator, account: str, request: AccountRequest) -> Account:
+    """The operator renames a buyer, a contributor or an auditor, given by its name or id."""
+    with server.market.write() as books:
+        return _account(books.session, corrections.rename(books, account, request.name))
+
+
+@router.delete("/accounts/{account:path}")
+def remove_account(server: Server, _: Operator, account: str) -> Account:
+    """The operator removes an account that has had no money and no node, with its invitations."""
+    with server.market.write() as books:
+        return _account(books.session, corrections.remove(books, account))
 
 
 def _accounts(server: Server, role: Role, after: str, limit: int) -> Page[Account]:

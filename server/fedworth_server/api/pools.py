@@ -105,6 +105,7 @@ def _without_defaults(schema: dict[str, Any]) -> None:
 class PoolChange(_Editable):
     """What is left out stays as it is."""
 
+    name: str = ""
     closed: bool = False
 
     model_config = ConfigDict(json_schema_extra=_without_defaults)
@@ -127,13 +128,15 @@ def create_pool(server: Server, _: Operator, request: PoolRequest) -> Pool:
 def edit_pool(server: Server, _: Operator, pool: str, request: PoolChange) -> Pool:
     """The operator edits the listing or the rules, or closes or reopens the pool.
 
-    Orders that are already placed keep their rules. All but a change to the listing is logged.
+    Orders that are already placed keep their rules. Closing, and a change to the rules, is logged.
     """
     online = server.online()
     with server.market.write() as books:
         found = pools.get(books.session, pool)
         closed = request.closed if "closed" in request.model_fields_set else bool(found.closed_at)
         pools.change(books, found, _applied(request, pools.rules_of(found)), closed=closed)
+        if "name" in request.model_fields_set:
+            pools.rename(books, found, request.name)
         _describe(found, request)
         return _pool(books.session, found, online)
 

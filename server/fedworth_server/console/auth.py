@@ -1,20 +1,22 @@
 """A browser's session cookie, its forms' CSRF token, and the security headers of every page."""
 
 import hmac
-import secrets
+import re
 from http import HTTPStatus
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
+from starlette.routing import Match
 
 from fedworth_marketplace.db.records import ApiKey
 from fedworth_marketplace.market import Marketplace
+from fedworth_marketplace.parties import sessions
 from fedworth_server.api.problems import Problem
+from fedworth_server.console.forms import Forms, Notice
 from fedworth_server.console.rendering import environment
-from fedworth_server.console.sessions import Sessions
 
-SIGN_IN = "/sign-in"
+SIGN_IN, SIGN_OUT = "/sign-in", "/sign-out"
 
 _API = ("/healthz", "/readyz", "/metrics", "/openapi.json", "/v1")
 _HEADERS = {
@@ -31,8 +33,8 @@ class ConsoleAuth:
 
     def __init__(self, market: Marketplace, address: str) -> None:
         url = urlsplit(address)
-        self.sessions, self._market, self._root = Sessions(), market, url.path
-        self._secure, self._secret = url.scheme == "https", secrets.token_bytes(32)
+        self.forms, self._market, self._root = Forms(), market, url.path
+        self._secure = url.scheme == "https"
         # A host's ports share their cookies. With the prefix, no sibling domain can set this one.
         self._cookie = f"{'__Host-' * self._secure}fedworth-{url.port or 443}"
         self._templates = environment(market.currency, self._root)
@@ -48,23 +50,24 @@ class ConsoleAuth:
         return response
 
     def identify(self, request: Request) -> ApiKey | None:
-        """The key is looked up each time, so its sessions end when it is revoked or replaced."""
-        signed_in = self.sessions.find(self.token(request))
-        if signed_in is None:
+        if not (token := self.token(request)):
             return None
         with self._market.read() as session:
-            return session.get(ApiKey, signed_in.key_sha256)
+            return sessions.key_of(session, token)
 
     def csrf(self, token: str) -> str:
-        """The CSRF token for the forms of the browser that has this session token."""
-        return hmac.digest(self._secret, token.encode(), "sha256").hex()
+        """The CSRF token for the forms of the browser that has this session token.
+
+        No other site can read the cookie, so this needs no secret that a restart would lose.
+        """
+        return hmac.digest(token.encode(), b"csrf", "sha256").hex()
 
     def page(self, request: Request, name: str, status: int = 200, /, **values: object) -> Response:
         frame = {
             "key": getattr(request.state, "key", None),
             "path": request.scope["path"],
             "csrf": self.csrf(self.token(request)),
-            "notice": None,
+            "notice": self.forms.take(self.token(request), request.query_params.get("notice", "")),
             "refusal": None,
             "typed": {},
         }
@@ -75,11 +78,38 @@ class ConsoleAuth:
     def redirect(self, path: str) -> Response:
         return RedirectResponse(self._root + path, HTTPStatus.SEE_OTHER)
 
+    def announce(self, token: str, path: str, notice: Notice) -> Response:
+        """Redirect to a page that shows the notice, so that reloading it repeats nothing."""
+        notice_id = self.forms.post(token, notice)
+        return self.redirect(f"{path}{'&' if '?' in path else '?'}notice={notice_id}")
+
+    def page_before(self, request: Request) -> str:
+        """The page whose form was sent, if the browser says, and if a link can lead back to it."""
+        url = urlsplit(request.headers.get("referer", ""))
+        path = url.path.removeprefix(self._root)
+        link = {"type": "http", "method": "GET", "path": path, "root_path": "", "headers": []}
+        if any(route.matches(link)[0] == Match.FULL for route in request.app.routes):
+            return own_page(path, url.query)
+        return "/"
+
     def explain(self, request: Request, problem: Problem) -> Response:
         path, signed_out = request.scope["path"], getattr(request.state, "key", None) is None
         # An upload whose session has ended is too large for someone without a key.
         if path != SIGN_IN and (problem.status == 401 or (signed_out and problem.status == 413)):
-            returns = request.method == "GET" and path != "/"
-            return self.redirect(f"{SIGN_IN}?{urlencode({'to': path})}" if returns else SIGN_IN)
+            if request.method == "POST" and path != SIGN_OUT:
+                query = {"to": self.page_before(request), "undone": "yes"}
+            elif request.method == "GET" and path != "/":
+                query = {"to": own_page(path, request.url.query)}
+            else:
+                return self.redirect(SIGN_IN)
+            return self.redirect(f"{SIGN_IN}?{urlencode(query)}")
         unrouted = problem.status == 405 or "route" not in request.scope
         return self.page(request, "problem", problem.status, problem=problem, unrouted=unrouted)
+
+
+def own_page(path: str, query: str) -> str:
+    """An address that is safe to redirect to: this one if it is the console's, or else `/`."""
+    if not re.fullmatch(r"(/[\w-][\w.-]*)+", path, re.ASCII):
+        return "/"
+    kept = urlencode([(name, text) for name, text in parse_qsl(query) if name != "notice"])
+    return f"{path}?{kept}" if kept else path

@@ -1,8 +1,8 @@
 """What a page is given: who is signed in, and the ways to answer them."""
 
 import hmac
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import wraps
 from typing import Annotated, Any
@@ -19,7 +19,7 @@ from fedworth_marketplace.parties.principals import OVERSEERS, Role
 from fedworth_server.api import problems
 from fedworth_server.api.dependencies import ServerState
 from fedworth_server.console.auth import SIGN_IN, ConsoleAuth
-from fedworth_server.console.sessions import Notice
+from fedworth_server.console.forms import Notice, RepeatedError, Submission
 
 PAGE_SIZE = 50
 
@@ -41,6 +41,7 @@ class PageContext:
     typed: Mapping[str, object] = field(default_factory=dict)
     """The form that was sent."""
     refusal: InputError | None = None
+    submission: Submission | None = None
 
     @property
     def caller(self) -> Principal:
@@ -49,27 +50,27 @@ class PageContext:
     def read(self) -> AbstractContextManager[Session]:
         return self.server.market.read()
 
-    def write(self) -> AbstractContextManager[Books]:
-        return self.server.market.write()
+    @contextmanager
+    def write(self) -> Iterator[Books]:
+        """A form's one transaction. Raises RepeatedError if the form has had it."""
+        with self.server.market.write() as books:
+            if self.submission:
+                self.submission.record(books, self.caller.id)
+            yield books
 
     def page(self, name: str, /, **values: object) -> Response:
         status = 200
         if self.refusal:
             status = problems.answer_to(self.refusal).status_code
             values |= {"refusal": str(self.refusal), "typed": self.typed}
-        return self.auth.page(self.request, name, status, notice=self._swap(None), **values)
+        return self.auth.page(self.request, name, status, **values)
 
     def done(self, path: str, text: str, secret: str | None = None) -> Response:
-        """Redirect to a page that shows the notice, so that reloading it repeats nothing."""
-        self._swap(Notice(text, secret))
-        return self.auth.redirect(path)
-
-    def _swap(self, notice: Notice | None) -> Notice | None:
-        signed_in = self.auth.sessions.find(self.auth.token(self.request))
-        if signed_in is None:
-            return None
-        before, signed_in.notice = signed_in.notice, notice
-        return before
+        """Go on to the page at `path`, which says what the form did."""
+        notice = Notice(text, secret)
+        if self.submission:
+            self.submission.outcome = path, notice
+        return self.auth.announce(self.auth.token(self.request), path, notice)
 
 
 def corrected_on(page: Endpoint) -> Callable[[Endpoint], Endpoint]:
@@ -92,18 +93,35 @@ async def check_form(request: Request) -> None:
     """Check a form's CSRF token. Every route depends on this, so that none can forget it."""
     if request.method == "GET":
         return
-    if request.scope["path"] != SIGN_IN:
+    signs_in, site = request.scope["path"] == SIGN_IN, request.headers.get("sec-fetch-site")
+    if not signs_in:
         _key_of(request)
     auth: ConsoleAuth = request.app.state.auth
     token, sent = auth.token(request), str((await request.form()).get("csrf", ""))
     is_ours = hmac.compare_digest(sent.encode(errors="replace"), auth.csrf(token).encode())
+    # The cookie changes when another tab, or the first click of two, signs in or out.
+    is_ours |= signs_in and site == "same-origin"
     # Another port of this host could plant a cookie whose form token it has fetched.
-    is_foreign = request.headers.get("sec-fetch-site") in ("cross-site", "same-site")
-    if not token or not is_ours or is_foreign:
+    if not token or not is_ours or site in ("cross-site", "same-site"):
         raise ForbiddenError(
             "This form is out of date, or came from another site. Nothing was done. "
             "Load its page again, with cookies allowed."
         )
+
+
+async def send_once(request: Request) -> AsyncIterator[None]:
+    """Answer a form that is sent again as it was answered before. Every route depends on this."""
+    request.state.submission = None
+    if request.method != "POST" or not request.state.key or "once" not in await request.form():
+        yield
+        return
+    auth: ConsoleAuth = request.app.state.auth
+    sent = auth.forms.submission(auth.token(request), request.scope["path"], await request.form())
+    async with sent.lock:
+        if sent.outcome:
+            raise RepeatedError(*sent.outcome)
+        request.state.submission = sent
+        yield
 
 
 def _key_of(request: Request) -> ApiKey:
@@ -118,7 +136,9 @@ def _signed_in(*roles: Role, nodes: bool = True) -> Callable[[Request], Awaitabl
         key, state = _key_of(request), request.app.state
         principals.authorise(key, *roles, nodes=nodes)
         typed = await request.form() if request.method == "POST" else {}
-        return PageContext(request, state.server, state.auth, key, typed)
+        return PageContext(
+            request, state.server, state.auth, key, typed, None, request.state.submission
+        )
 
     return context
 

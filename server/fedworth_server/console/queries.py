@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Sequence
 
-from sqlalchemy import func, or_, select
+from sqlalchemy import func, or_, select, tuple_
 from sqlalchemy.orm import Session
 
 from fedworth_marketplace.db.records import (
     Account,
+    ApiKey,
     Invitation,
     Node,
     Participant,
@@ -36,6 +37,21 @@ def node_keys(session: Session, contributor_id: str | None = None) -> Sequence[s
     if contributor_id:
         query = query.where(Node.contributor_id == contributor_id)
     return session.scalars(query).all()
+
+
+def keys(session: Session, after: str, limit: int) -> list[tuple[ApiKey, Node | None]]:
+    """By their owners' names, starting after the key with the id `after`, if there is one."""
+    order = Principal.name, ApiKey.id
+    query = select(ApiKey, Node).join(ApiKey.principal).outerjoin(Node, Node.id == ApiKey.node_id)
+    if last := session.scalar(select(ApiKey).where(ApiKey.id == after)):
+        query = query.where(tuple_(*order) > (last.principal.name, last.id))
+    return [(row[0], row[1]) for row in session.execute(query.order_by(*order).limit(limit))]
+
+
+def key_holders(session: Session, contributor_ids: Collection[str]) -> set[str]:
+    """Those of these contributors, and of their nodes, that have a key."""
+    holder = func.coalesce(ApiKey.node_id, ApiKey.principal_id)
+    return set(session.scalars(select(holder).where(ApiKey.principal_id.in_(contributor_ids))))
 
 
 def participants(
@@ -85,9 +101,11 @@ def invitations(session: Session, after: str, limit: int) -> Sequence[Invitation
     return session.scalars(query.limit(limit)).all()
 
 
-def pool_names(session: Session) -> dict[str, str]:
+def pool_names(session: Session, *, open_only: bool = False) -> dict[str, str]:
     """Each pool's name by its id, in the order of the names."""
     query = select(Pool.id, Pool.name).order_by(Pool.name)
+    if open_only:
+        query = query.where(Pool.closed_at.is_(None))
     return {row[0]: row[1] for row in session.execute(query)}
 
 

@@ -22,6 +22,8 @@ ROLES = {
     "GET /metrics": OVERSEERS,
     "GET /v1/marketplace": ANYONE,
     "GET /v1/account": KEYED,
+    "PATCH /v1/accounts/{account}": OPERATOR,
+    "DELETE /v1/accounts/{account}": OPERATOR,
     "GET /v1/auditors": OVERSEERS,
     "POST /v1/auditors": OPERATOR,
     "GET /v1/buyers": OVERSEERS,
@@ -96,6 +98,7 @@ def api(tmp_path_factory):
         served.owners = {valuation.buyer, node.contributor}
         served.ids = {
             "valuation": valuation.id,
+            "account": valuation.buyer,
             "key": key.id,
             "node": node.id,
             "batch": batch.id,

@@ -116,6 +116,7 @@ def open_for_trade(operator, live, may_answer):
         file = live.write(rows)
         node = join_pool(file.with_suffix(".node"), operator.secret(), file)
         live.run(node, lambda task, reply: may_answer.wait(120) and reply)
+        operator.follow("Invite another")
     operator.check("invitations")
 
     operator.follow("<script>")

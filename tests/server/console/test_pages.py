@@ -21,6 +21,7 @@ ROLES = {
     "GET /": ALL,
     "GET /pools": ALL,
     "GET /pools/new": OPERATOR,
+    "POST /pools/new": OPERATOR,
     "POST /pools": OPERATOR,
     "GET /pools/{pool}": ALL,
     "GET /pools/{pool}/template": ALL,
@@ -50,6 +51,8 @@ ROLES = {
     "POST /nodes/{node}/removal": OPERATOR | {"contributor"},
     "GET /invitations": OVERSEERS,
     "POST /invitations": OPERATOR,
+    "GET /invitations/{invitation}": OVERSEERS,
+    "GET /ca.pem": ALL,
     "POST /invitations/{invitation}/cancellation": OPERATOR,
     "GET /accounts": OVERSEERS,
     "POST /buyers": OPERATOR,
@@ -59,6 +62,11 @@ ROLES = {
     "POST /accounts/{account}/deposits": OPERATOR,
     "POST /accounts/{account}/withdrawals": OPERATOR,
     "POST /accounts/{account}/key": OPERATOR,
+    "GET /accounts/{account}/name": OPERATOR,
+    "POST /accounts/{account}/name": OPERATOR,
+    "POST /accounts/{account}/removal": OPERATOR,
+    "GET /keys": OVERSEERS,
+    "POST /keys/{key}/revocation": OPERATOR,
     "GET /batches": OVERSEERS,
     "POST /batches": OPERATOR,
     "GET /batches/{batch}": OVERSEERS,
@@ -105,6 +113,7 @@ def traded(tmp_path_factory):
             client.set_payment_details(SCRIPT, SCRIPT)
             (own,) = client.nodes()
         served.ids = {"valuation": settled.id, "node": own.id, "account": buyer.id}
+        operator.invite(pool, SCRIPT)
         served.ids["batch"] = operator.close_period().id
         served.rivals = {
             "buyer": operator.create_buyer("Rival").key,

@@ -19,6 +19,7 @@ from fedworth_marketplace.db.records.parties import (
     Node,
     Pool,
     Principal,
+    SignIn,
 )
 
 __all__ = [
@@ -40,6 +41,7 @@ __all__ = [
     "Record",
     "Reversal",
     "Rotation",
+    "SignIn",
     "SignedCheckpoint",
     "ValuationFile",
     "ValuationRecord",

@@ -39,8 +39,18 @@ class ApiKey(Record):
     principal: Mapped[Principal] = relationship(lazy="joined")
 
 
+class SignIn(Record):
+    """A browser's session, by the hash of its token. It may outlast its key, but then is void."""
+
+    __tablename__ = "sign_ins"
+
+    sha256: Mapped[str] = mapped_column(primary_key=True)
+    key_id: Mapped[str]
+    ends_at: Mapped[datetime]
+
+
 class HandledRequest(Record):
-    """A request that moved money, kept so that a repeat moves none."""
+    """A request that moved money, or a form of the console, kept so that a repeat does nothing."""
 
     __tablename__ = "handled_requests"
 

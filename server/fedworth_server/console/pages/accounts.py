@@ -1,13 +1,15 @@
-"""Accounts: their keys, deposits, withdrawals and statements."""
+"""Accounts: their names, keys, deposits, withdrawals and statements."""
 
 from typing import Literal
 
 from fastapi import APIRouter, Response
+from sqlalchemy.orm import Session
 
+from fedworth_marketplace.db.records import Principal
 from fedworth_marketplace.errors import ForbiddenError
 from fedworth_marketplace.ledger.entries import FEES
 from fedworth_marketplace.money import accounts, statements, withdrawals
-from fedworth_marketplace.parties import buyers, keys, principals
+from fedworth_marketplace.parties import buyers, corrections, keys, principals
 from fedworth_marketplace.parties.principals import Role
 from fedworth_server.api.money import export_statement
 from fedworth_server.api.paging import page_of
@@ -58,8 +60,8 @@ def create_auditor(context: Operator, name: Text = "") -> Response:
 @router.get("/accounts/{account}")
 def show_account(context: Anyone, account: str, before: Before = NEWEST) -> Response:
     with context.read() as session:
-        whose = accounts.readable(session, context.caller, account)
-        owner = principals.named(session, whose, or_operator=whose == FEES)
+        whose = accounts.readable(session, context.caller, _owner_id(session, account))
+        owner = principals.named(session, _owner_id(session, whose))
         indices = queries.statement_entries(session, whose, before, PAGE_SIZE + 1)
         page = page_of(indices, PAGE_SIZE, str)
         after = page.items[-1] - 1 if page.items else 0
@@ -76,7 +78,9 @@ def show_account(context: Anyone, account: str, before: Before = NEWEST) -> Resp
 
 @router.get("/accounts/{account}/statement.csv")
 def download_statement(context: Anyone, account: str) -> Response:
-    return export_statement(context.server, context.caller, account)
+    with context.read() as session:
+        whose = _owner_id(session, account)
+    return export_statement(context.server, context.caller, whose)
 
 
 @router.post("/accounts/{account}/deposits")
@@ -94,7 +98,8 @@ def deposit(context: Operator, account: str, deposit: Text = "", once: Text = ""
 @corrected_on(show_account)
 def withdraw(context: Operator, account: str, withdrawal: Text = "", once: Text = "") -> Response:
     with context.write() as books:
-        whose, amount = accounts.find(books.session, account), books.currency.parse(withdrawal)
+        whose = accounts.find(books.session, _owner_id(books.session, account))
+        amount = books.currency.parse(withdrawal)
         entry = withdrawals.withdraw(books, context.caller.id, whose, amount, idempotency_key=once)
         text = f"Entry {entry} records a withdrawal of {books.currency.format(amount)}."
     return context.done(f"/accounts/{whose}", text)
@@ -107,5 +112,39 @@ def issue_key(context: Operator, account: str) -> Response:
             # The session would end with the old key, before any page could show the new one.
             raise ForbiddenError("Replace your own key with `fedworth keys rotate`.")
         owner, key = keys.replace(books, context.key, account)
-    page = "/accounts?role=auditor" if owner.role == Role.AUDITOR else f"/accounts/{owner.id}"
-    return context.done(page, f"Send this key to {owner.name}. Its earlier one has ended.", key)
+    return context.done(
+        _page_of(owner), f"Send this key to {owner.name}. Any earlier one has ended.", key
+    )
+
+
+@router.get("/accounts/{account}/name")
+def show_name(context: Operator, account: str) -> Response:
+    with context.read() as session:
+        owner = principals.named(session, account)
+        is_logged = corrections.is_logged(session, owner)
+    return context.page("account_name", owner=owner, is_logged=is_logged, back=_page_of(owner))
+
+
+@router.post("/accounts/{account}/name")
+@corrected_on(show_name)
+def rename(context: Operator, account: str, name: Text = "") -> Response:
+    with context.write() as books:
+        owner = corrections.rename(books, account, name)
+    return context.done(_page_of(owner), f"The {owner.role} is now named {owner.name}.")
+
+
+@router.post("/accounts/{account}/removal")
+@corrected_on(show_name)
+def remove(context: Operator, account: str) -> Response:
+    with context.write() as books:
+        gone = corrections.remove(books, account)
+    return context.done(f"/accounts?role={gone.role}", f"The {gone.role} {gone.name} is removed.")
+
+
+def _page_of(owner: Principal) -> str:
+    return "/accounts?role=auditor" if owner.role == Role.AUDITOR else f"/accounts/{owner.id}"
+
+
+def _owner_id(session: Session, account: str) -> str:
+    """Links name accounts by id, so in one `fees` is the operator's, whoever has that name."""
+    return principals.get(session, Role.OPERATOR, "operator").id if account == FEES else account

@@ -1,64 +1,76 @@
 """Signing in and out, and each role's first page."""
 
-import re
+import secrets
 from http import HTTPStatus
 
 from fastapi import APIRouter, Request, Response
 
 from fedworth_marketplace.errors import AuthenticationError
 from fedworth_marketplace.ledger import log
-from fedworth_marketplace.parties import principals
+from fedworth_marketplace.parties import principals, sessions
 from fedworth_marketplace.parties.principals import Role
 from fedworth_marketplace.valuations import orders
 from fedworth_server.api.dependencies import Server
 from fedworth_server.console import queries
-from fedworth_server.console.auth import SIGN_IN, ConsoleAuth
+from fedworth_server.console.auth import SIGN_IN, SIGN_OUT, ConsoleAuth, own_page
 from fedworth_server.console.dependencies import Anyone, Text
+from fedworth_server.console.forms import Notice
 from fedworth_server.console.pages.valuations import rows_of
-from fedworth_server.console.sessions import new_token
 
 router = APIRouter()
 
 _LATEST = 8
+_FIRST_PAGES: dict[str, str] = {Role.BUYER: "/pools", Role.CONTRIBUTOR: "/earnings"}
+_UNDONE = Notice(
+    "Your session had ended, so the form that you sent was not carried out. Send it again.",
+    done=False,
+)
 
 
 @router.get(SIGN_IN)
-def show_sign_in(request: Request, to: str = "/") -> Response:
+def show_sign_in(request: Request, to: str = "/", undone: str = "") -> Response:
     auth: ConsoleAuth = request.app.state.auth
     token = auth.token(request)
-    given = token or new_token()
-    page = auth.page(request, "sign_in", csrf=auth.csrf(given), to=to)
+    given = token or _new_token()
+    page = auth.page(request, "sign_in", csrf=auth.csrf(given), to=to, undone=undone)
     return page if token else auth.set_cookie(given, page)
 
 
 @router.post(SIGN_IN)
-def sign_in(request: Request, server: Server, key: Text = "", to: Text = "/") -> Response:
+def sign_in(
+    request: Request, server: Server, key: Text = "", to: Text = "/", undone: Text = ""
+) -> Response:
     auth: ConsoleAuth = request.app.state.auth
     try:
         with server.market.read() as session:
             known = principals.identify(session, key.strip())
     except AuthenticationError as error:
-        return auth.page(request, "sign_in", HTTPStatus.FORBIDDEN, refusal=str(error), to=to)
+        again = {"refusal": str(error), "to": to, "undone": undone}
+        return auth.page(request, "sign_in", HTTPStatus.FORBIDDEN, **again)
     # A new token, so that one which someone else planted or saw beforehand is worth nothing.
-    auth.sessions.close(auth.token(request))
-    is_own_page = re.fullmatch(r"(/[\w-][\w.-]*)+", to, re.ASCII)
+    token = _new_token()
+    with server.market.write() as books:
+        sessions.end(books, auth.token(request))
+        sessions.begin(books, token, known)
+    path, _, query = to.partition("?")
+    page = own_page(path, query)
     return auth.set_cookie(
-        auth.sessions.open(known.sha256), auth.redirect(to if is_own_page else "/")
+        token, auth.announce(token, page, _UNDONE) if undone else auth.redirect(page)
     )
 
 
-@router.post("/sign-out")
+@router.post(SIGN_OUT)
 def sign_out(context: Anyone) -> Response:
-    context.auth.sessions.close(context.auth.token(context.request))
-    return context.auth.set_cookie(new_token(), context.auth.redirect(SIGN_IN))
+    with context.server.market.write() as books:
+        sessions.end(books, context.auth.token(context.request))
+    return context.auth.set_cookie(_new_token(), context.auth.redirect(SIGN_IN))
 
 
 @router.get("/")
 def show_overview(context: Anyone) -> Response:
-    if context.caller.role == Role.BUYER:
-        return context.auth.redirect("/pools")
-    if context.caller.role == Role.CONTRIBUTOR:
-        return context.auth.redirect("/earnings")
+    if first := _FIRST_PAGES.get(context.caller.role):
+        query = context.request.url.query
+        return context.auth.redirect(f"{first}?{query}" if query else first)
     online = context.server.online()
     with context.read() as session:
         return context.page(
@@ -69,3 +81,7 @@ def show_overview(context: Anyone) -> Response:
             entries=log.latest_checkpoint(session).size,
             rows=rows_of(session, orders.page(session, context.caller, "", _LATEST)),
         )
+
+
+def _new_token() -> str:
+    return secrets.token_urlsafe(32)

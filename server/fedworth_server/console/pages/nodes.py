@@ -4,11 +4,13 @@ from datetime import timedelta
 
 from fastapi import APIRouter, Response
 
-from fedworth_marketplace.parties import contributors, nodes, pools
+from fedworth_marketplace.parties import contributors, nodes, pools, principals
+from fedworth_marketplace.parties.principals import Role
 from fedworth_server.api.paging import page_of
 from fedworth_server.console import fields, queries
 from fedworth_server.console.dependencies import (
     PAGE_SIZE,
+    Anyone,
     ContributorItselfOrOperator,
     ContributorOrOverseer,
     Operator,
@@ -16,6 +18,7 @@ from fedworth_server.console.dependencies import (
     Text,
     corrected_on,
 )
+from fedworth_server.console.downloads import download
 
 router = APIRouter()
 
@@ -29,6 +32,7 @@ def list_nodes(context: ContributorOrOverseer, after: str = "") -> Response:
             "nodes",
             page=page_of(found, PAGE_SIZE, lambda node: node.id),
             states={node.id: nodes.state_of(node, online) for node in found},
+            keyed=queries.key_holders(session, {node.contributor_id for node in found}),
         )
 
 
@@ -37,7 +41,8 @@ def remove_node(context: ContributorItselfOrOperator, node: str) -> Response:
     with context.write() as books:
         removed = nodes.remove(books, context.key, node)
         said = f"{removed.id} is {removed.left} from {removed.pool.name}"
-    return context.done("/nodes", f"{said}, and takes part in nothing more.")
+    ended = " Its key no longer works." * (context.caller.role == Role.OPERATOR)
+    return context.done("/nodes", f"{said}, and takes part in nothing more.{ended}")
 
 
 @router.get("/invitations")
@@ -48,7 +53,7 @@ def list_invitations(context: Overseer, after: str = "", pool: str = "") -> Resp
             "invitations",
             page=page_of(found, PAGE_SIZE, lambda each: each.id),
             states={each.id: contributors.state_of(each) for each in found},
-            pools=queries.pool_names(session),
+            pools=queries.pool_names(session, open_only=True),
             chosen=pool,
         )
 
@@ -60,11 +65,31 @@ def invite(context: Operator, pool: Text = "", contributor: Text = "", days: Tex
     most = contributors.MAX_INVITATION_AGE.days + 1
     lifetime = timedelta(min(fields.whole(days, "The number of days"), most))
     with context.write() as books:
-        _, secret = contributors.invite(
+        known = principals.find(books.session, Role.CONTRIBUTOR, contributor)
+        made, secret = contributors.invite(
             books, pools.get(books.session, pool), contributor, lifetime
         )
-    text = f"Send this invitation to {contributor}, whose node joins with it."
-    return context.done("/invitations", text, context.server.invitation_code(secret))
+    who = f"{known.name}, whom you have invited before" if known else f"{contributor}, who is new"
+    code = context.server.invitation_code(secret)
+    return context.done(f"/invitations/{made.id}", f"Send this invitation to {who}.", code)
+
+
+@router.get("/invitations/{invitation}")
+def show_invitation(context: Overseer, invitation: str) -> Response:
+    with context.read() as session:
+        found = contributors.get_invitation(session, invitation)
+        return context.page(
+            "invitation",
+            invitation=found,
+            state=contributors.state_of(found),
+            has_key=found.contributor_id in queries.key_holders(session, [found.contributor_id]),
+            address=context.server.address,
+        )
+
+
+@router.get("/ca.pem")
+def download_authority(context: Anyone) -> Response:
+    return download(context.server.ca_certificate, "ca.pem", "application/x-pem-file")
 
 
 @router.post("/invitations/{invitation}/cancellation")

@@ -1,4 +1,4 @@
-"""Pools: their listings and files, and the operator's forms to open, edit and close one."""
+"""Pools: their listings and files, and the operator's forms to edit and close one."""
 
 from collections.abc import Collection
 from dataclasses import asdict, dataclass
@@ -90,27 +90,6 @@ def list_pools(context: Anyone, after: str = "") -> Response:
     return context.page("pools", page=page_of(found, PAGE_SIZE, lambda each: each.pool.name))
 
 
-@router.get("/pools/new")
-def show_new_pool(context: Operator) -> Response:
-    return context.page("pool_rules", pool=None, rules=pools.Rules(), methods=pool_methods())
-
-
-@router.post("/pools")
-@corrected_on(show_new_pool)
-def create_pool(
-    context: Operator,
-    form: Annotated[RulesForm, Depends()],
-    name: Text = "",
-    description: Text = "",
-    definition: Text = "",
-) -> Response:
-    schema = Schema.from_json(fields.json_object(definition, "The schema")).to_json()
-    with context.write() as books:
-        pool = pools.create(books, name, schema, form.rules(books.currency))
-        listing.describe(pool, description)
-    return context.done(f"/pools/{pool.id}", "The pool is open. Invite its contributors next.")
-
-
 @router.get("/pools/{pool}")
 def show_pool(context: Anyone, pool: str) -> Response:
     online = context.server.online()
@@ -173,14 +152,17 @@ def show_description(
 
 @router.post("/pools/{pool}/description")
 @corrected_on(show_description)
-def change_description(context: Operator, pool: str, description: Text = "") -> Response:
+def change_description(
+    context: Operator, pool: str, name: Text = "", description: Text = ""
+) -> Response:
     with context.write() as books:
         found, typed = pools.get(books.session, pool), context.typed
         notes = {
-            name: {part: str(typed.get(f"{part}-{place}", "")) for part in ("note", "unit")}
-            for place, name in enumerate(listing.column_names(found))
+            column: {part: str(typed.get(f"{part}-{place}", "")) for part in ("note", "unit")}
+            for place, column in enumerate(listing.column_names(found))
             if f"note-{place}" in typed
         }
+        pools.rename(books, found, name)
         listing.describe(found, description)
         listing.annotate(found, notes)
     return context.done(f"/pools/{found.id}", "Saved.")
