@@ -1,5 +1,6 @@
 """The client, with its calls about accounts, keys, pools and nodes."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,6 +9,8 @@ from fedworth.api.pools import Invitation, InvitationStatus, Node, Pool
 from fedworth.proofs import Receipt
 from fedworth_client._buying import ValuationCalls
 from fedworth_client._requests import given, path_of, whole
+
+log = logging.getLogger(__name__)
 
 
 class Client(ValuationCalls):
@@ -111,7 +114,8 @@ class Client(ValuationCalls):
             payout_rule: `steady`, the default, pays by rows, moved as far as the measured values
                 prove. `proportional` pays by the positive values alone.
             default_ask: The least pay for being in a delivered model, of a contributor who states
-                no ask. Without one, any budget buys the whole model.
+                no ask. Without one, any budget buys the whole model, and a warning is logged
+                unless you say 0.
             row_values: Whether nodes may, after settlement, fetch vectors by which they rank their
                 own rows. Off by default.
             challenges: How many coalitions are trained again, for an auditor to replay. 12 by
@@ -145,7 +149,10 @@ class Client(ValuationCalls):
             description=description,
             column_notes=column_notes,
         )
-        return self._server.ask(Pool, "POST", "/pools", json=request)
+        created = self._server.ask(Pool, "POST", "/pools", json=request)
+        for warning in created.warnings:
+            log.warning("%s", warning)
+        return created
 
     def edit_pool(self, pool: str, **changes: Any) -> Pool:
         """Operator. Edit a pool's listing or its rules, or close it. Placed orders keep theirs.

@@ -161,7 +161,9 @@ def create_pool(
         output.note(remark)
     client, currency = remote.connect()
     document = chosen.to_json()
-    pool = client.create_pool(name, document, **_stated(context.params, document, currency))
+    # With 0 the SDK does not warn, so that the warning below can name the remedy.
+    stated = {"default_ask": 0} | _stated(context.params, document, currency)
+    pool = client.create_pool(name, document, **stated)
     if default_ask is None:
         output.note(f"Warning: {NO_ASK_WARNING} Set one with `edit-pool --default-ask`.")
     output.note(f"Created the pool {pool.name}. Next, invite its contributors.")

@@ -64,6 +64,8 @@ class Pool:
     """When the rules last changed."""
     closed: bool = False
     """A closed pool gives no quotes, and takes no orders and no new nodes."""
+    warnings: list[str] = field(default_factory=list, compare=False)
+    """For the operator who has just created it."""
 
 
 @dataclass(frozen=True)

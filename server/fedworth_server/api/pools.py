@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field
 from sqlalchemy.orm import Session
 
 from fedworth.api import Page
-from fedworth.api.pools import Pool
+from fedworth.api.pools import NO_ASK_WARNING, Pool
 from fedworth.tables import Schema
 from fedworth.valuation import MAX_AMOUNT
 from fedworth_marketplace.db import records
@@ -116,12 +116,14 @@ def create_pool(server: Server, _: Operator, request: PoolRequest) -> Pool:
     """The operator opens a pool. Its schema never changes.
 
     Without a `default_ask`, any budget buys the whole model, unless contributors state asks.
+    The answer warns of that, unless the request says 0.
     """
     schema = Schema.from_json(request.schema_).to_json()
     with server.market.write() as books:
         pool = pools.create(books, request.name, schema, _applied(request, pools.Rules()))
         _describe(pool, request)
-        return _pool(books.session, pool, online=())
+        warnings = [NO_ASK_WARNING] if request.default_ask is None else []
+        return replace(_pool(books.session, pool, online=()), warnings=warnings)
 
 
 @router.patch("/pools/{pool}")

@@ -79,6 +79,7 @@ def test_new_rules_are_logged_and_a_placed_order_keeps_its_own(served):
         assert [each.payout for each in buyer.result(placed.id).values] == [250, 250, 500]
         for closed in (
             lambda: buyer.submit("pool", served.validation, budget=1_000),
+            lambda: buyer.quote("pool", budget=1_000),
             lambda: operator.invite("pool", "Dee"),
             lambda: join(code, node_key()[1]),
         ):
@@ -110,3 +111,12 @@ def test_a_template_that_is_filled_in_has_the_pools_headings(served, tmp_path):
     (file := tmp_path / "filled.csv").write_bytes(template + b"1,2,3,4,a\r\n2,3,4,5,b\r\n")
     with Client(served.address, served.buyer_key) as buyer:
         buyer.cancel(buyer.submit("odd", file, budget=100).id)
+
+
+@pytest.mark.parametrize(("default_ask", "warns"), [(None, True), (0, False), (500, False)])
+def test_a_pool_that_is_created_without_a_word_on_asks_gets_a_warning(
+    served, caplog, default_ask, warns
+):
+    created = served.operator.create_pool(f"ask-{default_ask}", SCHEMA, default_ask=default_ask)
+    assert (bool(created.warnings), "no default ask" in caplog.text) == (warns, warns)
+    assert created == served.operator.pool(created.id)
