@@ -13,7 +13,7 @@ from fedworth.errors import InputError
 from fedworth.tables import Schema
 from fedworth.tables.images import Images, check_scaled, label_of
 from fedworth.tables.limits import MAX_SIDE
-from fedworth.valuation import METHODS
+from fedworth.valuation import pool_methods
 from fedworth_marketplace.parties import listing, pools
 from fedworth_server.config.limits import MIB, OPERATOR_BODY_BYTES
 from fedworth_server.console import fields
@@ -74,7 +74,7 @@ def _page(context: PageContext, schema: Schema | None) -> Response:
     return context.page(
         "new_pool",
         rules=pools.Rules(),
-        methods=METHODS,
+        methods=pool_methods(),
         schema=schema,
         definition=tables.format_schema(schema) if schema else "",
         most_mib=OPERATOR_BODY_BYTES // MIB,
