@@ -160,6 +160,12 @@ print(len(minimise.stats.cache_hits), len(minimise.stats.cache_misses))
     assert done.stdout.split() == ["1", "0"], done.stderr
 
 
+def test_the_kernel_is_not_used_where_it_cannot_be_cached(monkeypatch):
+    monkeypatch.setattr("fedworth.learning.linear.fused.solver.CACHED", False)
+    monkeypatch.delattr("fedworth.learning.linear.fused.solver.minimise")
+    assert_caps_and_base_count_as_row_weights("logistic")
+
+
 def test_a_change_to_any_part_of_a_kernel_compiles_it_again(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr("sys.dont_write_bytecode", True)
