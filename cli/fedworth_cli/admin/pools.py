@@ -162,7 +162,7 @@ def create_pool(
     client, currency = remote.connect()
     document = chosen.to_json()
     # With 0 the SDK does not warn, so that the warning below can name the remedy.
-    stated = {"default_ask": 0} | _stated(context.params, document, currency)
+    stated: dict[str, Any] = {"default_ask": 0} | _stated(context.params, document, currency)
     pool = client.create_pool(name, document, **stated)
     if default_ask is None:
         output.note(f"Warning: {NO_ASK_WARNING} Set one with `edit-pool --default-ask`.")
