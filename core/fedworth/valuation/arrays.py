@@ -20,6 +20,12 @@ def magnitude(numbers: Floats) -> float:
     return math.ldexp(1, math.frexp(np.abs(numbers).max())[1])
 
 
+def length(numbers: Floats) -> float:
+    """The Euclidean norm, also of numbers whose squares would overflow or vanish."""
+    unit = magnitude(numbers)
+    return float(np.linalg.norm(numbers / unit)) * unit
+
+
 def groups(labels: Ints) -> list[Ints]:
     """The positions of each distinct label, in the order of the labels."""
     order = np.argsort(labels, kind="stable")

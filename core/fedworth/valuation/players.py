@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,7 +31,7 @@ class Players:
         cls, method: Method, n: int, classes: ArrayLike | None, owners: ArrayLike | None
     ) -> "Players":
         n = whole("n_players", n)
-        if n > (most := MAX_ROW_PLAYERS if method.local_only else MAX_PLAYERS):
+        if n > (most := MAX_ROW_PLAYERS if method.reads_rows else MAX_PLAYERS):
             raise InputError(
                 f"{n:,} players are more than the {most:,} that can be valued. "
                 "Group rows by their owner, or value a sample of them."
@@ -43,7 +44,7 @@ class Players:
             takers = " or ".join(f"`{name}`" for name, kind in METHODS.items() if kind.by_class)
             raise InputError(f"`classes` is for the method {takers}, not `{method.name}`.")
         players = cls(n, _numbers("classes", classes, n), _numbers("owners", owners, n))
-        if players.owners is not None and len(np.unique(players.owners)) <= players.owners.max():
+        if players.owners is not None and _has_gaps(players.owners):
             raise InputError("`owners` must be numbered from 0 without gaps.")
         return players
 
@@ -54,11 +55,20 @@ class Players:
 
     def by_owner(self, numbers: Floats) -> Floats:
         """`[..., players]`, summed to `[..., owners]`."""
-        if self.owners is None:
+        if self.owners is None or self._own:
             return numbers
         order = np.argsort(self.owners, kind="stable")
         starts = np.searchsorted(self.owners[order], np.arange(self.owners.max() + 1))
         return np.add.reduceat(numbers[..., order], starts, axis=-1)
+
+    @cached_property
+    def _own(self) -> bool:
+        """Whether each player is its own owner."""
+        return np.array_equal(np.asarray(self.owners), np.arange(self.n))
+
+
+def _has_gaps(owners: Ints) -> bool:
+    return bool(owners.max() >= len(owners) or not np.bincount(owners).all())
 
 
 def _numbers(name: str, given: ArrayLike | None, n: int) -> Ints | None:

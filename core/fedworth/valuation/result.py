@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from fedworth.parameters import number
-from fedworth.valuation.arrays import Floats
+from fedworth.valuation.arrays import Floats, length
 from fedworth.valuation.estimators.moments import Errors, Moments
 from fedworth.valuation.evidence import Evidence
 
@@ -76,10 +76,10 @@ class Estimate:
     @property
     def precision(self) -> float:
         """‖stderr‖ / ‖values‖. Sampled values that are all zero have no precision: infinity."""
-        size = math.hypot(*self.values)
+        size = length(self.values)
         if size == 0:
             return 0.0 if self.exact else math.inf
-        return math.hypot(*self.stderr) / size
+        return length(self.stderr) / size
 
     def interval(self, level: float = 0.95) -> Floats:
         """`[values, 2]`: the lower and upper end of each value's confidence interval.

@@ -9,6 +9,8 @@ from fedworth.parameters import choice, number, only
 from fedworth.valuation.arrays import Bools, Floats, Game, Ints
 from fedworth.valuation.methods.guarantee import Guarantee
 
+INFLUENCE = "influence"
+"""The estimator that steps from one trained model to every row's."""
 Drawn = Callable[[str, tuple[int, ...], int], Ints]
 """`Evidence.drawn`: a recorded array, by its name, its shape and its upper bound."""
 Truncation = Annotated[float, lambda key, value: number(key, value, zero=True, below=1)]
@@ -43,6 +45,11 @@ class Method:
     truncation: float = 0.0
     draws: int = 1
     normalise: bool = False
+
+    @property
+    def reads_rows(self) -> bool:
+        """Whether it, or its estimator, needs all rows in this process."""
+        return self.local_only or self.estimator == INFLUENCE
 
     def log_weights(self, k: Ints, n: int) -> Floats:
         """The logarithm of the weight of each layer `k`, 1 to `n`, up to a constant."""
