@@ -1,6 +1,7 @@
 """`python -m benchmarks.papers.delta`: Table 1 and Figures 1 and 2 of Watson et al. (2023)."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -29,7 +30,7 @@ TASKS, PROTOCOLS = (*CONVEX, *NETWORKS, "sgd"), ("authors", "defaults")
 FULL = Scale(
     seeds=3,
     players=100,
-    updates={"adult": 250, "digits": 120, "cancer": 600},
+    updates=dict.fromkeys(CONVEX, 20_000),
     trainings=None,
     cnn_players=30,
     cnn_epochs=20,
@@ -199,8 +200,9 @@ def show_figure_2(results: Mapping[str, Record], folder: Path) -> None:
 
 
 def main(given: list[str] | None = None) -> None:
-    arguments = command_line("delta", TASKS, given)
+    arguments = command_line("delta", TASKS, given, seeds="for each method, 2 or more")
     scale, usual = (QUICK, ("cancer", "pretrained", "sgd")) if arguments.quick else (FULL, TASKS)
+    scale = replace(scale, seeds=arguments.seeds or scale.seeds)
     tasks, folder = arguments.tasks or usual, arguments.out
     for protocol in PROTOCOLS:
         results = {}

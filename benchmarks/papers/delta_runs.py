@@ -1,7 +1,7 @@
 """The runs behind δ-Shapley's Table 1 and its Figures 1 and 2."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
@@ -33,10 +33,11 @@ AUTHORS_CNN = {
 
 @dataclass(frozen=True)
 class Scale:
-    seeds: int
+    seeds: int = field(repr=False)
+    """Saved runs serve any number of them."""
     players: int
     updates: dict[str, int]
-    """By data set: the most that the authors' sampler makes."""
+    """By data set: the most that the authors' sampler makes, if their rule does not stop it."""
     trainings: int | None
     """For our estimator on a table; None is its default."""
     cnn_players: int

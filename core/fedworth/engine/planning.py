@@ -1,7 +1,8 @@
 """What settings will cost with given players. Quotes, orders and runs are all planned here."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,14 +10,20 @@ from numpy.typing import ArrayLike
 
 from fedworth.engine.constants import with_constants
 from fedworth.engine.settings import Settings
+from fedworth.errors import InputError
 from fedworth.learning import Model
 from fedworth.tables import Schema
 from fedworth.valuation import Method, Plan, plan
+from fedworth.valuation.estimators.steps import Steps
+from fedworth.valuation.methods.method import INFLUENCE
+from fedworth.valuation.players import MAX_PLAYERS
 
 DEFAULT_SECONDS = 200
 """Of one core, for all of a valuation's trainings."""
 MIN_TRAININGS = 128
 """However slow they are. Up to seven owners then still get exact values."""
+MIN_STEPPED_ROWS = 300
+"""With fewer, `stratified` reaches a given error about as soon as `influence`, or sooner."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,7 @@ def plan_run(
     total_rows: int,
     classes: ArrayLike | None,
     seconds: float | None = None,
+    steps: Callable[[], Steps] | None = None,
 ) -> RunPlan:
     """Plan a valuation without training anything.
 
@@ -54,6 +62,7 @@ def plan_run(
         total_rows: Those of all participants, including any that were dropped.
         classes: Each player's, for a method by class.
         seconds: What a training costs, if the default number of them is to follow from that.
+        steps: Gives the game's Newton steps, or raises `InputError` to say why it has none.
 
     Raises:
         InputError: The settings cannot be carried out with these players.
@@ -68,6 +77,11 @@ def plan_run(
         "stop": settings.stop,
         "classes": classes,
     }
+    if steps and method.estimator == INFLUENCE:
+        arguments["steps"] = steps()
+        return RunPlan(model, method, arguments, plan(**arguments))
+    if steps and settings.any_estimator and (stepped := _by_steps(model, method, arguments, steps)):
+        return stepped
     planned = plan(**arguments)
     if seconds and settings.max_trainings is None and not (settings.stop or method.guarantee):
         affordable = max(round(DEFAULT_SECONDS / seconds), planned.least_trainings, MIN_TRAININGS)
@@ -75,3 +89,28 @@ def plan_run(
             arguments["max_trainings"] = affordable
             planned = plan(**arguments)
     return RunPlan(model, method, arguments, planned)
+
+
+def _by_steps(
+    model: Model, method: Method, usual: dict[str, Any], steps: Callable[[], Steps]
+) -> RunPlan | None:
+    """The plan with the estimator `influence`, where that is the better or the only one."""
+    players, stepped = usual["n_players"], method.by_steps()
+    if stepped is None or players < MIN_STEPPED_ROWS:
+        return None
+    try:
+        arguments = usual | {"method": stepped.to_json(), "steps": steps()}
+        planned = plan(**arguments)
+    except InputError as error:
+        if players > MAX_PLAYERS:
+            raise InputError(
+                f"{players:,} players are more than the {MAX_PLAYERS:,} that can be valued without "
+                f"Newton steps. {error} Or group rows by their owner, or value a sample of them."
+            ) from error
+        return None
+    assert planned.design is not None
+    if players <= MAX_PLAYERS:
+        with suppress(InputError):
+            if plan(**usual).exact or planned.design.lacking:
+                return None
+    return RunPlan(model, stepped, arguments, planned)

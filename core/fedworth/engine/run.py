@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,15 +16,21 @@ from fedworth.engine.scoring.bootstrap import MAX_NUMBERS, RESAMPLES
 from fedworth.engine.scoring.game import TrainingGame
 from fedworth.engine.scoring.quality import score_model
 from fedworth.engine.scoring.scores import Scores, ScoreTable
+from fedworth.engine.scoring.steps import GameSteps, row_steps
+from fedworth.engine.settings import Settings
 from fedworth.learning import Cohort
 from fedworth.model_scores import ERRORS, ModelScores
 from fedworth.valuation import Estimate, Evidence, estimate
+from fedworth.valuation.methods.delta import Delta
+from fedworth.valuation.methods.method import INFLUENCE
 from fedworth.valuation.payouts.caution import metric_step, split_warnings, validation_warnings
 from fedworth.valuation.payouts.proportional import PROPORTIONAL
 from fedworth.valuation.payouts.rule import PayoutRule
 from fedworth.valuation.players import Players
 from fedworth.valuation.recompute import UNFINISHED, recompute
 
+LOSS_PRECISION = 0.1
+"""Enough to tell the rows that do not help."""
 _NOT_RESAMPLED = (
     "The error bars leave out the validation set: the trainings are too many to keep that for, or "
     "were resumed from a run that did not measure it."
@@ -77,21 +84,15 @@ class Run:
         self._prepared, self._cohort, self._players = prepared, cohort, players
         self._seed, self._on_progress, self._on_scores = seed, on_progress, on_scores
         settings, validation = prepared.settings, prepared.validation
-        rows = (cohort.rows * cohort.weights)[: cohort.game_players].tolist()
-        base = len(prepared.base.targets) if prepared.base else 0
-        seconds = settings.model.seconds(validation, base + int(cohort.rows.sum() - base) / 2)
-        seconds = seconds and seconds * prepared.fits
-        self._planned = plan_run(
-            settings, prepared.encoding.schema, rows, cohort.total_rows, players.classes, seconds
-        )
-        self.plan, self._method = self._planned.plan, self._planned.method
+        self._plan(settings)
         self._precision: float | None = None
         labels = validation.targets.cpu().numpy()
         self._cautions = validation_warnings(labels, prepared.encoding.schema.classes)
         # By class, every metric counts a row as one of all.
         metric = "accuracy" if settings.by_class else settings.metric
         self._step = metric_step(metric, labels, validation.classes, validation.positive)
-        numbers = self.plan.trainings * RESAMPLES * (validation.classes if settings.by_class else 1)
+        kept = 1 if self.plan.design else self.plan.trainings
+        numbers = kept * RESAMPLES * (validation.classes if settings.by_class else 1)
         loss = settings.model.metrics[0] if validation.classes else "squared_error"
         is_other = loss in ERRORS and loss != settings.metric
         self._rule, self._loss = rule, loss if rule.needs_losses and is_other else None
@@ -105,6 +106,30 @@ class Run:
             resample=numbers <= MAX_NUMBERS,
             loss=self._loss,
         )
+
+    def _plan(self, settings: Settings) -> None:
+        prepared, cohort = self._prepared, self._cohort
+        rows = (cohort.rows * cohort.weights)[: cohort.game_players].tolist()
+        base = len(prepared.base.targets) if prepared.base else 0
+        middling = base + int(cohort.rows.sum() - base) / 2
+        seconds = settings.model.seconds(prepared.validation, middling)
+        self._planned = plan_run(
+            settings,
+            prepared.encoding.schema,
+            rows,
+            cohort.total_rows,
+            self._players.classes,
+            seconds and seconds * prepared.fits,
+            partial(self._steps, settings.metric, settings.by_class) if cohort.local else None,
+        )
+        self.plan, self._method = self._planned.plan, self._planned.method
+
+    def _steps(self, metric: str, by_class: bool) -> GameSteps:
+        def count(trainings: int) -> None:
+            self._game.trainings += trainings
+            self._report()
+
+        return row_steps(self._prepared, self._cohort, metric, by_class, lambda: self._game, count)
 
     def forecast(self) -> Forecast:
         plan, sites = self.plan, len(self._cohort.holdings)
@@ -137,6 +162,10 @@ class Run:
             if on_estimate:
                 on_estimate(recompute(self._table.completed(so_far.evidence)))
 
+        settings = self._prepared.settings
+        if isinstance(resume, Evidence) and self.plan.design and not resume.method.reads_rows:
+            # Trainings that were saved without steps are of use only to an estimator without.
+            self._plan(replace(settings, any_estimator=False))
         if isinstance(resume, Evidence) and not self._table:
             self._table.add(Scores.in_evidence(resume))
         self._report()
@@ -151,7 +180,9 @@ class Run:
             on_evidence=on_evidence and (lambda so_far: on_evidence(self._table.completed(so_far))),
         )
         prepared, evidence = self._prepared, self._table.completed(result.evidence)
-        if self._loss and self._method.by_class:
+        if self._loss and evidence.steps:
+            evidence = replace(evidence, by_loss=self._stepped_losses(self._loss))
+        elif self._loss and self._method.by_class:
             evidence = replace(evidence, by_loss=self._whole_owners())
         result = replace(recompute(evidence), converged=result.converged, warnings=result.warnings)
         warnings = [*result.warnings, *prepared.settings.model.caveats, *prepared.notes]
@@ -163,6 +194,20 @@ class Run:
             rows = len(prepared.validation.targets)
             warnings += [*self._cautions, *split_warnings(result, rows, self._rule, self._step)]
         return replace(result, warnings=tuple(warnings))
+
+    def _stepped_losses(self, loss: str) -> Evidence:
+        """The rows' values by loss, from steps of their own. Class-wise, that is δ-Shapley."""
+        method = Delta(estimator=INFLUENCE) if self._method.by_class else self._method
+        played = estimate(
+            lambda coalitions: self._table.find(coalitions).losses,
+            self._cohort.game_players,
+            method.to_json(),
+            precision=LOSS_PRECISION,
+            seed=self._seed,
+            owners=self._players.owners,
+            steps=self._steps(loss, by_class=False),
+        ).evidence
+        return replace(played, validation_rows=len(self._prepared.validation.targets))
 
     def _whole_owners(self) -> Evidence:
         """δ-Shapley of the owners by loss. A class-wise sample holds too few whole owners to tell

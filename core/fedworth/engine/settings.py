@@ -1,7 +1,7 @@
 """What a valuation is asked to do, apart from its data and its seed."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
@@ -18,6 +18,7 @@ from fedworth.tables import Encoding, Schema
 from fedworth.tables.cells.spelling import fold, listed
 from fedworth.tables.limits import MAX_WIDTH
 from fedworth.valuation import DEFAULT_PRECISION, Method, Rule, method_from_json, parse_rule
+from fedworth.valuation.methods.method import INFLUENCE
 
 _KEYS = (
     *("method", "model", "backbone", "metric", "positive", "class_weight"),
@@ -41,6 +42,8 @@ class Settings:
     """With `rows`, each row of a node is a player, and its owner's value is their sum."""
     positive: str | None = None
     """The class that metrics such as F1 score."""
+    any_estimator: bool = field(default=False, compare=False)
+    """None was named, so a run may choose one that suits its players."""
 
     @classmethod
     def from_json(
@@ -61,7 +64,12 @@ class Settings:
             raise InputError(f"Settings are an object with any of: {', '.join(_KEYS)}.")
         only("a valuation", document, _KEYS)
         given = {key: value for key, value in document.items() if value is not None}
-        method = method_from_json(given.get("method", "delta"))
+        method = method_from_json(spec := given.get("method", "delta"))
+        if method.estimator == INFLUENCE and not local:
+            raise InputError(
+                "The estimator `influence` reads single rows, which never leave a node. It is "
+                "for local files (`fedworth value`). Choose another estimator."
+            )
         if method.local_only and not local:
             raise InputError(
                 f"The method `{method.name}` reads single rows, which never leave a node. It is "
@@ -94,6 +102,7 @@ class Settings:
             Backbone.from_json(given["backbone"]) if "backbone" in given else None,
             players,
             _class_name(given["positive"]) if "positive" in given else None,
+            any_estimator=isinstance(spec, str) or "estimator" not in spec,
         )
 
     def for_terms(self, schema: Schema) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Protocol
 from torch import Tensor
 
 from fedworth.errors import InputError
+from fedworth.learning.influence.objective import Objective
 from fedworth.learning.sites import Cohort, Data, Site
 from fedworth.learning.tasks import Task
 from fedworth.tables import Schema
@@ -125,6 +126,10 @@ class Model(ABC):
 
     def convexity(self, total_rows: int) -> float | None:
         """The modulus of a strongly convex log loss, from which a guarantee's constants follow."""
+        return None
+
+    def objective(self, validation: Data, total_rows: int) -> Objective | None:
+        """What it minimises, if it is convex and linear. Its trainer is then a `LinearTrainer`."""
         return None
 
     def seconds(self, validation: Data, rows: float) -> float | None:

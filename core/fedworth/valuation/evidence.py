@@ -13,16 +13,17 @@ from numpy.typing import NDArray
 from fedworth.errors import VerificationError
 from fedworth.parameters import whole
 from fedworth.valuation.arrays import Bools, Floats, Ints
+from fedworth.valuation.estimators.steps import StepRecord
 from fedworth.valuation.estimators.subsets import keys
 from fedworth.valuation.methods.method import Method
 from fedworth.valuation.methods.registry import method_from_json
 from fedworth.valuation.players import Players
 
 FORMATS = "fedworth-evidence/1", "fedworth-evidence/2"
-"""The second may also hold resampled utilities and evidence by loss. Others are written as 1."""
+"""The second may also hold resamples, evidence by loss and steps. Others are written as 1."""
 MAX_UTILITY = 1e200
 """Sums of larger ones could overflow. Such a number stands for a failure, not for a score."""
-_DRAW = "draws."
+_DRAW, _STEPS = "draws.", "steps."
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,12 @@ class Evidence:
     """How many were resampled."""
     by_loss: "Evidence | None" = None
     """The owners' values by log loss or squared error, where a payout rule needs them too."""
+    steps: StepRecord | None = None
+    """What the estimator `influence` measured. Its coalitions are too large to keep."""
+
+    @property
+    def trainings(self) -> int:
+        return len(self.coalitions) + (int(self.steps.trainings[0]) if self.steps else 0)
 
     def to_bytes(self) -> bytes:
         """An uncompressed NumPy `.npz` file."""
@@ -57,6 +64,8 @@ class Evidence:
             }
         if self.by_loss:
             later["by_loss"] = np.frombuffer(self.by_loss.to_bytes(), np.uint8)
+        if self.steps:
+            later |= {_STEPS + name: array for name, array in self.steps.arrays().items()}
         header = {
             "format": FORMATS[bool(later)],
             "method": self.method.to_json(),
@@ -96,6 +105,8 @@ class Evidence:
             resampled, inner = arrays.pop("resampled", None), arrays.pop("by_loss", None)
             require(inner is None or not nested, "is nested twice")
             rows = 0 if resampled is None else whole("rows", arrays.pop("rows").item())
+            names = [name for name in arrays if name.startswith(_STEPS)]
+            steps = {name.removeprefix(_STEPS): arrays.pop(name) for name in names}
             return cls(
                 method,
                 players,
@@ -111,6 +122,7 @@ class Evidence:
                 None if resampled is None else resampled.astype(np.float32, casting="equiv"),
                 rows,
                 None if inner is None else cls._read(inner.tobytes(), nested=True),
+                StepRecord(**steps) if steps else None,
             )
         except (
             zipfile.BadZipFile,
@@ -136,6 +148,7 @@ class Evidence:
         require(usable.all(), "holds a utility that is not finite, or too large")
         require(self.coalitions.shape == (count, self.players.n), "has misshapen coalitions")
         require(len(set(keys(self.coalitions))) == count, "holds a coalition twice")
+        require(not self.steps or self.steps.is_sound(self.players.n), "has misshapen steps")
         if (moved := self.resampled) is not None:
             fits = moved.ndim > 1 and moved.shape[1] > 1 and (len(moved), *moved.shape[2:]) == shape
             require(fits and np.isfinite(moved).all(), "lacks finite resamples of each utility")

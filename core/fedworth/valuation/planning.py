@@ -7,6 +7,7 @@ from typing import Protocol
 from fedworth.errors import InputError
 from fedworth.parameters import number, whole
 from fedworth.valuation.arrays import Ints
+from fedworth.valuation.estimators.influence import LEAST_UPDATES, Design
 from fedworth.valuation.estimators.marginals import (
     LayerSampler,
     PairSampler,
@@ -15,9 +16,10 @@ from fedworth.valuation.estimators.marginals import (
     required_samples,
 )
 from fedworth.valuation.estimators.mixture import MixtureSampler
+from fedworth.valuation.estimators.steps import Steps
 from fedworth.valuation.estimators.stratified import StratifiedSampler
 from fedworth.valuation.estimators.trainings import Trainings
-from fedworth.valuation.methods.method import ClosedForm, Method
+from fedworth.valuation.methods.method import INFLUENCE, ClosedForm, Method
 from fedworth.valuation.methods.weights import COUNTLESS, Semivalue
 from fedworth.valuation.players import Players
 from fedworth.valuation.recompute import exact_populations
@@ -27,6 +29,8 @@ DEFAULT_PRECISION = 0.01
 MAX_MEMBERSHIPS = 2**29
 """Trainings times players: the evidence and its copies must fit in memory."""
 MAX_TRAININGS = 2**22
+STEP_SECONDS = 5, 100
+"""Of one core: without a budget, steps get a second for 100 rows, within these bounds."""
 
 
 class Sampler(Protocol):
@@ -73,6 +77,8 @@ class Plan:
     rule: Rule = field(default=MaxTrainings(1), repr=False)
     least_trainings: int = field(default=0, repr=False)
     """The smallest `max_trainings` that the estimator takes."""
+    design: Design | None = field(default=None, repr=False, compare=False)
+    """For the estimator `influence`."""
 
 
 def make_plan(
@@ -81,11 +87,14 @@ def make_plan(
     max_trainings: int | None,
     precision: float | None,
     stop: Rule | str | None,
+    steps: Steps | None = None,
 ) -> Plan:
     warnings = method.warnings(players.n)
     budget, rule = _effort(method, max_trainings, precision, stop)
     if isinstance(method, ClosedForm):
         return Plan(method.exact, 0, 0, tuple(warnings))
+    if method.estimator == INFLUENCE:
+        return _plan_steps(method, players, steps, budget, rule)
 
     everything = min(sum(exact_populations(method, players.n).tolist()), COUNTLESS)
     sampler = sampler_for(method, players, seed=0)
@@ -98,12 +107,8 @@ def make_plan(
             "without a guarantee or `draws`, or group the players."
         )
     if budget is None:
-        budget = max(min(max(4096, 50 * players.n), 50_000), least)
-    if budget < least:
-        raise InputError(
-            f"{budget:,} trainings are too few for the method `{method.name}` with "
-            f"{players.n:,} players. Allow at least {least:,}."
-        )
+        budget = max(_usual_trainings(players), least)
+    _check_enough(method, players, budget, least)
     rule = MaxTrainings(budget) if rule is None else rule | MaxTrainings(budget)
     if rule.limit("updates") < sampler.least_updates and budget < everything:
         raise InputError(f"The stopping rule must allow at least {sampler.least_updates} updates.")
@@ -129,6 +134,49 @@ def make_plan(
     return Plan(
         exact, trainings, everything, tuple(warnings), guarantee_trainings, orders, rule, least
     )
+
+
+def _plan_steps(
+    method: Method, players: Players, steps: Steps | None, budget: int | None, rule: Rule | None
+) -> Plan:
+    if steps is None:
+        raise InputError(
+            "The estimator `influence` takes Newton steps from a trained model, and a game gives "
+            "only utilities. Call `fedworth.value` with the rows, or choose another estimator."
+        )
+    design = Design(method, players, steps, budget or _usual_trainings(players))
+    least = design.trainings(LEAST_UPDATES)
+    if budget is None:
+        seconds = min(max(players.n / 100, STEP_SECONDS[0]), STEP_SECONDS[1])
+        affordable = design.trainings(int(seconds / design.seconds))
+        budget = max(min(affordable, _usual_trainings(players)), least)
+    _check_enough(method, players, budget, least)
+    budget = min(budget, MAX_TRAININGS)
+    rule = MaxTrainings(budget) if rule is None else rule | MaxTrainings(budget)
+    if rule.limit("updates") < LEAST_UPDATES:
+        raise InputError(f"The stopping rule must allow at least {LEAST_UPDATES} updates.")
+    warnings = method.warnings(players.n)
+    if design.lacking:
+        remedy = "allow that many" if design.small_share < 1 else "use the estimator `stratified`"
+        warnings.append(
+            f"Coalitions of up to {design.small:,} rows are too small for a Newton step, and give "
+            f"about {design.small_share:.0%} of these values. They are stepped all the same, so "
+            "the values may be off by more than their error bars. Training them for real takes "
+            f"at least {design.lacking:,} trainings: {remedy}, or strengthen the penalty."
+        )
+    return Plan(False, budget, COUNTLESS, tuple(warnings), None, None, rule, least, design)
+
+
+def _usual_trainings(players: Players) -> int:
+    return min(max(4096, 50 * players.n), 50_000)
+
+
+def _check_enough(method: Method, players: Players, budget: int, least: int) -> None:
+    if budget < least:
+        raise InputError(
+            f"{budget:,} trainings are too few for the method `{method.name}` with "
+            f"{players.n:,} players. Allow at least {least:,}."
+        )
 
 
 def _effort(

@@ -6,9 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from fedworth.valuation.arrays import Floats, Ints
+from fedworth.valuation.arrays import Floats, Ints, length
 from fedworth.valuation.estimators.classwise import exact_classwise_values, normalised
 from fedworth.valuation.estimators.crossfit import layer_means
+from fedworth.valuation.estimators.influence import influence_moments, resampled_values, step_misses
 from fedworth.valuation.estimators.marginals import (
     layer_moments,
     layers_of,
@@ -21,7 +22,7 @@ from fedworth.valuation.estimators.mixture import mixture_moments
 from fedworth.valuation.estimators.moments import Errors, Moments, stratum_deviations
 from fedworth.valuation.estimators.stratified import exact_values, stratified_moments
 from fedworth.valuation.evidence import Evidence, require
-from fedworth.valuation.methods.method import ClosedForm, Method
+from fedworth.valuation.methods.method import INFLUENCE, ClosedForm, Method
 from fedworth.valuation.methods.registry import METHODS
 from fedworth.valuation.methods.weights import Semivalue, choose
 from fedworth.valuation.result import Estimate
@@ -55,6 +56,7 @@ _ESTIMATORS: dict[str, Callable[[Evidence], Moments]] = {
     "pairs/1": marginal_moments,
     "permutations/1": marginal_moments,
     "layers/1": layer_moments,
+    "influence/1": influence_moments,
 }
 _WITHOUT_SURROGATE: dict[str, Callable[[Evidence], Moments]] = {
     "stratified/1": partial(stratified_moments, fit=layer_means),
@@ -74,7 +76,10 @@ def recompute(evidence: Evidence) -> Estimate:
     resampled = None if evidence.resampled is None else partial(_resampled, evidence)
     if isinstance(method, ClosedForm):
         exact, resampled = method.exact, partial(_by_parts, evidence, method)
-    warnings = method.warnings(players.n)
+    warnings, miss = method.warnings(players.n), None
+    if evidence.steps:
+        resampled = partial(_of_steps, evidence, moments.values)
+        miss = length(step_misses(evidence.steps)) / (length(moments.values) or 1)
 
     unscaled: list[int] = []
     if method.normalise:
@@ -103,6 +108,7 @@ def recompute(evidence: Evidence) -> Estimate:
         _errors=Errors.of(moments),
         by_loss=_by_loss(evidence, len(moments.values)),
         _resampled=resampled,
+        step_miss=miss,
     )
 
 
@@ -138,6 +144,16 @@ def _resampled(evidence: Evidence) -> Floats:
     return moved if evidence.players.owners is None else evidence.players.by_owner(moved)
 
 
+def _of_steps(evidence: Evidence, values: Floats) -> Floats:
+    """The same under `influence`. Class-wise, each class's sum is held as it is."""
+    assert evidence.steps is not None
+    moments = Moments(values, partial(iter, [resampled_values(evidence.steps)]))
+    if evidence.method.normalise:
+        moments = normalised(moments, evidence)[0]
+    assert moments.deviations is not None
+    return evidence.players.by_owner(next(moments.deviations()))
+
+
 def _by_parts(evidence: Evidence, method: ClosedForm) -> Floats:
     """What stands for resamples, where each part of the validation set gave values of its own."""
     players = evidence.players
@@ -152,6 +168,7 @@ def _moments(evidence: Evidence) -> Moments:
     closed = {kind.estimator_id for kind in METHODS.values() if issubclass(kind, ClosedForm)}
     require(estimator in {*_ESTIMATORS, *closed}, f"has the unknown estimator {estimator!r}")
     require(_suits(estimator, method), "has another method's estimator")
+    require(bool(evidence.steps) == (method.estimator == INFLUENCE), "has or lacks steps wrongly")
     evidence.check()
     if isinstance(method, ClosedForm):
         require(evidence.resampled is None, "has resamples, though its method trains nothing")

@@ -34,10 +34,12 @@ class Estimate:
     by_loss: "Estimate | None" = field(default=None, repr=False)
     """The owners' values by log loss or squared error, where the payout rule needed them too."""
     _resampled: Callable[[], Floats] | None = field(default=None, repr=False)
+    step_miss: float | None = None
+    """Under `influence`: by real retrainings, about ‖the steps' error‖ / ‖values‖."""
 
     @property
     def stderr(self) -> Floats:
-        """From the sampling of coalitions alone, so 0 where all were trained."""
+        """From the sampling of coalitions, so 0 where all were trained, and any `step_miss`."""
         return self._errors.stderr
 
     @property
@@ -70,8 +72,8 @@ class Estimate:
 
     @property
     def trainings(self) -> int:
-        """How many distinct coalitions were scored."""
-        return len(self.evidence.coalitions)
+        """How many coalitions were trained and scored."""
+        return self.evidence.trainings
 
     @property
     def precision(self) -> float:

@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike
 from fedworth.errors import InputError
 from fedworth.parameters import named, whole
 from fedworth.valuation.arrays import Game, Ints
+from fedworth.valuation.estimators.influence import InfluenceSampler
+from fedworth.valuation.estimators.steps import Steps
 from fedworth.valuation.estimators.subsets import all_of_size
 from fedworth.valuation.estimators.trainings import Trainings
 from fedworth.valuation.evidence import Evidence
@@ -22,10 +24,12 @@ from fedworth.valuation.planning import Plan, Sampler, make_plan, sampler_for
 from fedworth.valuation.players import Players
 from fedworth.valuation.recompute import EXACT, UNFINISHED, exact_populations, recompute
 from fedworth.valuation.result import Estimate
-from fedworth.valuation.stopping import Check, MaxTrainings, Rule
+from fedworth.valuation.stopping import Check, MaxTrainings, Precision, Rule
 
 MethodSpec = str | Mapping[str, Any]
 
+MOSTLY = 0.95
+"""Of a precision. Sampling then adds a third as much error as the steps."""
 NO_SPREAD = 1e-13
 """A precision under this is rounding."""
 
@@ -38,12 +42,13 @@ def plan(
     precision: float | None = None,
     stop: Rule | str | None = None,
     classes: ArrayLike | None = None,
+    steps: Steps | None = None,
     **parameters: Any,
 ) -> Plan:
     """What `estimate` would do with the same arguments, without playing the game."""
     chosen = _method(method, parameters)
     players = Players.of(chosen, n_players, classes, None)
-    return make_plan(chosen, players, max_trainings, precision, stop)
+    return make_plan(chosen, players, max_trainings, precision, stop, steps)
 
 
 def estimate(
@@ -61,6 +66,7 @@ def estimate(
     resume: Evidence | None = None,
     on_estimate: Callable[[Estimate], object] | None = None,
     on_evidence: Callable[[Evidence], object] | None = None,
+    steps: Steps | None = None,
     **parameters: Any,
 ) -> Estimate:
     """Value the players of a game: exactly if the budget allows it, and by sampling otherwise.
@@ -82,6 +88,7 @@ def estimate(
             only has a budget to spend, is one batch.
         on_evidence: Called with all utilities so far, for `resume`, after every 256 trainings or
             a quarter more, whichever is larger. Batches are split to allow that.
+        steps: What the estimator `influence` needs. `fedworth.value` gives it.
         parameters: The method's, such as `band="low"`.
 
     Raises:
@@ -91,7 +98,7 @@ def estimate(
     chosen = _method(method, parameters)
     players = Players.of(chosen, n_players, classes, owners)
     seed = whole("seed", seed, least=0)
-    planned = make_plan(chosen, players, max_trainings, precision, stop)
+    planned = make_plan(chosen, players, max_trainings, precision, stop, steps)
     if not isinstance(game_id, str):
         raise InputError(f"`game_id` must be text, not {game_id!r}.")
     if resume is not None:
@@ -115,9 +122,20 @@ def estimate(
         play = saving(play, _with_scores(blank, resume) if resume else blank, on_evidence, at_once)
     trainings = Trainings(play, players, resume)
 
-    def conclude(estimator: str, draws: Mapping[str, Ints]) -> Estimate:
-        return announce(replace(_with_scores(blank, trainings), estimator=estimator, draws=draws))
+    def so_far(estimator: str, **recorded: Any) -> Evidence:
+        return replace(_with_scores(blank, trainings), estimator=estimator, **recorded)
 
+    def conclude(estimator: str, draws: Mapping[str, Ints]) -> Estimate:
+        return announce(so_far(estimator, draws=draws))
+
+    if steps and planned.design:
+        same = resume and (resume.method, resume.seed) == (chosen, seed)
+        earlier = resume.steps if resume and same else None
+        save = on_evidence and (lambda kept: on_evidence(so_far(InfluenceSampler.id, steps=kept)))
+        sampler = InfluenceSampler(chosen, players, seed, steps, planned.design, earlier, save)
+        return _sample(
+            sampler, trainings, planned, lambda id, _: announce(so_far(id, steps=sampler.record()))
+        )
     if planned.exact:
         sizes = np.flatnonzero(exact_populations(chosen, players.n)).tolist()
         trainings.score(np.concatenate([all_of_size(players.n, size) for size in sizes]))
@@ -130,7 +148,7 @@ def _sample(
     trainings: Trainings,
     planned: Plan,
     conclude: Callable[[str, Mapping[str, Ints]], Estimate],
-    at_once: int,
+    at_once: int = 1,
 ) -> Estimate:
     rule, started = planned.rule, time.monotonic()
     budget = int(rule.limit("trainings"))
@@ -150,9 +168,11 @@ def _sample(
         result = conclude(sampler.id, sampler.draws(trainings))
         seconds, doubt = time.monotonic() - started, _doubt(sampler, result)
         checks.append(
-            Check(len(trainings), sampler.updates, seconds, result.values, result.precision, doubt)
+            Check(
+                result.trainings, sampler.updates, seconds, result.values, result.precision, doubt
+            )
         )
-        if rule.met(checks):
+        if rule.met(checks) or _is_down_to_the_miss(result, rule):
             break
         goal = max(math.ceil(min(rule.next_updates(checks), most_updates)), sampler.updates + 1)
 
@@ -160,6 +180,12 @@ def _sample(
         return result
     verdict = rule.converged(checks)
     note = checks[-1].doubt
+    if verdict is False and not note and _is_down_to_the_miss(result, rule):
+        note = (
+            f"Newton steps miss real retraining by about {result.step_miss:.1%} here, which more "
+            "trainings do not mend. The error bars count it. The estimator `stratified` has no "
+            "such miss, and needs far more trainings."
+        )
     if verdict is False and not note:
         note = (
             f"Sampling stopped at {result.trainings:,} trainings before it converged, with a "
@@ -167,6 +193,13 @@ def _sample(
         )
     warnings = (*result.warnings, note) if note else result.warnings
     return replace(result, converged=bool(verdict), warnings=warnings)
+
+
+def _is_down_to_the_miss(result: Estimate, rule: Rule) -> bool:
+    """Whether the steps' own error is nearly all that is left, and above the wanted precision."""
+    miss = result.step_miss or 0
+    out_of_reach = any(isinstance(leaf, Precision) and leaf.target < miss for leaf in rule.leaves())
+    return out_of_reach and miss > MOSTLY * result.precision
 
 
 def _doubt(sampler: Sampler, result: Estimate) -> str:

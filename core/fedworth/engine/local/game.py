@@ -14,7 +14,7 @@ from fedworth.engine.local.sites import local_cohort, local_game
 from fedworth.engine.players import PlayerCells
 from fedworth.engine.preparation import Preparation
 from fedworth.engine.run import Forecast, Progress, Run
-from fedworth.engine.scoring.game import TrainingGame
+from fedworth.engine.scoring.game import Fold, TrainingGame
 from fedworth.engine.settings import LINEAR_MODELS, Settings
 from fedworth.errors import InputError
 from fedworth.learning import Cohort, Data, Model
@@ -49,6 +49,10 @@ class LocalGame(TrainingGame):
                 settings.model.trainer(cohort, s.validation, seed) for s in self.splits
             ]
             self.trainer = FoldTrainer(self.splits, self.trainers)
+            self.folds = [
+                Fold(trainer, split.trained, split.places)
+                for trainer, split in zip(self.trainers, self.splits, strict=True)
+            ]
         else:
             places = torch.arange(len(validation.targets), device=cohort.device)
             self.splits = [Split(self._owners >= 0, places, validation)]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -12,9 +13,20 @@ from fedworth.engine.scoring.bootstrap import RESAMPLES, resampled
 from fedworth.engine.scoring.scores import Scores
 from fedworth.engine.settings import Settings
 from fedworth.errors import TrainingError
-from fedworth.learning import METRICS, METRICS_BY_CLASS, Cohort, Data, Parameters, chunks
+from fedworth.learning import METRICS, METRICS_BY_CLASS, Cohort, Data, Parameters, Trainer, chunks
 from fedworth.learning.devices import coalitions_at_once, is_out_of_memory
 from fedworth.learning.faults import SiteMemoryError
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """One of the models whose outputs give a coalition's utility."""
+
+    trainer: Trainer
+    trained: Tensor | None
+    """`[players]`: those that it may be trained on, if not all."""
+    places: Tensor
+    """Of the validation rows that it is scored on."""
 
 
 class TrainingGame:
@@ -31,6 +43,8 @@ class TrainingGame:
     ) -> None:
         """`on_batch` is also given the utilities by the metric `loss`, and `resample`d ones."""
         self.trainer = settings.model.trainer(cohort, validation, seed)
+        everywhere = torch.arange(len(validation.targets), device=cohort.device)
+        self.folds = [Fold(self.trainer, None, everywhere)]
         self.trainings = 0
         self._metrics = [(METRICS_BY_CLASS if settings.by_class else METRICS)[settings.metric]]
         self._metrics += [METRICS[loss]] if loss else []

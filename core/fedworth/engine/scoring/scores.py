@@ -121,7 +121,7 @@ class ScoreTable:
         if not len(evidence.coalitions):
             return evidence
         found, by_loss = self.find(evidence.coalitions), None
-        if not evidence.method.by_class and not np.isnan(found.losses).any():
+        if not (evidence.method.by_class or evidence.steps or np.isnan(found.losses).any()):
             by_loss = self.resampled(
                 replace(evidence, utilities=found.losses), found.resampled_losses
             )

@@ -12,6 +12,7 @@ from torch.nn.functional import pad
 from fedworth.errors import InputError, TrainingError
 from fedworth.learning.devices import batch_bytes
 from fedworth.learning.faults import SLACK, Fault, NotFiniteError
+from fedworth.learning.influence.objective import Objective
 from fedworth.learning.linear.fault_attribution import attribute_faults
 from fedworth.learning.linear.lbfgs import Loss, Solver, StallError
 from fedworth.learning.linear.logistic_site import LogisticSite, census
@@ -105,6 +106,15 @@ class Logistic(LinearModel):
 
     def convexity(self, total_rows: int) -> float | None:
         return self.penalty(total_rows) if self.standardise and not self.class_weight else None
+
+    def objective(self, validation: Data, total_rows: int) -> Objective:
+        return Objective(
+            quadratic=False,
+            l2=self.penalty(total_rows),
+            rows=total_rows if self.average == "all" else None,
+            centre=validation.prior() * bool(self.prior),
+            class_weights=validation.class_weights() if self.class_weight else None,
+        )
 
     @property
     def plans_by_cost(self) -> bool:

@@ -11,6 +11,7 @@ from torch import Tensor
 from fedworth.errors import InputError, TrainingError
 from fedworth.learning.devices import batch_bytes, chunks, working_bytes
 from fedworth.learning.faults import SLACK, UNLIKE_ITS_COUNT
+from fedworth.learning.influence.objective import Objective
 from fedworth.learning.linear.model import (
     AVERAGES,
     DEFAULT_L2,
@@ -57,6 +58,10 @@ class Ridge(LinearModel):
 
     def tasks(self, shape: tuple[int, ...], classes: int, players: int) -> dict[str, Task]:
         return {"moments": moments_task(shape, classes, players)}
+
+    def objective(self, validation: Data, total_rows: int) -> Objective:
+        origin = validation.targets.new_zeros(max(validation.classes, 1), dtype=torch.float64)
+        return Objective(True, self.l2, total_rows if self.average == "all" else None, origin)
 
     def site(self, data: Data, players: Tensor) -> "RidgeSite":
         return RidgeSite(data, players)

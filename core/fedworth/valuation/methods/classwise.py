@@ -12,7 +12,7 @@ import numpy as np
 
 from fedworth.parameters import choice, flag, whole
 from fedworth.valuation.arrays import Bools, Floats
-from fedworth.valuation.methods.method import Method, Truncation
+from fedworth.valuation.methods.method import INFLUENCE, Method, Truncation
 
 DISCOUNTS: dict[str, Callable[[Floats], Floats]] = {
     "identity": np.positive,
@@ -49,7 +49,7 @@ class Classwise(Method):
     def estimators(self) -> tuple[str, list[str]]:
         if self.truncation or self.draws > 1:
             return "`truncation` and `draws`", ["permutations"]
-        return f"`{self.name}`", ["stratified", "permutations"]
+        return f"`{self.name}`", ["stratified", "permutations", INFLUENCE]
 
     def warnings(self, n: int) -> list[str]:
         return [

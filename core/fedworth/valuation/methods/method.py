@@ -101,6 +101,12 @@ class Method:
                 spec[key] = list(value) if isinstance(value, tuple) else value
         return spec
 
+    def by_steps(self) -> Self | None:
+        """The same method with the estimator `influence`, if it can have that."""
+        if INFLUENCE not in self.estimators()[1]:
+            return None
+        return type(self)(**vars(self) | {"estimator": INFLUENCE})
+
     def with_guarantee(self, guarantee: Guarantee) -> Self:
         """For a method that already has one."""
         return type(self)(**vars(self) | {"guarantee": guarantee})
@@ -132,7 +138,8 @@ class SemivalueMethod(Method):
         if self.guarantee:
             return "a guarantee", ["layers"]
         # A permutation meets every layer once.
-        return f"`{self.name}`", ["stratified", "pairs", *["permutations"] * self.equal_layers]
+        walks = ["permutations"] * self.equal_layers
+        return f"`{self.name}`", ["stratified", "pairs", *walks, INFLUENCE]
 
 
 class ClosedForm(Method, ABC):

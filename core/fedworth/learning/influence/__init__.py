@@ -1,0 +1,1 @@
+"""What adding or removing one row does to a convex linear model."""
