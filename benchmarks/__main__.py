@@ -5,7 +5,17 @@ import importlib
 import os
 import platform
 
-ENGINE = ("loop", "pydvl", "networks", "estimators", "fleet", "scaling", "memory", "reading")
+ENGINE = (
+    "loop",
+    "pydvl",
+    "networks",
+    "estimators",
+    "influence",
+    "fleet",
+    "scaling",
+    "memory",
+    "reading",
+)
 PAYOUTS = ("steady", "fairness", "gaming", "steering", "challenges")
 NAMES = (*ENGINE, "quality", "labels", "trees", "order", "ledger", "load", "privacy", *PAYOUTS)
 

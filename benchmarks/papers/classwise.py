@@ -21,6 +21,8 @@ TASKS = (*TABLES, *IMAGES)
 FULL = Scale(
     seeds=5, players=50, validation=200, test=1000, trainings=1500, images=700, image_size=112
 )
+FULL_TABLES = replace(FULL, players=500, validation=500, test=3000, trainings=15_000)
+"""The published rows, with 30 marginals for each player as for images."""
 QUICK = Scale(seeds=2, players=14, validation=40, test=60, trainings=80, images=100, image_size=32)
 
 Results = Mapping[str, Evaluation]
@@ -103,14 +105,17 @@ def save_plots(protocol: str, results: Results, folder: Path) -> None:
 
 
 def main(given: list[str] | None = None) -> None:
-    arguments = command_line("classwise", TASKS, given, trainings="for each sampled method")
-    scale, usual = (QUICK, ["diabetes"]) if arguments.quick else (FULL, TASKS)
-    scale = replace(scale, trainings=arguments.trainings or scale.trainings)
+    arguments = command_line(
+        "classwise", TASKS, given, trainings="for each sampled method", seeds="2 or more"
+    )
+    usual = ["diabetes"] if arguments.quick else TASKS
+    asked = {key: count for key in ("trainings", "seeds") if (count := getattr(arguments, key))}
     for protocol in PROTOCOLS:
         results = {}
         for task in arguments.tasks or usual:
+            scale = QUICK if arguments.quick else FULL_TABLES if task in TABLES else FULL
             with skipping(task):
-                results[task] = measure(task, protocol, scale, arguments.out)
+                results[task] = measure(task, protocol, replace(scale, **asked), arguments.out)
         if results:
             print_tables(protocol, results)
             save_plots(protocol, results, arguments.out)

@@ -1,6 +1,6 @@
 """The runs behind the class-wise page: one task, protocol and seed at a time."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
@@ -9,6 +9,7 @@ from sklearn.decomposition import PCA
 from benchmarks.papers.datasets import columns_of, images, resnet_features, table, trial_of
 from fedworth import MaxTrainings, MaxUpdates
 from fedworth.engine import Settings
+from fedworth.engine.planning import MIN_STEPPED_ROWS
 from fedworth.reports.evaluation.choices import transfer_settings
 from fedworth.reports.evaluation.removal import RANDOM_ORDERS, sparse_counts, three_ways
 from fedworth.reports.evaluation.trial import Trial
@@ -42,7 +43,8 @@ FLIPPED, COMPONENTS = 0.2, 32
 
 @dataclass(frozen=True)
 class Scale:
-    seeds: int
+    seeds: int = field(repr=False)
+    """Saved runs serve any number of them."""
     players: int
     validation: int
     test: int
@@ -87,7 +89,10 @@ def _value(trial: Trial, options: dict, trainings: int) -> tuple[np.ndarray, np.
     # Truncated walks would creep up on a hard limit in many small batches. So they go first and
     # may pass it, and the other methods get as many trainings as they took.
     tmc = by("tmc", stop=MaxTrainings(trainings) & MaxUpdates(2), max_trainings=100 * trainings)
-    results = [tmc if m == "tmc" else by(m, max_trainings=tmc.trainings) for m in METHODS]
+    # A training with Newton steps is worth hundreds of others, so it keeps its default effort.
+    stepped = not options and trial.players >= MIN_STEPPED_ROWS
+    effort = {"precision": None} if stepped else {"max_trainings": tmc.trainings}
+    results = [tmc if method == "tmc" else by(method, **effort) for method in METHODS]
     return np.stack([each.values for each in results]), np.array([r.trainings for r in results])
 
 

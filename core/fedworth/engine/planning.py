@@ -99,7 +99,7 @@ def _by_steps(
     if stepped is None or players < MIN_STEPPED_ROWS:
         return None
     try:
-        arguments = usual | {"method": stepped.to_json(), "steps": steps()}
+        arguments: dict[str, Any] = usual | {"method": stepped.to_json(), "steps": steps()}
         planned = plan(**arguments)
     except InputError as error:
         if players > MAX_PLAYERS:

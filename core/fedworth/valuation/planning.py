@@ -40,7 +40,9 @@ class Sampler(Protocol):
     first_updates: int
     """Before this many, error bars are too rough to stop on."""
     most_updates: int
-    updates: int
+
+    @property
+    def updates(self) -> int: ...
 
     def extend(self, trainings: Trainings, updates: int, budget: int) -> None:
         """Go on until there are `updates` in all, or until `trainings` would pass `budget`."""

@@ -131,7 +131,11 @@ def estimate(
     if steps and planned.design:
         same = resume and (resume.method, resume.seed) == (chosen, seed)
         earlier = resume.steps if resume and same else None
-        save = on_evidence and (lambda kept: on_evidence(so_far(InfluenceSampler.id, steps=kept)))
+        save = (
+            (lambda kept: on_evidence(so_far(InfluenceSampler.id, steps=kept)))
+            if on_evidence
+            else None
+        )
         sampler = InfluenceSampler(chosen, players, seed, steps, planned.design, earlier, save)
         return _sample(
             sampler, trainings, planned, lambda id, _: announce(so_far(id, steps=sampler.record()))

@@ -66,6 +66,7 @@ class RowBlocks:
         """`[width, kept]`, spanning all rows. It holds a square of the rows or the width."""
         exact = replace(self, dtype=torch.float64)
         if len(self) < self.width:
-            return torch.linalg.svd(exact.take(self.everyone()).features, full_matrices=False).Vh.T
+            features = exact.take(self.everyone()).features
+            return torch.as_tensor(torch.linalg.svd(features, full_matrices=False).Vh.T)
         squares = sum(block.features.T @ block.features for block in exact.blocks(self.everyone()))
         return torch.as_tensor(torch.linalg.eigh(squares).eigenvectors)
