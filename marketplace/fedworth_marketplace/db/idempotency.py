@@ -5,6 +5,8 @@ import json
 import re
 from collections.abc import Callable, Mapping
 
+from sqlalchemy.orm import Session
+
 from fedworth.errors import InputError
 from fedworth_marketplace.db.records import HandledRequest
 from fedworth_marketplace.errors import ConflictError
@@ -19,10 +21,8 @@ def once(
     `request` holds the `kind` of operation and all that was asked, so a key serves no other.
     The key is stored in the same transaction as the act, so a refused request doesn't use it up.
     """
-    if not re.fullmatch(r"[!-~]{1,255}", key):
-        raise InputError("An idempotency key has 1 to 255 ASCII characters and no spaces.")
     fingerprint = hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()
-    handled = books.session.get(HandledRequest, (caller_id, key))
+    handled = _handled(books.session, caller_id, key)
     if handled is None:
         handled = HandledRequest(
             principal_id=caller_id, idempotency_key=key, fingerprint=fingerprint, outcome=act()
@@ -33,3 +33,13 @@ def once(
             f"The idempotency key {key!r} was already used for a different request. Use a new one."
         )
     return handled.outcome
+
+
+def is_used(session: Session, caller_id: str, key: str) -> bool:
+    return _handled(session, caller_id, key) is not None
+
+
+def _handled(session: Session, caller_id: str, key: str) -> HandledRequest | None:
+    if not re.fullmatch(r"[!-~]{1,255}", key):
+        raise InputError("An idempotency key has 1 to 255 ASCII characters and no spaces.")
+    return session.get(HandledRequest, (caller_id, key))

@@ -13,6 +13,7 @@ from sqlalchemy.orm import Session
 from fedworth import __version__
 from fedworth.errors import InputError
 from fedworth.proofs import canonical_json
+from fedworth.proofs.conditions import Conditions
 from fedworth.valuation import MAX_AMOUNT, PAYOUT_RULES
 from fedworth_marketplace.db import idempotency
 from fedworth_marketplace.db.records import (
@@ -26,8 +27,10 @@ from fedworth_marketplace.db.records import (
 )
 from fedworth_marketplace.errors import BusyError, ConflictError, NotFoundError
 from fedworth_marketplace.ledger import log
-from fedworth_marketplace.ledger.entries import Payout, Terms
+from fedworth_marketplace.ledger.entries import OUTSIDE, Payout, Terms, Transfer
 from fedworth_marketplace.market import Books
+from fedworth_marketplace.money import accounts
+from fedworth_marketplace.money.currency import Currency
 from fedworth_marketplace.parties import contributors, pools
 from fedworth_marketplace.parties.principals import OVERSEERS
 from fedworth_marketplace.valuations import conditions, refund_limit
@@ -124,13 +127,30 @@ def place(
     request |= {key: repr(value) for key, value in bounds.items() if value is not None}
 
     def queue() -> str:
-        if most_open is not None:
-            _check_room(books.session, buyer_id, most_open)
-        _check_refunds(books.session, buyer_id, most_refunds)
+        check(books.session, books.currency, buyer_id, order, most_open, most_refunds)
         return _queue(books, buyer_id, pool, order)
 
     valuation_id = idempotency.once(books, buyer_id, idempotency_key, request, queue)
     return books.session.get_one(ValuationRecord, valuation_id)
+
+
+def check(
+    session: Session,
+    currency: Currency,
+    buyer_id: str,
+    order: Order,
+    most_open: int | None,
+    most_refunds: int | None,
+) -> None:
+    """Raise InputError if `place` would refuse a new order now. Its files play no part."""
+    if most_open is not None:
+        _check_room(session, buyer_id, most_open)
+    _check_refunds(session, buyer_id, most_refunds)
+    pool = pools.get(session, order.pool)
+    _check_rules(session, currency, pool, order)
+    _conditions(session, pool, order)
+    payment = Transfer(buyer_id, OUTSIDE, order.budget)
+    accounts.require_funds(session, payment, currency, "Ask the operator to record a deposit.")
 
 
 def get(session: Session, caller: Principal, valuation_id: str) -> ValuationRecord:
@@ -229,9 +249,6 @@ def _check_refunds(session: Session, buyer_id: str, most: int | None) -> None:
 
 
 def _queue(books: Books, buyer_id: str, pool: Pool, order: Order) -> str:
-    _check_rules(books, pool, order)
-    metric = (order.settings | order.overrides).get("metric", "log_loss")
-    wanted = order.min_score, order.min_gain, order.require
     terms = Terms(
         valuation=new_id("valuation"),
         buyer=buyer_id,
@@ -257,7 +274,7 @@ def _queue(books: Books, buyer_id: str, pool: Pool, order: Order) -> str:
         weight_cap=pool.weight_cap,
         ask_rule="leave-out-v1",
         default_ask=pool.default_ask or 0,
-        conditions=conditions.checked(books.session, pool, metric, *wanted),
+        conditions=_conditions(books.session, pool, order),
         row_values=pool.row_values,
         challenges=pool.challenges,
         software=f"fedworth {__version__}",
@@ -280,9 +297,14 @@ def _queue(books: Books, buyer_id: str, pool: Pool, order: Order) -> str:
     return terms.valuation
 
 
-def _check_rules(books: Books, pool: Pool, order: Order) -> None:
+def _conditions(session: Session, pool: Pool, order: Order) -> Conditions | None:
+    metric = (order.settings | order.overrides).get("metric", "log_loss")
+    return conditions.checked(session, pool, metric, order.min_score, order.min_gain, order.require)
+
+
+def _check_rules(session: Session, currency: Currency, pool: Pool, order: Order) -> None:
     pools.check_open(pool)
-    pools.check_budget(pool, order.budget, books.currency)
+    pools.check_budget(pool, order.budget, currency)
     pools.check_method(pool, order.settings["method"]["name"])
     if order.seed is not None and not pool.buyers_choose_seed:
         raise InputError(
@@ -290,7 +312,7 @@ def _check_rules(books: Books, pool: Pool, order: Order) -> None:
         )
     if order.seed is not None and not 0 <= order.seed <= MAX_AMOUNT:
         raise InputError(f"A seed is a whole number from 0 to {MAX_AMOUNT}.")
-    joined = {node.contributor_id for node in contributors.nodes_of(books.session, pool.id)}
+    joined = {node.contributor_id for node in contributors.nodes_of(session, pool.id)}
     if len(joined) < pool.fewest_contributors:
         raise ConflictError(
             f"The pool {pool.name!r} needs {pool.fewest_contributors} contributors and has "

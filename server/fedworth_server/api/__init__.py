@@ -30,6 +30,7 @@ from fedworth_server.config.limits import Limits
 from fedworth_server.home.folder import Home
 from fedworth_server.observability.metrics import Metrics
 from fedworth_server.orders.service import OrderService
+from fedworth_server.orders.turns import Turns
 
 if TYPE_CHECKING:
     from fedworth_server.jobs.coordinator import Statistics
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
 __all__ = ["create_app"]
 
 _MAX_SLOW_THREADS = 2
-"""Each may hold gigabytes of a parsed upload, and competes with requests for the interpreter."""
+"""Each competes with requests for the interpreter."""
 
 
 def create_app(
@@ -78,6 +79,7 @@ def create_app(
         limits=limits,
         metrics=metrics,
         slow_threads=CapacityLimiter(_MAX_SLOW_THREADS),
+        turns=Turns(),
     )
     problems.install(app)
     # The last is outermost.

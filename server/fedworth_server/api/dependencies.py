@@ -19,6 +19,7 @@ from fedworth_marketplace.parties.principals import OVERSEERS, Role
 from fedworth_server.config.limits import Limits
 from fedworth_server.observability.metrics import Metrics
 from fedworth_server.orders.service import OrderService
+from fedworth_server.orders.turns import Turns
 
 if TYPE_CHECKING:
     from fedworth_server.jobs.coordinator import Statistics
@@ -40,13 +41,14 @@ class ServerState:
     limits: Limits
     metrics: Metrics
     slow_threads: CapacityLimiter
+    turns: Turns
 
     def invitation_code(self, secret: str) -> str:
         """What a contributor pastes: this server's address, the secret and the authority's pin."""
         return Invitation(self.address, secret, pin_certificate(self.ca_certificate)).encode()
 
     async def run_slow(self, work: Callable[[], ResultT]) -> ResultT:
-        """Run work that takes seconds, such as reading an upload, in one of a few threads.
+        """Run work that takes seconds, such as an audit, in one of a few threads.
 
         Requests that wait for one hold no thread, so quick requests always find theirs.
         """

@@ -87,11 +87,11 @@ async def get_quote(server: Server, _: BuyerOrOverseer, request: QuoteRequest) -
 
 @router.post("/quotes/files")
 async def get_quote_for_files(
-    server: Server, _: Buyer, form: OrderForm, budget: Annotated[str | None, _BUDGET] = None
+    server: Server, buyer: Buyer, form: OrderForm, budget: Annotated[str | None, _BUDGET] = None
 ) -> Quote:
     """The same for an order's own form, with what its files hold. They are read, and not kept."""
     request = replace(form, budget=None if budget is None else _parse_amount(budget))
-    return await server.run_slow(partial(server.orders.quote, request))
+    return await server.turns.run(buyer.id, partial(server.orders.quote, request))
 
 
 @router.post("/valuations", status_code=201)
@@ -114,7 +114,8 @@ async def create_valuation(
 ) -> Valuation:
     """A buyer puts a budget in escrow, and queues a valuation on its validation set."""
     request = replace(form, budget=_parse_amount(budget), seed=seed)
-    return await server.run_slow(partial(server.orders.place, buyer, request, key, accept_doubts))
+    place = partial(server.orders.place, buyer, request, key, accept_doubts)
+    return await server.turns.run(buyer.id, place)
 
 
 @router.get("/valuations")

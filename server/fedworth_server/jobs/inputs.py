@@ -21,6 +21,10 @@ def inputs_of(prepared: Preparation) -> Inputs:
     return {"encoding": encoding, "projection": projection} | bins
 
 
+def _read(schema: Schema, content: bytes, name: str | None) -> Rows:
+    return conform(read_table(content, name=name, image_size=schema.image_size), schema)
+
+
 def prepare(
     settings: Mapping[str, Any],
     schema: Schema,
@@ -29,13 +33,10 @@ def prepare(
     start: bytes | None,
     device: torch.device,
     pin: Callable[[Inputs], Inputs],
+    read: Callable[[Schema, bytes, str | None], Rows] = _read,
 ) -> Preparation:
     """`pin` is given the inputs that are fitted here, and gives those that nodes were offered."""
-
-    def read(content: bytes, name: str | None) -> Rows:
-        return conform(read_table(content, name=name, image_size=schema.image_size), schema)
-
-    rows, own = read(*validation), read(*base) if base else None
+    rows, own = read(schema, *validation), read(schema, *base) if base else None
     weights = None if start is None else read_start(start)
     prepared = Preparation.fit(Settings.from_json(settings), rows, weights, device, own)
     inputs = inputs_of(prepared)

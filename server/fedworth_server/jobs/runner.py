@@ -41,6 +41,7 @@ from fedworth_server.jobs.rounds import Rounds
 from fedworth_server.jobs.row_vectors import measure_vectors
 from fedworth_server.orders.intervals import intervals_among
 from fedworth_server.orders.planning import check_players, check_trainings, narrowed, rounds_for
+from fedworth_server.orders.worker import read_rows
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +56,7 @@ class Runner:
             context.job,
             device,
         )
-        prepared = _prepare(context.market, context.job, device)
+        prepared = _prepare(context.market, context.job, device, limits)
         # After the fit, since nodes know no limit of the server's, and expect the terms' bins.
         fitting = narrowed(prepared.settings, Schema.from_json(context.job.schema), limits)
         self._prepared, self._limits = prepared.with_model(fitting.model), limits
@@ -266,11 +267,11 @@ class Runner:
         return notes
 
 
-def _prepare(market: Marketplace, job: Job, device: torch.device) -> Preparation:
+def _prepare(market: Marketplace, job: Job, device: torch.device, limits: Limits) -> Preparation:
     validation, base = (job.validation, job.validation_name), job.base and (job.base, job.base_name)
     pin = partial(jobs.pin_inputs, market, job.id, lease=job.lease)
-    schema = Schema.from_json(job.schema)
-    return prepare(job.settings, schema, validation, base or None, job.start, device, pin)
+    schema, read = Schema.from_json(job.schema), partial(read_rows, limits)
+    return prepare(job.settings, schema, validation, base or None, job.start, device, pin, read)
 
 
 def _summary(roster: Roster, result: Estimate, split: Split, notes: list[str]) -> dict[str, Any]:

@@ -36,7 +36,9 @@ class Findings:
     notes: list[str]
 
 
-def inspect(schema: Schema, validation: File, base: File | None) -> tuple[Findings, NDArray[Any]]:
+def inspect(
+    schema: Schema, validation: File, base: File | None = None
+) -> tuple[Findings, NDArray[Any]]:
     """Also returns the validation set's labels.
 
     Raises:

@@ -75,7 +75,7 @@ def quote(
     )
     if not request.files:
         return told
-    read, start = read_files(request, checked, schema).found, request.files.get("start")
+    read, start = read_files(request, checked, schema, limits).found, request.files.get("start")
     return replace(
         told,
         validation=read.validation,

@@ -11,9 +11,11 @@ from fedworth.engine.preparation import metric_notes
 from fedworth.errors import InputError
 from fedworth.tables import Rows, Schema
 from fedworth.valuation.payouts.caution import validation_warnings
+from fedworth_server.config.limits import Limits
 from fedworth_server.orders.guarantees import emptiness
-from fedworth_server.orders.inspection import Findings, inspect
+from fedworth_server.orders.inspection import Findings
 from fedworth_server.orders.uploads import Upload
+from fedworth_server.orders.worker import inspect_files
 
 NO_VALIDATION = "Choose a validation set: the rows on which the models are scored."
 
@@ -56,14 +58,15 @@ class Files:
         return [*self.found.validation.notes, *(self.found.base.notes if self.found.base else ())]
 
 
-def read_files(request: OrderRequest, settings: Settings, schema: Schema) -> Files:
+def read_files(request: OrderRequest, settings: Settings, schema: Schema, limits: Limits) -> Files:
     """Raises InputError if a file does not suit the schema, the settings or the other files."""
     if "validation" not in request.files:
         raise InputError(NO_VALIDATION)
     contents = {part: upload.read() for part, upload in request.files.items()}
     named = {part: (upload.name, contents[part]) for part, upload in request.files.items()}
     start = read_start(contents["start"], named["start"][0]) if "start" in named else None
-    found, labels = inspect(schema, named["validation"], named.get("base"))
+    tables = [named[part] for part in ("validation", "base") if part in named]
+    found, labels = inspect_files(schema, tables, limits)
     # What is left to check depends on the labels alone.
     labelled = Rows(schema, np.empty((len(labels), 0)), labels)
     started = check_order(settings, labelled, start)

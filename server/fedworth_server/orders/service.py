@@ -6,6 +6,7 @@ from functools import partial
 
 from fedworth.api.valuations import Quote, Valuation
 from fedworth.tables import Schema
+from fedworth_marketplace.db import idempotency
 from fedworth_marketplace.db.records import Principal
 from fedworth_marketplace.market import Marketplace
 from fedworth_marketplace.parties import listing, pools
@@ -19,7 +20,7 @@ from fedworth_server.orders.results import valuation_of
 
 @dataclass(frozen=True)
 class OrderService:
-    """A call that reads files can take seconds."""
+    """A call that reads files can take seconds, and belongs in its buyer's turn."""
 
     market: Marketplace
     limits: Limits
@@ -41,6 +42,8 @@ class OrderService:
     ) -> Valuation:
         """Put the budget in escrow and queue the job. A repeat with the same key does neither.
 
+        The files are read only once all else is known to be in order.
+
         Args:
             accept_doubts: Whether to go on if the files raise doubts. A program written for the
                 first release cannot say, and must keep working. So None goes on, with the doubts
@@ -52,33 +55,44 @@ class OrderService:
                 limit forbid the order.
         """
         assert request.budget is not None
-        # Whatever may change is checked only with the key, so that a repeat still finds its order.
+        most_open, most_refunds = self.limits.max_open_valuations, self.limits.max_refunds_per_day
         with self.market.read() as session:
             pool = pools.get(session, request.pool)
             price = listing.list_price(session, pool)
         schema = Schema.from_json(pool.schema)
         settings = read_settings(request.settings, pool, self.limits)
-        files = read_files(request, settings, schema)
-        goes_on = not request.has_conditions if accept_doubts is None else accept_doubts
-        if (found := files.found).doubts and not goes_on:
-            raise UnconfirmedError(found.doubts)
-
         known, overrides = settings.for_terms(schema)
-        order = orders.Order(
+        unread = orders.Order(
             pool=request.pool,
             budget=request.budget,
             settings=known,
             overrides=overrides,
+            validation_name="",
+            validation=b"",
+            seed=request.seed,
+            check_size=partial(plan_order, settings, schema, self.limits),
+            min_score=request.min_score,
+            min_gain=request.min_gain,
+            require=request.require,
+        )
+        with self.market.read() as session:
+            # A repeat must find its order, although that took the money.
+            if not idempotency.is_used(session, buyer.id, idempotency_key):
+                currency = self.market.currency
+                orders.check(session, currency, buyer.id, unread, most_open, most_refunds)
+
+        files = read_files(request, settings, schema, self.limits)
+        goes_on = not request.has_conditions if accept_doubts is None else accept_doubts
+        if (found := files.found).doubts and not goes_on:
+            raise UnconfirmedError(found.doubts)
+        order = replace(
+            unread,
             validation_name=found.validation.name,
             validation=files.contents["validation"],
             base_name=found.base.name if found.base else None,
             base=files.contents.get("base"),
             start=files.contents.get("start"),
-            seed=request.seed,
             check_size=partial(plan_order, files.settings, schema, self.limits),
-            min_score=request.min_score,
-            min_gain=request.min_gain,
-            require=request.require,
         )
         with self.market.write() as books:
             placed = orders.place(
@@ -86,8 +100,8 @@ class OrderService:
                 buyer.id,
                 order,
                 idempotency_key=idempotency_key,
-                most_open=self.limits.max_open_valuations,
-                most_refunds=self.limits.max_refunds_per_day,
+                most_open=most_open,
+                most_refunds=most_refunds,
             )
             answer = valuation_of(books.session, placed)
         self.wake()

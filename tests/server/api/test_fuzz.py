@@ -19,7 +19,7 @@ from fedworth_client import Client
 from fedworth_marketplace import audit
 from tests.server.api.test_access import ROLES
 from tests.support.market import SCHEMA, VALIDATION, node_key, play
-from tests.support.market_server import serving, stock
+from tests.support.market_server import enrol, serving, stock
 
 CHECKS = [
     not_a_server_error,
@@ -40,6 +40,7 @@ def traded(folder, database):
         play(served.market, served.keys, [1, 1, 2])
         with Client(served.address, served.roles["contributor"]) as ada:
             ada.set_payment_details("Ada", "IBAN 1")
+        served.roles["node"] = enrol(served, "Dee").key
         batch = operator.close_period()
         served.known = {
             "pool": "pool",

@@ -18,7 +18,7 @@ from fedworth.errors import InputError, VerificationError
 from fedworth_client import ApiError, Client, _export
 from fedworth_server.config import limits
 from fedworth_server.config.addresses import decide
-from fedworth_server.orders import inspection
+from fedworth_server.orders import reading
 from tests.server.api.test_api import assert_problem
 from tests.support.live import eventually
 from tests.support.market import VALIDATION
@@ -125,37 +125,40 @@ def test_a_flood_is_refused_alone_and_the_sdk_waits_it_out(tmp_path):
         assert {served.operator.account().role for _ in range(9)} == {"operator"}
 
 
-def test_uploads_that_are_being_read_leave_the_api_its_threads(tmp_path, monkeypatch):
-    release, reading, read_table = threading.Event(), [], inspection.read_table
+def test_uploads_wait_in_turns_and_leave_the_api_its_threads(tmp_path, monkeypatch):
+    release, read, inspect_files = threading.Event(), [], reading.inspect_files
 
-    def slow(*arguments, **options):
-        reading.append(release.is_set())
+    def slow(schema, files, limits):
+        read.append(files[0][0])
         release.wait(60)
-        return read_table(*arguments, **options)
+        return inspect_files(schema, files, limits)
 
-    def order(key, once):
-        headers = {"Authorization": f"Bearer {key}", "Idempotency-Key": once}
-        form = {"data": {"pool": "pool", "budget": 1}, "files": {"validation": VALIDATION}}
-        return http.post("/v1/valuations", headers=headers, **form)
+    def quote(buyer):
+        headers, files = (
+            {"Authorization": f"Bearer {buyer.key}"},
+            {"validation": (buyer.name, VALIDATION)},
+        )
+        return http.post("/v1/quotes/files", headers=headers, data={"pool": "pool"}, files=files)
 
-    monkeypatch.setattr(inspection, "read_table", slow)
+    monkeypatch.setattr(reading, "inspect_files", slow)
     with (
         serving(tmp_path) as served,
         httpx.Client(base_url=served.address, trust_env=False, timeout=60) as http,
-        ThreadPoolExecutor(50) as threads,
+        ThreadPoolExecutor(70) as threads,
     ):
         stock(served)
-        # More orders than the API has threads.
-        keys = [served.operator.create_buyer(f"B{number}").key for number in range(22)]
-        sent = [threads.submit(order, key, once) for key in keys for once in "ab"]
-        sent.append(threads.submit(order, keys[0], "c"))
+        # More uploads than the API has threads. A buyer's third is refused, once two are waiting.
+        buyers = [served.operator.create_buyer(f"B{number}") for number in range(22)]
+        sent = [threads.submit(quote, buyer) for buyer in buyers for _ in range(3)]
         try:
-            eventually(lambda: any(each.done() for each in sent) and len(reading) == 2)
-            assert len(served.operator.buyers()) == 23
+            eventually(lambda: sum(each.done() for each in sent) == 22 and len(read) == 2)
+            assert (served.operator.quote("pool").contributors, len(set(read))) == (3, 2)
+            assert len(read) == 2
         finally:
             release.set()
-        assert sorted(each.result().status_code for each in sent) == [402] * 44 + [429]
-    assert reading.count(False) == 2
+        assert sorted(each.result().status_code for each in sent) == [200] * 44 + [429] * 22
+    # The first two had their second turns only after most of the others' first.
+    assert len(set(read[:12])) == 12
 
 
 def test_every_list_is_paged(api):
@@ -195,8 +198,10 @@ def test_no_upload_is_unpickled(api, tmp_path):
     for file in tmp_path.glob("a.*"):
         for validation, start in ((file, None), (api.validation, file)):
             with pytest.raises(ApiError) as refusal:
-                api.buyer.submit("pool", validation, budget=1, start=start)
-            assert refusal.value.status == 422
+                api.buyer.submit(
+                    "pool", validation, budget=1, start=start, settings={"method": "loo"}
+                )
+            assert (refusal.value.status, file.name in str(refusal.value)) == (422, True)
     assert not trap.path.exists()
     pickle.loads((tmp_path / "a.pkl").read_bytes())
     assert trap.path.exists()

@@ -127,7 +127,9 @@ async def get_quote(context: Buyer, form: Annotated[OrderForm, Form()]) -> Respo
     draft = Draft(context.caller.id, form.model_dump(), {})
     refusal = None
     try:
-        await context.server.run_slow(partial(_quote, context, form, draft, before))
+        await context.server.turns.run(
+            draft.buyer_id, partial(_quote, context, form, draft, before)
+        )
     except InputError as error:
         refusal = _in_the_forms_words(error)
     if before and before.quote is None:
@@ -159,7 +161,7 @@ async def confirm_quote(context: Buyer, draft: str, accept_doubts: Text = "") ->
         return server.orders.place(context.caller, request, found.id, bool(accept_doubts)).id
 
     try:
-        valuation = await server.run_slow(partial(found.confirm, place))
+        valuation = await server.turns.run(found.buyer_id, partial(found.confirm, place))
     except InputError as error:
         refused = replace(context, refusal=_in_the_forms_words(error))
         return await to_thread.run_sync(show_quote, refused, draft)
