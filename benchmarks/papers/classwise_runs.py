@@ -88,7 +88,8 @@ def _value(trial: Trial, options: dict, trainings: int) -> tuple[np.ndarray, np.
 
     # Truncated walks would creep up on a hard limit in many small batches. So they go first and
     # may pass it, and the other methods get as many trainings as they took.
-    tmc = by("tmc", stop=MaxTrainings(trainings) & MaxUpdates(2), max_trainings=100 * trainings)
+    most = min(100 * trainings, 10**6)
+    tmc = by("tmc", stop=MaxTrainings(trainings) & MaxUpdates(2), max_trainings=most)
     # A training with Newton steps is worth hundreds of others, so it keeps its default effort.
     stepped = not options and trial.players >= MIN_STEPPED_ROWS
     effort = {"precision": None} if stepped else {"max_trainings": tmc.trainings}

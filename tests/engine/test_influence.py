@@ -147,6 +147,12 @@ def test_it_is_the_default_only_for_many_single_rows(method, given, estimator):
     assert result.estimate.evidence.estimator == estimator
 
 
+def test_the_report_gives_the_miss():
+    result = value("delta", 300, precision=0.1)
+    said = f"miss real retraining by about {100 * result.estimate.step_miss:.2g}%"
+    assert said in fedworth.report(result).to_html()
+
+
 def test_a_resumed_run_is_the_longer_run():
     saved, effort = [], {"rows": 300, "precision": 0}
     value("delta", max_trainings=90, on_evidence=saved.append, **effort)

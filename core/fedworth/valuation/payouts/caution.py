@@ -83,7 +83,7 @@ def split_warnings(
     by_sampling = _in_doubt(replace(result, _resampled=None))
     by_validation = _in_doubt(replace(result, _errors=Errors.of(Moments(result.values))))
     # Class-wise, a coalition's scores are the parts of one.
-    size = float(np.abs(result.evidence.utilities).sum()) / result.trainings
+    size = float(np.abs(result.evidence.utilities).sum()) / len(result.evidence.utilities)
     warnings = []
     # No rule mends this: an owner who changes no answer has a value of 0 with no error.
     if gain < step * MIN_DECIDING_ROWS:
