@@ -4,13 +4,16 @@ import base64
 import json
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from fedworth.errors import VerificationError
+from fedworth.proofs import Signer
 from fedworth_cli.main import main
 from fedworth_client import ApiError, Client
 from fedworth_marketplace.audit import excerpt
 from fedworth_marketplace.ledger import checks
-from fedworth_marketplace.valuations import jobs
+from fedworth_marketplace.parties import contributors, nodes, principals
+from fedworth_marketplace.valuations import jobs, rosters
 from tests.support.market import Stall, begin, outcome_of
 from tests.support.market_server import enrol, serving
 from tests.support.outcomes import end_in_each_way
@@ -82,3 +85,22 @@ def test_signed_payouts_that_the_evidence_does_not_give_are_caught(tmp_path, mon
         content = excerpt.write(session, stall.contributors[0], job.id)
     with pytest.raises(VerificationError, match=r"given as 2\.0, but the evidence gives 3\.0"):
         excerpt.verify(content, stall.verifier_key)
+
+
+def test_an_excerpt_holds_across_a_drop_another_job_and_a_new_signing_key(tmp_path):
+    stall = Stall(tmp_path)
+    market, (ada, _, cyd) = stall.market, stall.contributors
+    stall.order()
+    job, seed = begin(market, stall.keys)
+    other = stall.order()
+    with market.write() as books:
+        key = principals.identify(books.session, "fwk_operator")
+        nodes.remove(books, key, contributors.nodes_of(books.session, stall.pool.id)[-1].id)
+    drops = {cyd: rosters.Drop("left", "")}
+    rosters.record_drops(market, job.id, drops, lease=job.lease, keep_batches=False)
+    market.rotate(lambda old: Signer(old.name, Ed25519PrivateKey.generate()))
+    jobs.settle(market, job.id, outcome_of(job, seed, [3, 1]), lease=job.lease)
+    with market.read() as session:
+        content = excerpt.write(session, ada, job.id)
+    payouts = excerpt.verify(content, stall.verifier_key).payouts.values()
+    assert ([each.amount for each in payouts], other in content) == ([7_500, 2_500], False)

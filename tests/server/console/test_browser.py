@@ -14,6 +14,7 @@ import fedworth
 from fedworth.proofs import verify_receipt
 from fedworth.tables import infer_schema, table_from
 from fedworth_client.node.folder import join_pool
+from fedworth_marketplace.audit import excerpt
 from fedworth_server.jobs import pace
 from tests.support.chromium import PHONE, Person
 from tests.support.live import live_marketplace
@@ -213,6 +214,9 @@ def earn(contributor, live, amount):
     receipt = contributor.download("Download the receipt").read_bytes()
     verified = verify_receipt(receipt, live.server.home.market.verifier_key)
     assert verified.amount == int(amount.replace(".", ""))
+    evidence = contributor.download("Download the evidence").read_bytes()
+    audited = excerpt.verify(evidence, live.server.home.market.verifier_key)
+    assert audited.payouts[verified.entry].amount == verified.amount
     contributor.follow("Nodes")
     contributor.sees("Online")
     contributor.follow("Payment details")
