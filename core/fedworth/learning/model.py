@@ -116,6 +116,12 @@ class Model(ABC):
         """About how many rounds so many batches of coalitions take."""
         return 1
 
+    def row_seconds(self, inputs: Schema, trainings: float) -> float:
+        """What one row costs its site's core in so many trainings, by a fixed formula. Limits on a
+        job's work go by it. By default, each round passes once over the weights."""
+        passes = self.expected_rounds(sites=1, batches=1)
+        return 2e-10 * trainings * passes * self.size(inputs.shape, len(inputs.classes))
+
     def expected_batch(self, schema: Schema) -> int | None:
         """About how many coalitions nodes train at once. With None, as many as fit a message."""
         return None

@@ -17,6 +17,7 @@ from fedworth.learning.networks.strategies import STRATEGIES, Course, NetworkTra
 from fedworth.learning.sites import Cohort, Data
 from fedworth.learning.tasks import COALITIONS, Shape, Task, is_natural
 from fedworth.parameters import choice, flag, number, whole
+from fedworth.tables import Schema
 
 MAX_WEIGHTS = 2**24
 """Weights of a built-in network. One model then fills half of the largest message."""
@@ -85,6 +86,14 @@ class NetworkModel(Model):
             "replay": 2 * self.rounds,
         }
         return self.orders * per_order[self.strategy]
+
+    def row_seconds(self, inputs: Schema, trainings: float) -> float:
+        network = self.network(inputs.shape, len(inputs.classes), CPU)
+        lanes = 2 if self.strategy == "replay" else trainings
+        # A step rewrites every lane's weights, and its calls cost the same for any number of lanes.
+        step = 2e-4 + 5e-10 * lanes * network.size
+        row = lanes * (3e-10 * network.size + 3e-9 * network.row_floats)
+        return self.orders * self.rounds * self.epochs * (row + step / self.batch_size)
 
     def tasks(self, shape: tuple[int, ...], classes: int, players: int) -> dict[str, Task]:
         def is_order(array: Tensor) -> bool:

@@ -83,6 +83,10 @@ class Trees(Model):
         each = _outputs(len(schema.classes)) * growing_bytes(self.depth, bins, EXPECTED_ROWS)
         return max(1, REMOTE_BATCH_BYTES // each)
 
+    def row_seconds(self, inputs: Schema, trainings: float) -> float:
+        levels = self.trees * _outputs(len(inputs.classes)) * (self.depth + 2)
+        return 1.6e-9 * trainings * levels * (1 + 0.15 * len(inputs.columns))
+
     def seconds(self, validation: Data, rows: float) -> float:
         assert validation.binning is not None
         sizes, levels = validation.binning.sizes, self.depth + 2
