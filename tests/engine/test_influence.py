@@ -150,7 +150,7 @@ def test_it_is_the_default_only_for_many_single_rows(method, given, estimator):
 def test_the_report_gives_the_miss():
     result = value("delta", 300, precision=0.1)
     said = f"miss real retraining by about {100 * result.estimate.step_miss:.2g}%"
-    assert said in fedworth.report(result).to_html()
+    assert said.encode() in fedworth.report(result).to_html()
 
 
 def test_a_resumed_run_is_the_longer_run():
