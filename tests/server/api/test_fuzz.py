@@ -41,6 +41,7 @@ def traded(folder, database):
         with Client(served.address, served.roles["contributor"]) as ada:
             ada.set_payment_details("Ada", "IBAN 1")
         served.roles["node"] = enrol(served, "Dee").key
+        served.roles["auditor"] = operator.create_auditor("Audrey").key
         batch = operator.close_period()
         served.known = {
             "pool": "pool",
