@@ -21,8 +21,9 @@ from benchmarks.tables import LABEL
 from benchmarks.workloads import Workload
 
 K, VALUED, SCORED = 10, 10_000, 1000
-TABLES, ROWS, FLIPPED = ("adult", "phoneme", "covertype"), 5000, 0.1
-RECOMMENDED, OTHERS = "oob", ("knn",)
+ROWS, FLIPPED, RECOMMENDED = 5000, 0.1, "oob"
+TABLES = {"adult": ("knn", "delta"), "phoneme": ("knn",), "covertype": ("knn",)}
+"""Each with the other methods that are tried on it. `delta` takes longer than all the rest."""
 
 
 def knn_speed(device: torch.device) -> Figure:
@@ -76,7 +77,7 @@ def flipped_labels(name: str, device: torch.device) -> Iterator[Figure]:
     frame, flipped = spoilt(name)
     areas = {key: roc_auc_score(flipped, each) for key, each in out_of_fold_losses(frame).items()}
     best = max(areas, key=areas.__getitem__)
-    for method in (RECOMMENDED, *OTHERS):
+    for method in (RECOMMENDED, *TABLES[name]):
         values = fedworth.value(frame, label=LABEL, method=method, device=device.type).values
         ours, against = roc_auc_score(flipped, -values), f"out-of-fold loss, {best}"
         yield Figure(

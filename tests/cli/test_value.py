@@ -211,3 +211,13 @@ def test_a_long_table_has_both_ends_and_the_json_has_all(value, points, monkeypa
     table, legend = value(*options).out.split("\n\n")[:2]
     assert [line.split()[0] for line in table.splitlines()[2:]] == ranked[:20] + ranked[-20:]
     assert "Of 60 players" in " ".join(legend.split())
+
+
+def test_the_miss_of_newton_steps_is_told(value, points, tmp_path):
+    options = *points, "--ignore", 4, "--model", "logistic", "--precision", 0.5
+    options += "--method-option", "estimator=influence"
+    miss = json.loads(value(*options, "--json").out)["step_miss"]
+    printed = value(*options, "--report", tmp_path / "report.html")
+    assert miss > 0
+    for text in (printed.err, (tmp_path / "report.html").read_text()):
+        assert f"off by about {miss:.2%}" in text

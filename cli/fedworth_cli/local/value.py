@@ -204,6 +204,7 @@ def _document(result: "Valuation") -> dict[str, Any]:
         "converged": estimate.converged,
         **({"guaranteed": estimate.guaranteed} if estimate.evidence.method.guarantee else {}),
         "trainings": estimate.trainings + own_trainings(estimate.evidence.method),
+        **({} if estimate.step_miss is None else {"step_miss": estimate.step_miss}),
         **({"folds": result.folds} if result.folds else {}),
         "payout_rule": result.payout_rule,
         **({"copies": result.copies} if result.copies else {}),
@@ -276,6 +277,11 @@ def _say_table(result: "Valuation") -> None:
     if not estimate.exact and estimate.trainings:
         output.note(
             f"{estimate.trainings:,} trainings gave a precision of {estimate.precision:.3g}."
+        )
+    if estimate.step_miss is not None:
+        output.note(
+            f"The values come from Newton steps, which real retrainings show to be off by about "
+            f"{estimate.step_miss:.2%}. The intervals count that."
         )
 
 

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 
 from fedworth.engine.local.folds import Folds, FoldTrainer, Split
 from fedworth.engine.local.rows import neighbour_parts, out_of_bag_parts
@@ -44,22 +43,17 @@ class LocalGame(TrainingGame):
         self._rows, self._owners = cohort.local
         self._by_rows = bool((self._owners.diff() == 1).all())
         if folds:
-            self.splits = folds.splits(validation)
-            self.trainers = [
-                settings.model.trainer(cohort, s.validation, seed) for s in self.splits
-            ]
-            self.trainer = FoldTrainer(self.splits, self.trainers)
+            self._splits = folds.splits(validation)
             self.folds = [
-                Fold(trainer, split.trained, split.places)
-                for trainer, split in zip(self.trainers, self.splits, strict=True)
+                Fold(settings.model.trainer(cohort, s.validation, seed), s.trained, s.places)
+                for s in self._splits
             ]
+            self.trainer = FoldTrainer(self._splits, [fold.trainer for fold in self.folds])
         else:
-            places = torch.arange(len(validation.targets), device=cohort.device)
-            self.splits = [Split(self._owners >= 0, places, validation)]
-            self.trainers = [self.trainer]
+            self._splits = [Split(self._owners >= 0, self.folds[0].places, validation)]
 
     def neighbours(self, k: int, seed: int) -> Parts:
-        return self._by_owner(neighbour_parts(self._rows, self.splits, k, seed, self._step))
+        return self._by_owner(neighbour_parts(self._rows, self._splits, k, seed, self._step))
 
     def out_of_bag(self, repeats: int, score: str, seed: int) -> Parts:
         prepared, cohort, rows = self._prepared, self.cohort, self._rows
