@@ -6,11 +6,14 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
+from functools import partial
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
+from fedworth.api.pools import Pool
 from fedworth.api.valuations import Quote, Result, Valuation
 from fedworth.errors import InputError
+from fedworth.files import FileOptions
 from fedworth_client._connection import ApiError, UnreachableError, is_transient
 from fedworth_client._money import MoneyCalls
 from fedworth_client._requests import given, path_of, whole
@@ -38,6 +41,7 @@ class ValuationCalls(MoneyCalls):
         min_score: float | None = None,
         min_gain: float | None = None,
         require: Iterable[str] = (),
+        **options: Unpack[FileOptions],
     ) -> Quote:
         """Buyer or, without files, operator. What an order would take. Nothing is charged.
 
@@ -51,6 +55,7 @@ class ValuationCalls(MoneyCalls):
             min_score: As for `submit`.
             min_gain: As for `submit`.
             require: As for `submit`.
+            **options: As for `submit`.
 
         Raises:
             ApiError: 422 if such an order would be refused, and 413 if it is past a limit.
@@ -58,7 +63,10 @@ class ValuationCalls(MoneyCalls):
         amount, chosen = None if budget is None else whole(budget), _as_json(settings)
         fields = given(pool=pool, budget=amount) | _conditions(min_score, min_gain, require)
         if validation is not None:
-            form, files = fields | {"settings": chosen}, order_files(validation, base, start)
+            form, files = (
+                fields | {"settings": chosen},
+                order_files(validation, base, start, options, partial(self._schema, pool)),
+            )
             return self._server.ask(
                 Quote, "POST", "/quotes/files", data=form, files=files, repeatable=True
             )
@@ -82,6 +90,7 @@ class ValuationCalls(MoneyCalls):
         require: Iterable[str] = (),
         accept_doubts: bool | None = None,
         idempotency_key: str | None = None,
+        **options: Unpack[FileOptions],
     ) -> Valuation:
         """Buyer. Put a budget in escrow and queue a valuation.
 
@@ -103,6 +112,8 @@ class ValuationCalls(MoneyCalls):
             accept_doubts: Whether to order if a quote of these files has `doubts`. By default an
                 order with any of the three above is refused, and another goes on with `warnings`.
             idempotency_key: See `Client`.
+            **options: `header`, `encoding` and `sheet` of the files, as for `fedworth.value`. With
+                any of them a table is read here, and the pool's columns of it go as Parquet.
 
         Raises:
             ApiError: 402 if your balance is too low, 409 if the pool is closed or has too few
@@ -112,7 +123,7 @@ class ValuationCalls(MoneyCalls):
         """
         wanted, files = (
             _conditions(min_score, min_gain, require),
-            order_files(validation, base, start),
+            order_files(validation, base, start, options, partial(self._schema, pool)),
         )
         form = given(pool=pool, budget=whole(budget), settings=_as_json(settings), seed=seed)
         form |= wanted | given(accept_doubts=accept_doubts)
@@ -222,6 +233,9 @@ class ValuationCalls(MoneyCalls):
             ApiError: 409 unless it is settled.
         """
         return self._server.send("GET", path_of("valuations", valuation) + "/values.csv")
+
+    def _schema(self, pool: str) -> object:
+        return self._server.ask(Pool, "GET", path_of("pools", pool)).schema
 
     def _poll(self, valuation: str) -> Iterator[Valuation]:
         """The valuation, again and again. While the server is away, its last answer."""

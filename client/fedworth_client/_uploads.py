@@ -3,23 +3,41 @@
 import io
 import os
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from fedworth.errors import InputError
+from fedworth.files import FileOptions
 
 Source: TypeAlias = Any
 """A file's or a folder's path, a pandas DataFrame, or a mapping of columns or of arrays."""
 
 
 def order_files(
-    validation: Source, base: Source | None, start: str | os.PathLike[str] | None
+    validation: Source,
+    base: Source | None,
+    start: str | os.PathLike[str] | None,
+    options: FileOptions,
+    schema: Callable[[], object],
 ) -> dict[str, tuple[str, bytes]]:
-    """Names and contents, by their fields in an order's form."""
-    files = {"validation": rows_file(validation, "the validation set")}
+    """Names and contents, by their fields in an order's form. `schema` fetches the pool's."""
+    if unknown := options.keys() - FileOptions.__optional_keys__:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+
+    def file(source: Source, what: str) -> tuple[str, bytes]:
+        is_file = isinstance(source, str | os.PathLike) and not Path(source).is_dir()
+        if is_file and any(value is not None for value in options.values()):
+            from fedworth.tables import Schema
+            from fedworth.tables.uploading import as_parquet
+
+            if not (pools := Schema.from_json(schema())).image:
+                return Path(source).name, as_parquet(Path(source), pools, **options)
+        return rows_file(source, what)
+
+    files = {"validation": file(validation, "the validation set")}
     if base is not None:
-        files["base"] = rows_file(base, "the base")
+        files["base"] = file(base, "the base")
     if start is not None:
         files["start"] = read_file(Path(start))
     return files

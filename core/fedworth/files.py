@@ -3,6 +3,7 @@
 import os
 import tempfile
 from pathlib import Path
+from typing import TypedDict
 
 from fedworth.errors import InputError
 
@@ -13,6 +14,17 @@ _CODE_PAGES = [
     *("cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
     *("cp932", "cp949", "cp950", "gb18030"),
 ]
+
+
+class FileOptions(TypedDict, total=False):
+    """What a user can say of how data files are written. Whatever reads one takes all of these."""
+
+    header: bool | None
+    """False names the columns "1", "2", … True takes a header that looks like data, too."""
+    encoding: str | None
+    """Of a text file, such as "cp1250"."""
+    sheet: str | None
+    """The name of a workbook's sheet."""
 
 
 def decode(
@@ -29,14 +41,14 @@ def decode(
     Raises:
         InputError: The encoding is unknown, or the bytes are not text in it.
     """
-    content, notes = to_utf8(content, name, encoding, guess=guess)
+    content, _, notes = to_utf8(content, name, encoding, guess=guess)
     return content.decode(), notes
 
 
 def to_utf8(
     content: bytes, name: str, encoding: str | None = None, *, guess: bool = True
-) -> tuple[bytes, list[str]]:
-    """Like `decode`, with the text as UTF-8. Plain ASCII is not copied."""
+) -> tuple[bytes, str, list[str]]:
+    """Like `decode`, with the text as UTF-8 and the encoding that it had. ASCII is not copied."""
     found = encoding or _detect(content, guess)
     if found is None:
         raise InputError(f"{name} is not a text file in a known encoding. Save it as UTF-8.")
@@ -57,7 +69,8 @@ def to_utf8(
     # "\r\r\n" is what a writer leaves on Windows when it translates line ends twice.
     if b"\r" in content:
         content = content.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return content.rstrip(b"\x1a"), [] if encoding or found in _UNICODE else [note]
+    notes = [] if encoding or found in _UNICODE else [note]
+    return content.rstrip(b"\x1a"), encoding or found.replace("ascii", "utf-8"), notes
 
 
 def _detect(content: bytes, guess: bool) -> str | None:

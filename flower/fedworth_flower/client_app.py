@@ -14,7 +14,8 @@ from fedworth.engine import Settings, encode, split_into_players
 from fedworth.federation.participant import RefusalError, guarded
 from fedworth.federation.wire import FORGOTTEN, pack, unpack
 from fedworth.learning import Arrays, Data, pick_device
-from fedworth.tables import Encoding, Rows, conform, read_table
+from fedworth.tables import Encoding, Rows
+from fedworth_flower.order import rows_in
 
 _AGREED = "fedworth"
 """In the context's state, which the SuperNode keeps to itself between a run's messages."""
@@ -67,8 +68,7 @@ def _round(message: Message, context: Context) -> Message:
 def _read(context: Context, offer: dict[str, Any]) -> tuple[Settings, Data, Rows]:
     encoding = Encoding.from_json(offer["encoding"])
     settings = Settings.from_json(offer["settings"])
-    table = read_table(Path(_configured(context, "data")), image_size=encoding.schema.image_size)
-    rows = conform(table, encoding.schema)
+    rows = rows_in(Path(_configured(context, "data")), encoding.schema, context.node_config)
     device = pick_device(str(context.node_config.get("device", "auto")))
     return settings, encode(encoding, rows, device), rows
 

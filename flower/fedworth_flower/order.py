@@ -4,13 +4,14 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from fedworth.engine import Preparation, Settings
 from fedworth.errors import InputError
+from fedworth.files import FileOptions
 from fedworth.learning import pick_device
 from fedworth.parameters import choice, number, whole
-from fedworth.tables import Rows, conform, read_schema, read_table
+from fedworth.tables import Rows, Schema, conform, read_schema, read_table
 from fedworth.valuation import PAYOUT_RULES
 from fedworth.valuation.payouts.rule import PayoutRule
 
@@ -47,7 +48,7 @@ class Order:
             raise InputError(f"`out` must name a new folder within one that exists, not {out}.")
 
         def rows(key: str) -> Rows:
-            return conform(read_table(_path(given, key), image_size=schema.image_size), schema)
+            return rows_in(_path(given, key), schema, given)
 
         validation, base = rows("validation"), rows("base") if "base" in given else None
         device = pick_device(str(config["device"]))
@@ -60,6 +61,12 @@ class Order:
             out,
             PAYOUT_RULES[rule],
         )
+
+
+def rows_in(path: Path, schema: Schema, config: Mapping[str, Any]) -> Rows:
+    """With the `FileOptions` that a run's or a node's config has."""
+    options = {key: config[key] for key in FileOptions.__optional_keys__ if key in config}
+    return conform(read_table(path, image_size=schema.image_size, **options), schema)
 
 
 def _path(given: Mapping[str, object], key: str) -> Path:

@@ -14,6 +14,7 @@ from fedworth.errors import InputError
 from fedworth.federation.participant import RefusalError
 from fedworth.tables import Encoding
 from fedworth_client.node.consent import accept
+from fedworth_client.node.dialects import DIALECTS
 from fedworth_client.node.folder import open_node
 from fedworth_client.node.journal import Journal
 from fedworth_client.node.policy import POLICY, Policy, write_policy
@@ -256,6 +257,23 @@ def test_the_privacy_budget_survives_a_restart(rogue):
         release(0.6)
     assert not torch.equal(release(0.5), first)
     assert Releases(node.path, 1.5, 1e-5).spent() == (1.5, 2e-6)
+
+
+def test_a_release_reads_each_row_in_the_dialect_of_the_day_that_the_node_joined(rogue):
+    def sum_of_ages(last):
+        node.data.write_text("age,ward,ill\n" + "1.234,east,no\n" * 1000 + f'"{last}",east,yes\n')
+        site = rogue.site(node, {"name": "private_ridge", "epsilon": 1e6}, encoding=BOUNDED)
+        return float(site.answer("moments", {})["products"][0, 0].sum())
+
+    node = rogue.node(epsilon_limit=1e7)
+    assert sum_of_ages("1.5") == pytest.approx(sum_of_ages("1,5"), abs=1)
+    assert node.read_rows().values[0, 0] == 1234
+    # A node that an earlier release joined has none, and an offer never makes it infer one.
+    (node.path / DIALECTS).unlink()
+    with pytest.raises(RefusalError, match="cannot read its file"):
+        sum_of_ages("1.5")
+    assert node.fix_dialect().marks == {"age": "."}
+    assert sum_of_ages("1,5") == pytest.approx(1000 * (1.234 / 60 - 1), abs=3)
 
 
 def test_the_preview_shows_the_shapes_that_are_sent(rogue):

@@ -23,7 +23,7 @@ def test_levels_are_the_tables_own_and_classes_are_everyones():
     schema = infer_schema(sample, label="y", ignore=["N", "owner"], others=[other])
     assert schema.columns == (Column("Pain", "text", ("A", "b")),)
     assert (schema.label, schema.classes) == ("Y", ("2", "9", "10"))
-    assert "never '9'" in schema.notes[0]
+    assert "never '9'" in schema.notes[-1]
 
 
 def test_ignoring_a_column_that_is_nowhere_is_an_error():
@@ -71,7 +71,7 @@ def test_dates_are_neither_ids_nor_levels():
     assert infer(np.datetime64("2024-01-01") + np.arange(ROWS)).columns[0].kind == "date"
 
 
-@pytest.mark.parametrize("form", ["{} kg", "${}", "{}%", "{}/80"])
+@pytest.mark.parametrize("form", ["{} kg", "{}/80"])
 def test_measurements_written_as_text_are_refused(form):
     with pytest.raises(InputError, match=r"row 1, column 'x': .* looks like a measurement"):
         infer([form.format(100 + n) for n in range(ROWS)])

@@ -117,13 +117,6 @@ def test_a_named_encoding_overrides_the_guess(pack, tmp_path):
     assert "--encoding" in read_table(path).notes[0]
     table = read_table(path, encoding="cp1250")
     assert (table.texts("town"), table.notes) == (["Łódź", "Kraków"], ())
-    assert reading.transcode(path, "cp1250") == POLISH.encode()
-
-
-def test_only_text_is_transcoded(tmp_path):
-    np.savez(tmp_path / "a.npz", x=[1, 2])
-    assert reading.transcode(tmp_path / "a.npz", "cp1250") is None
-    assert reading.transcode(tmp_path, "cp1250") is None
 
 
 @pytest.mark.parametrize(
@@ -193,7 +186,7 @@ def zipped(member):
 REFUSED = {
     "is empty": " \n\n",
     "header but no rows": "x,y\n",
-    "row 3 has 2 cells, but row 1 has 3": "x,y,z\n1,2,3\n4,5\n6,7,8\n",
+    "row 3 has 2 cells, but row 1 has 3": "x y z\n1 2 3\n4 5\n6 7 8\n",
     "row 3 has 3 cells, but row 1 has 2": "x,y\n1,2\n4,5,5\n6,7\n",
     "row 2: a quote": 'x,y\n1,"a\n2,b\n3,c\n',
     "row 1 looks like data": "63,145,yes\n41,120,no\n",

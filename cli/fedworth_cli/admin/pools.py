@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Context, Option, echo
 
 from fedworth.errors import InputError
-from fedworth_cli.arguments.options import ImageSize, Json, TextEncoding, parse_image_size
+from fedworth.files import FileOptions
+from fedworth_cli.arguments.options import (
+    Header,
+    ImageSize,
+    Json,
+    Sheet,
+    TextEncoding,
+    file_options,
+    parse_image_size,
+)
 from fedworth_cli.arguments.remote import Remote
 from fedworth_cli.listings import PoolName
 from fedworth_cli.printing import output
@@ -118,6 +127,8 @@ def create_pool(
     ] = None,
     label: Label = None,
     ignore: Ignore = None,
+    header: Header = None,
+    sheet: Sheet = None,
     encoding: TextEncoding = None,
     image_size: ImageSize = None,
     regression: Regression = False,
@@ -154,7 +165,7 @@ def create_pool(
     if schema and not (sample or label or ignore or image_size or regression):
         chosen = read_schema(schema, encoding=encoding)
     elif sample and not schema:
-        chosen = _infer(sample, label, ignore, image_size, regression, encoding)
+        chosen = _infer(sample, label, ignore, image_size, regression, file_options(context.params))
     else:
         raise InputError("Give either --schema FILE, or --sample FILE with --label COLUMN.")
     for remark in chosen.notes:
@@ -235,9 +246,12 @@ def close_pool(
 
 
 def infer_schema(
+    context: Context,
     sample: Annotated[Path, Argument(help="A table or images.")],
     label: Label = None,
     ignore: Ignore = None,
+    header: Header = None,
+    sheet: Sheet = None,
     encoding: TextEncoding = None,
     image_size: ImageSize = None,
     regression: Regression = False,
@@ -249,7 +263,7 @@ def infer_schema(
     """
     from fedworth.tables import format_schema
 
-    schema = _infer(sample, label, ignore, image_size, regression, encoding)
+    schema = _infer(sample, label, ignore, image_size, regression, file_options(context.params))
     for remark in schema.notes:
         output.note(remark)
     # As bytes, so that the file is UTF-8 whatever the terminal's encoding.
@@ -262,13 +276,13 @@ def _infer(
     ignore: list[str] | None,
     image_size: str | None,
     regression: bool,
-    encoding: str | None,
+    options: FileOptions,
 ) -> "Schema":
     from fedworth import tables
     from fedworth.tables.images import check_scaled, label_of
 
     size = parse_image_size(image_size)
-    table = tables.read_table(sample, image_size=size, encoding=encoding)
+    table = tables.read_table(sample, image_size=size, **options)
     check_scaled(table, size)
     schema = tables.infer_schema(
         table, label=label_of(table, label), ignore=ignore or [], regression=regression

@@ -2,11 +2,13 @@
 
 import json
 import re
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Any
 
 from typer import Option
 
 from fedworth.errors import InputError
+from fedworth.files import FileOptions
 
 IdempotencyKey = Annotated[
     str | None, Option(help="Your own reference. A repeat with the same one moves no money.")
@@ -21,7 +23,23 @@ TextEncoding = Annotated[
     str | None,
     Option(metavar="NAME", help="Of data in text files, like cp1250. By default it is detected."),
 ]
+Header = Annotated[
+    bool | None,
+    Option(
+        "--header/--no-header",
+        help="Take a header that looks like data, or name the columns 1, 2, …",
+        show_default=False,
+    ),
+]
+Sheet = Annotated[
+    str | None, Option(metavar="NAME", help="Of a workbook. By default, the largest.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON, with amounts in minor units.")]
+
+
+def file_options(given: Mapping[str, Any]) -> FileOptions:
+    """From a command's options by name. One that reads data has all three."""
+    return FileOptions(header=given["header"], encoding=given["encoding"], sheet=given["sheet"])
 
 
 def parse_image_size(text: str | None) -> tuple[int, int] | None:

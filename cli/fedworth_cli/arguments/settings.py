@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from fedworth.errors import InputError
-from fedworth_cli.arguments.options import parse_image_size, parse_options
+from fedworth_cli.arguments.options import file_options, parse_image_size, parse_options
 
 _AS_GIVEN = ("metric", "positive", "class_weight", "players", "max_trainings", "precision", "stop")
 
@@ -91,7 +91,6 @@ Label = Annotated[
 ]
 Owner = Annotated[str | None, Option(metavar="COL", help="Names each row's owner.")]
 Ignore = Annotated[list[str] | None, Option(metavar="COL", help="Repeatable.")]
-NoHeader = Annotated[bool, Option("--no-header", help="Name the columns 1, 2, …")]
 Regression = Annotated[bool, Option("--regression", help="The label is a number.")]
 L2 = Annotated[
     float | None,
@@ -120,9 +119,9 @@ def besides_method(given: Mapping[str, Any]) -> dict[str, Any]:
 def reading(given: Mapping[str, Any]) -> dict[str, Any]:
     """How `fedworth.value` and `fedworth.evaluate` are to read the files."""
     return {
-        **{name: given[name] for name in ("label", "owner", "encoding", "regression")},
+        **{name: given[name] for name in ("label", "owner", "regression")},
+        **file_options(given),
         "ignore": given["ignore"] or (),
-        "header": not given["no_header"],
         "image_size": parse_image_size(given["image_size"]),
     }
 

@@ -1,12 +1,10 @@
 """`fedworth buy`: the buyer's commands."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from http import HTTPStatus
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Context, Option, confirm
@@ -14,7 +12,14 @@ from typer import Argument, Context, Option, confirm
 from fedworth.errors import FedworthError, InputError
 from fedworth_cli import listings, statements
 from fedworth_cli.arguments import settings
-from fedworth_cli.arguments.options import IdempotencyKey, Json, TextEncoding
+from fedworth_cli.arguments.options import (
+    Header,
+    IdempotencyKey,
+    Json,
+    Sheet,
+    TextEncoding,
+    file_options,
+)
 from fedworth_cli.arguments.remote import Commands, Remote
 from fedworth_cli.buy.purchases import describe_quote, result_document, say_result
 from fedworth_cli.printing import output, results
@@ -60,6 +65,8 @@ def quote(
     min_score: MinScore = None,
     min_gain: MinGain = None,
     require: Require = None,
+    header: Header = None,
+    sheet: Sheet = None,
     encoding: TextEncoding = None,
     method: settings.Method = "delta",
     method_option: settings.MethodOptions = None,
@@ -84,18 +91,18 @@ def quote(
     chosen = settings.valuation(context.params)
     client, currency = remote.connect()
     amount = None if budget is None else currency.parse(budget)
-    with _in_utf8(validation, encoding) as rows, _in_utf8(base, encoding) as own:
-        found = client.quote(
-            pool,
-            rows,
-            budget=amount,
-            settings=chosen,
-            start=start,
-            base=own,
-            min_score=min_score,
-            min_gain=min_gain,
-            require=require or (),
-        )
+    found = client.quote(
+        pool,
+        validation,
+        budget=amount,
+        settings=chosen,
+        start=start,
+        base=base,
+        min_score=min_score,
+        min_gain=min_gain,
+        require=require or (),
+        **file_options(context.params),
+    )
     output.answer(describe_quote(found, currency), found, as_json)
     for remark in found.notes:
         output.note(remark)
@@ -127,6 +134,8 @@ def order(
         ),
     ] = None,
     base: settings.Base = None,
+    header: Header = None,
+    sheet: Sheet = None,
     encoding: TextEncoding = None,
     method: settings.Method = "delta",
     method_option: settings.MethodOptions = None,
@@ -165,35 +174,35 @@ def order(
             f"{early[0]} needs the finished valuation. Give it to `buy result` instead."
         )
     results.check_writable(files)
-    with _in_utf8(validation, encoding) as upload, _in_utf8(base, encoding) as own:
-        client, currency = remote.connect()
-        submit = partial(
-            client.submit,
-            pool,
-            upload,
-            budget=currency.parse(budget),
-            settings=chosen,
-            start=start,
-            base=own,
-            seed=seed,
-            min_score=min_score,
-            min_gain=min_gain,
-            require=require or (),
-            idempotency_key=idempotency_key,
-        )
-        # A script that reads the answer must not wait at a question.
-        asks = accept_doubts is None and sys.stdin.isatty() and sys.stdout.isatty()
-        placed = _asking(submit) if asks else submit(accept_doubts=accept_doubts)
-        for warning in placed.warnings:
-            output.note(f"Warning: {warning}")
-        output.note(
-            f"Ordered for {currency.format(placed.budget)}. It goes on if you leave; "
-            f"come back with: fedworth buy result {placed.id}"
-        )
-        if wait:
-            _collect(client, currency, placed.id, files, as_json)
-        else:
-            output.answer(placed.id, placed, as_json)
+    client, currency = remote.connect()
+    submit = partial(
+        client.submit,
+        pool,
+        validation,
+        budget=currency.parse(budget),
+        settings=chosen,
+        start=start,
+        base=base,
+        seed=seed,
+        min_score=min_score,
+        min_gain=min_gain,
+        require=require or (),
+        idempotency_key=idempotency_key,
+        **file_options(context.params),
+    )
+    # A script that reads the answer must not wait at a question.
+    asks = accept_doubts is None and sys.stdin.isatty() and sys.stdout.isatty()
+    placed = _asking(submit) if asks else submit(accept_doubts=accept_doubts)
+    for warning in placed.warnings:
+        output.note(f"Warning: {warning}")
+    output.note(
+        f"Ordered for {currency.format(placed.budget)}. It goes on if you leave; "
+        f"come back with: fedworth buy result {placed.id}"
+    )
+    if wait:
+        _collect(client, currency, placed.id, files, as_json)
+    else:
+        output.answer(placed.id, placed, as_json)
 
 
 @app.command()
@@ -286,22 +295,6 @@ def _asking(submit: Callable[..., "Valuation"]) -> "Valuation":
     if not confirm("Order all the same?", err=True):
         raise InputError("Nothing was ordered.")
     return submit(accept_doubts=True)
-
-
-@contextmanager
-def _in_utf8(path: Path | None, encoding: str | None) -> Iterator[Path | None]:
-    """The file to upload. The API takes no encoding, so a text file goes as a copy in UTF-8."""
-    content = None
-    if path and encoding:
-        from fedworth.tables.reading import transcode
-
-        content = transcode(path, encoding)
-    if path is None or content is None:
-        yield path
-        return
-    with TemporaryDirectory() as folder:
-        (copy := Path(folder) / path.name).write_bytes(content)
-        yield copy
 
 
 def _collect(

@@ -9,7 +9,13 @@ from typer import Context, Option
 
 from fedworth.errors import InputError
 from fedworth_cli.arguments import settings
-from fedworth_cli.arguments.options import ImageSize, TextEncoding, parse_options
+from fedworth_cli.arguments.options import (
+    Header,
+    ImageSize,
+    Sheet,
+    TextEncoding,
+    parse_options,
+)
 from fedworth_cli.printing import output
 from fedworth_cli.process import Device
 
@@ -27,7 +33,8 @@ def evaluate(
         Option(metavar="FILE", help="Rows to score curves on. By default, half of --validation."),
     ] = None,
     ignore: settings.Ignore = None,
-    no_header: settings.NoHeader = False,
+    header: Header = None,
+    sheet: Sheet = None,
     encoding: TextEncoding = None,
     image_size: ImageSize = None,
     regression: settings.Regression = False,

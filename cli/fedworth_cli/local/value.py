@@ -10,7 +10,13 @@ from typer import Context, Exit, Option
 from fedworth.errors import FedworthError, InputError, VerificationError
 from fedworth.files import write_file
 from fedworth_cli.arguments import settings
-from fedworth_cli.arguments.options import ImageSize, Json, TextEncoding
+from fedworth_cli.arguments.options import (
+    Header,
+    ImageSize,
+    Json,
+    Sheet,
+    TextEncoding,
+)
 from fedworth_cli.printing import output, results
 from fedworth_cli.printing.scores import say_scores
 from fedworth_cli.printing.values import Line, say_legend, say_values
@@ -44,7 +50,8 @@ def value(
     ] = None,
     base: settings.Base = None,
     ignore: settings.Ignore = None,
-    no_header: settings.NoHeader = False,
+    header: Header = None,
+    sheet: Sheet = None,
     encoding: TextEncoding = None,
     image_size: ImageSize = None,
     regression: settings.Regression = False,

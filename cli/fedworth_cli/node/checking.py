@@ -1,28 +1,32 @@
 """Showing an owner, offline, what its file and its policy come to."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from fedworth.errors import InputError
-from fedworth_cli.arguments.options import Json, TextEncoding
+from fedworth_cli.arguments.options import Header, Json, Sheet, TextEncoding, file_options
 from fedworth_cli.node.options import DEFAULT_HOME, Home, SchemaFile
 from fedworth_cli.printing import output
 
 if TYPE_CHECKING:
     from fedworth.tables import Rows
+    from fedworth_client.node.folder import Enrolment
     from fedworth_client.node.policy import Policy
     from fedworth_client.node.preview import Family
 
 
 def check(
+    context: Context,
     data: Annotated[
         Path | None, Argument(metavar="[FILE]", help="By default, the file that you joined with.")
     ] = None,
     schema: SchemaFile = None,
+    header: Header = None,
+    sheet: Sheet = None,
     encoding: TextEncoding = None,
     home: Home = DEFAULT_HOME,
     as_json: Json = False,
@@ -35,13 +39,15 @@ def check(
       fedworth node check --home node                          after
     """
     from fedworth.tables import read_schema
+    from fedworth.tables.dialect import Dialect
     from fedworth_client.node.folder import is_joined, open_enrolment, read_rows
 
+    options, node = file_options(context.params), None
     if data and schema:
-        rows = read_rows(data, read_schema(schema), encoding)
+        rows = read_rows(data, read_schema(schema), Dialect(**options))
     elif is_joined(home):
-        node = open_enrolment(home).with_data(data, encoding)
-        rows = read_rows(node.data, read_schema(schema) if schema else node.schema, node.encoding)
+        node = open_enrolment(home).with_data(data, **options)
+        rows = (replace(node, schema=read_schema(schema)) if schema else node).read_rows()
     else:
         raise InputError(
             f"{home} holds no node. Name the node's folder with --home or, before joining, give "
@@ -58,6 +64,8 @@ def check(
         output.say_json(report | models | {"policy": rules.to_json()})
         return
     say_rows(report)
+    if node and not schema:
+        say_dialect(node)
     _say_families(families, auto)
     output.say()
     _say_policy(home, rules)
@@ -108,6 +116,23 @@ def describe(rows: "Rows", rules: "Policy") -> dict[str, Any]:
         "small_classes": disclosure.small_classes(rows, fewest),
         "sparse_columns": disclosure.sparse_columns(served, fewest),
     }
+
+
+def say_dialect(node: "Enrolment") -> None:
+    """How the file is read for a private release, and whether that still suits it."""
+    from fedworth_client.node.dialects import AGAIN, DIALECTS, described, kept_dialect
+
+    if not (dialect := kept_dialect(node.path, node.data, node.options)):
+        return
+    try:
+        is_alike = node.private_rows().digest() == node.read_rows().digest()
+    except InputError as error:
+        output.say(f"Warning: orders of private_ridge will be refused. {error}")
+        return
+    output.say(described(dialect))
+    if not is_alike:
+        again = AGAIN.format(node.path / DIALECTS)
+        output.say(f"Warning: that gives other rows than the file's cells now suggest. {again}")
 
 
 def say_rows(report: Mapping[str, Any]) -> None:

@@ -5,12 +5,12 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option, confirm
+from typer import Argument, Context, Option, confirm
 
 from fedworth_cli.arguments import passphrase, settings
-from fedworth_cli.arguments.options import Json, TextEncoding
+from fedworth_cli.arguments.options import Header, Json, Sheet, TextEncoding, file_options
 from fedworth_cli.arguments.passphrase import NewPassphraseFile, PassphraseFile, Remove
-from fedworth_cli.node.checking import describe, policy_of, say_rows
+from fedworth_cli.node.checking import describe, policy_of, say_dialect, say_rows
 from fedworth_cli.node.options import DEFAULT_HOME, Home, SchemaFile, command
 from fedworth_cli.printing import output
 from fedworth_cli.process import Device, start_log, terminate_as_interrupt
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 
 def join(
+    context: Context,
     invitation: Annotated[str, Argument(help="From the operator. It works for one node.")],
     data: Annotated[
         Path,
@@ -29,6 +30,8 @@ def join(
         ),
     ],
     schema: SchemaFile = None,
+    header: Header = None,
+    sheet: Sheet = None,
     encoding: TextEncoding = None,
     yes: Annotated[bool, Option("--yes", help="Approve the schema without being asked.")] = False,
     home: Home = DEFAULT_HOME,
@@ -64,22 +67,32 @@ def join(
 
     secret, given = _passphrase(home, passphrase_file), read_schema(schema) if schema else None
     node = join_pool(
-        home, invitation, data, secret, schema=given, approve=approve, encoding=encoding
+        home,
+        invitation,
+        data,
+        secret,
+        schema=given,
+        approve=approve,
+        **file_options(context.params),
     )
     if as_json:
         joined = {"node": node.node, "contributor": node.contributor_name, "pool": node.pool_name}
         output.say_json(joined | report)
         return
     output.say(f"Joined the pool {node.pool_name!r} as {node.contributor_name!r}.")
+    say_dialect(node)
     output.say(f"Say who may use your data, how, and for what `ask`, in {home / POLICY}.")
     output.say(f"Nothing is sent until you start the node: {command('run', home)}")
 
 
 def run(
+    context: Context,
     home: Home = DEFAULT_HOME,
     data: Annotated[
         Path | None, Option(metavar="FILE", help="Instead of the file you joined with.")
     ] = None,
+    header: Header = None,
+    sheet: Sheet = None,
     encoding: TextEncoding = None,
     device: Device = "auto",
     threads: Annotated[int | None, Option(min=1, help="Use 1 where nodes share a machine.")] = None,
@@ -103,7 +116,7 @@ def run(
     with terminate_as_interrupt(), contextlib.suppress(KeyboardInterrupt):
         from fedworth_client.node.service import run_node
 
-        run_node(node.with_data(data, encoding), device, threads, ahead)
+        run_node(node.with_data(data, **file_options(context.params)), device, threads, ahead)
 
 
 def withdraw(home: Home = DEFAULT_HOME, as_json: Json = False) -> None:

@@ -123,7 +123,8 @@ def _consider(
     if not journal.pin_inputs(job.valuation, hashlib.sha256(offered).hexdigest()):
         raise RefusalError("The node was offered this job with another encoding before.")
     with _own_fault("read its file"):
-        rows = folder.held.get(job.valuation) or folder.read_rows()
+        read = folder.private_rows if settings.model.private else folder.read_rows
+        rows = folder.held.get(job.valuation) or read()
     # The server's estimate only spares both sides a wasted start. The guard has its own clock.
     if not job.acceptance and isinstance(work := offer.get("work"), float):
         check_hours(work * len(rows) / 1000, policy.most_hours)

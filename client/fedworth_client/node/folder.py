@@ -5,18 +5,23 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack, cast
 
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from fedworth.errors import InputError
-from fedworth.files import write_file
+from fedworth.files import FileOptions, write_file
 from fedworth.proofs import Invitation, is_encrypted, seal_key, unseal_key
 from fedworth.tables import Rows, Schema, conform, read_table
+from fedworth.tables.dialect import Dialect
+from fedworth.tables.fixing import fixed_dialect
+from fedworth.tables.reading import read_as
 from fedworth_client import UnreachableError, join
 from fedworth_client._joining import inviting_marketplace
+from fedworth_client.node.dialects import AGAIN, DIALECTS, described, keep_dialect, kept_dialect
 from fedworth_client.node.features import FeatureCache
 from fedworth_client.node.parsed import ParsedRows
 from fedworth_client.node.policy import POLICY, Policy, read_policy, write_policy
@@ -44,21 +49,39 @@ class Enrolment:
     approved: bool
     """Whether the owner agreed to offer `data` under `schema`."""
     witness: Witness
-    encoding: str | None = None
-    """Of `data`, where the owner named it."""
+    options: FileOptions = field(default_factory=FileOptions)
+    """Of `data`, as far as the owner named them."""
 
     @property
     def withdrawn(self) -> bool:
         return (self.path / WITHDRAWN).exists()
 
-    def read_rows(self) -> Rows:
-        return read_rows(self.data, self.schema, self.encoding)
+    def read_rows(self, dialect: Dialect | None = None) -> Rows:
+        return read_rows(self.data, self.schema, dialect or Dialect(**self.options))
 
-    def with_data(self, data: Path | None, encoding: str | None) -> Self:
-        """None keeps what the node joined with. Another file does not inherit the encoding."""
+    def private_rows(self) -> Rows:
+        """Each read by itself, in the dialect that was fixed before any offer."""
+        if not (dialect := kept_dialect(self.path, self.data, self.options)):
+            raise InputError(f"No dialect is fixed for {self.data}. Start the node again.")
+        try:
+            return self.read_rows(dialect)
+        except InputError as error:
+            again = AGAIN.format(self.path / DIALECTS)
+            raise InputError(f"{error} {described(dialect)} {again}") from error
+
+    def fix_dialect(self) -> Dialect:
+        """Infer it from the file as it is now, and keep it."""
+        table = read_table(self.data, image_size=self.schema.image_size, **self.options)
+        with _writing(self.path):
+            keep_dialect(self.path, self.data, dialect := fixed_dialect(table, self.schema))
+        return dialect
+
+    def with_data(self, data: Path | None, **options: Unpack[FileOptions]) -> Self:
+        """None keeps what the node joined with. Another file does not inherit its options."""
+        named = cast(FileOptions, {key: each for key, each in options.items() if each is not None})
         if data is None or data.resolve() == self.data:
-            return replace(self, encoding=encoding or self.encoding)
-        return replace(self, data=data, encoding=encoding)
+            return replace(self, options=self.options | named)
+        return replace(self, data=data, options=named)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,12 +95,13 @@ class NodeFolder(Enrolment):
     """The rows of each job that has not ended."""
     parsed: ParsedRows = field(default_factory=ParsedRows, repr=False, compare=False)
 
-    def read_rows(self) -> Rows:
-        return self.parsed.of(self.data, self.encoding, super().read_rows)
+    def read_rows(self, dialect: Dialect | None = None) -> Rows:
+        read = partial(super().read_rows, dialect)
+        return self.parsed.of(self.data, (self.options, dialect), read)
 
 
-def read_rows(data: Path, schema: Schema, encoding: str | None = None) -> Rows:
-    table = read_table(data, image_size=schema.image_size, encoding=encoding)
+def read_rows(data: Path, schema: Schema, dialect: Dialect) -> Rows:
+    table = read_as(data, dialect, image_size=schema.image_size)
     rows = conform(table, schema)
     return replace(rows, notes=(*table.notes, *rows.notes))
 
@@ -90,13 +114,13 @@ def join_pool(
     *,
     schema: Schema | None = None,
     approve: Callable[[Rows], bool] = lambda _: True,
-    encoding: str | None = None,
+    **options: Unpack[FileOptions],
 ) -> NodeFolder:
     """Redeem an invitation, and offer the file `data` if it fits and the owner `approve`s.
 
     With the pool's `schema`, both come before the invitation is used. Without it they come after,
     since only a member is told the schema. Either way it is safe to repeat after a fault.
-    The node remembers `encoding`, and reads `data` with it for every job.
+    The node remembers the `options`, and reads `data` with them for every job.
     """
     invited = hashlib.sha256(Invitation.decode(invitation).encode().encode()).hexdigest()
     if redeemed := is_joined(folder):
@@ -110,8 +134,8 @@ def join_pool(
         read_policy(folder)
     if schema is None:
         # Pictures' size is the pool's to say, so any will do here.
-        read_table(data, image_size=(1, 1), encoding=encoding)
-    elif not approve(read_rows(data, schema, encoding)):
+        read_table(data, image_size=(1, 1), **options)
+    elif not approve(read_rows(data, schema, Dialect(**options))):
         raise InputError("The schema was not approved, so nothing was done.")
     if not redeemed:
         with _writing(folder):
@@ -120,7 +144,7 @@ def join_pool(
     pools = open_enrolment(folder).schema
     if schema is None:
         try:
-            rows = read_rows(data, pools, encoding)
+            rows = read_rows(data, pools, Dialect(**options))
         except InputError as error:
             raise InputError(f"{error} {_KEPT} with a file that fits.") from error
         if not approve(rows):
@@ -129,8 +153,9 @@ def join_pool(
         raise InputError(
             f"The pool's schema is not the one that you gave. {_KEPT} without --schema to see it."
         )
+    replace(open_enrolment(folder), data=data, options=options).fix_dialect()
     with _state(folder) as state:
-        agreed = state | {"data": str(data.resolve()), "encoding": encoding, "approved": True}
+        agreed = state | {"data": str(data.resolve()), "options": options, "approved": True}
     with _writing(folder):
         write_file(folder / _STATE, json.dumps(agreed, indent=2).encode())
     node = open_node(folder, passphrase)
@@ -196,7 +221,7 @@ def open_enrolment(folder: Path) -> Enrolment:
             data=Path(state["data"]),
             approved=state["approved"],
             witness=open_witness(folder),
-            encoding=state.get("encoding"),
+            options=state.get("options", {}),
         )
 
 

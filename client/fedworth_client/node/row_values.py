@@ -38,7 +38,7 @@ def value_rows(node: Enrolment, valuation: str, device: torch.device) -> RowValu
     projection = Projection.from_json(given.projection) if given.projection else None
     if (projection or encoding).schema != node.schema:
         raise InputError("That job is of another pool. Name the folder of its node (--home).")
-    table = read_table(node.data, image_size=node.schema.image_size, encoding=node.encoding)
+    table = read_table(node.data, image_size=node.schema.image_size, **node.options)
     rows = conform(table, node.schema)
     data = encode(encoding, projection.apply(rows, device) if projection else rows, device)
     weights, vectors = (
@@ -51,7 +51,8 @@ def value_rows(node: Enrolment, valuation: str, device: torch.device) -> RowValu
     if node.schema.classes:
         values *= np.array(given.class_weights)[rows.labels]
     places = table.row_names() if isinstance(table, Images) else table.lines
-    labels = table.labelled_as(node.schema.label).texts(node.schema.label)
+    classes, label = node.schema.classes, node.schema.label
+    labels = np.array(classes)[rows.labels] if classes else table.labelled_as(label).texts(label)
     order = values.argsort(kind="stable")
     where, said = (np.asarray(each)[order].tolist() for each in (places, labels))
     return RowValues(given.model, given.played, where, said, values[order], losses[order])

@@ -19,6 +19,7 @@ from fedworth.learning.networks.backbone import Backbone
 from fedworth_client._memory import ForkError
 from fedworth_client.node.consent import accept
 from fedworth_client.node.declaration import Declarer
+from fedworth_client.node.dialects import described, kept_dialect
 from fedworth_client.node.folder import NodeFolder
 from fedworth_client.node.policy import read_policy
 from fedworth_client.node.withdrawal import departure, is_revocation
@@ -68,6 +69,9 @@ def _serve(
     rows = folder.read_rows()
     for note in rows.notes:
         log.warning("%s", note)
+    # For a node that an earlier release joined, and for another file than it joined with.
+    if not kept_dialect(folder.path, folder.data, folder.options):
+        log.warning("%s", described(folder.fix_dialect()))
     if backbone is not None:
         chosen = Backbone.from_json(backbone)
         projected(folder.schema, chosen)  # raises unless the pool is of images

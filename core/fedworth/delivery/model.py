@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedworth.delivery.families import FAMILIES, Arrays, Family, probabilities
 from fedworth.errors import InputError
+from fedworth.files import FileOptions
 from fedworth.tables import Encoding, conform
 from fedworth.tables.sources import Source, as_table
 
@@ -39,23 +40,28 @@ class TrainedModel:
         """The classes' names, in the order of `predict_proba`'s columns. Empty in regression."""
         return self.encoding.schema.classes
 
-    def predict(self, rows: Source, *, device: str = "auto") -> NDArray[Any]:
+    def predict(
+        self, rows: Source, *, device: str = "auto", **options: Unpack[FileOptions]
+    ) -> NDArray[Any]:
         """A class's name for each raw row or image; in regression, a number in the label's unit.
 
         Args:
             rows: A path, a DataFrame or a mapping of columns. A folder's pictures come in the
                 order of their paths.
             device: Where a backbone runs.
+            **options: `header`, `encoding` and `sheet` of a file, as for `fedworth.value`.
 
         Raises:
             InputError: The rows lack a column, or hold a cell that cannot be read.
         """
-        found = np.concatenate([*map(self._decide, self._inputs(rows, device))])
+        found = np.concatenate([*map(self._decide, self._inputs(rows, device, options))])
         if self.classes:
             return np.asarray(np.array(self.classes)[found])
         return np.asarray(found * self.encoding.label_scale + self.encoding.label_mean)
 
-    def predict_proba(self, rows: Source, *, device: str = "auto") -> NDArray[np.float64]:
+    def predict_proba(
+        self, rows: Source, *, device: str = "auto", **options: Unpack[FileOptions]
+    ) -> NDArray[np.float64]:
         """Each class's probability, `[rows, classes]`, in the order of `classes`.
 
         `ridge` and `private_ridge` fit no probabilities: theirs are least-squares scores, moved to
@@ -64,6 +70,7 @@ class TrainedModel:
         Args:
             rows: As for `predict`.
             device: Where a backbone runs.
+            **options: `header`, `encoding` and `sheet` of a file, as for `fedworth.value`.
 
         Raises:
             InputError: The model predicts a number, or the rows cannot be read.
@@ -73,7 +80,7 @@ class TrainedModel:
                 f"This model predicts the number {self.encoding.schema.label!r}, so it has no "
                 "probabilities. Use `predict`."
             )
-        return np.concatenate([*map(self._probabilities, self._inputs(rows, device))])
+        return np.concatenate([*map(self._probabilities, self._inputs(rows, device, options))])
 
     def to_bytes(self) -> bytes:
         """A safetensors file, for `load_model` or as the start of another valuation.
@@ -137,11 +144,11 @@ class TrainedModel:
     def _estimator(self) -> Any:
         return self.parameters["estimator"] if self._name == "estimator" else None
 
-    def _inputs(self, rows: Source, device: str) -> Iterator[NDArray[Any]]:
+    def _inputs(self, rows: Source, device: str, options: FileOptions) -> Iterator[NDArray[Any]]:
         """The encoded rows, a part at a time: their bins for trees, and else their features."""
         encoding, projection = self.encoding, self.projection
         schema = projection.schema if projection else encoding.schema
-        table = as_table(rows, "the rows", image_size=schema.image_size)
+        table = as_table(rows, "the rows", schema.image_size, **options)
         inputs = conform(table, schema, labelled=False)
         if projection or device not in ("auto", "cpu"):
             from fedworth.learning import pick_device

@@ -9,7 +9,9 @@ from onnx import TensorProto, helper, numpy_helper
 
 from fedworth import __version__
 from fedworth.tables import Column, Schema
-from fedworth.tables.cells.spelling import fold
+from fedworth.tables.cells.spelling import is_missing
+from fedworth.tables.levels import places
+from fedworth.tables.table import Spelling
 
 # Old on purpose: a runtime refuses any version that is newer than itself.
 IR_VERSION = 8
@@ -41,11 +43,14 @@ class Graph:
     def look_up(self, column: Column, numbers: Mapping[int, int], missing: int) -> str:
         """`[rows, 1]` of int64: the number of each cell's level, given by the level's index."""
         # ONNX's own change of case depends on the machine's locales, so spellings are listed.
+        levels = column.levels
+        ways = (str, str.lower, str.upper, str.title, str.capitalize)
+        texts = list(dict.fromkeys(way(level) for level in levels for way in ways))
+        found = places([Spelling(text, "" if is_missing(text) else text) for text in texts], levels)
         known = {
-            spelling: numbers.get(index, missing)
-            for index, level in enumerate(column.levels)
-            for spelling in (level, level.lower(), level.upper(), level.title(), level.capitalize())
-            if fold(spelling) == fold(level)
+            text: numbers.get(int(place), missing)
+            for text, place in zip(texts, found.tolist(), strict=True)
+            if place >= 0
         }
         return self.add(
             "LabelEncoder",

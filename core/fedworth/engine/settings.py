@@ -177,8 +177,10 @@ class Settings:
         """The positive class's place among the schema's, if one was named."""
         if self.positive is None:
             return None
+        if self.positive in schema.classes:
+            return schema.classes.index(self.positive)
         folded = [fold(name) for name in schema.classes]
-        if fold(self.positive) not in folded:
+        if folded.count(fold(self.positive)) != 1:
             raise InputError(
                 f"The positive class {self.positive!r} is none of {listed(schema.classes)}."
             )

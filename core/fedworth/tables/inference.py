@@ -8,7 +8,8 @@ import numpy as np
 
 from fedworth.errors import InputError
 from fedworth.tables.bounds import suggest_bounds
-from fedworth.tables.cells.dates import are_dates
+from fedworth.tables.cells.amounts import AMOUNT
+from fedworth.tables.cells.dates import AS_HOURS, TIME_OF_DAY, are_dates
 from fedworth.tables.cells.identifiers import (
     FEW,
     counts_rows,
@@ -26,6 +27,7 @@ from fedworth.tables.cells.spelling import (
     quoted,
 )
 from fedworth.tables.images import Images, format_of
+from fedworth.tables.levels import spelling_notes
 from fedworth.tables.limits import MAX_CLASSES, MAX_LEVELS, MAX_NAME_LENGTH
 from fedworth.tables.rows import check_kind
 from fedworth.tables.schema import Column, Kind, Schema
@@ -86,6 +88,12 @@ def _column(table: Table, name: str, notes: list[str]) -> Column | None:
         return None
     if kind == "text":
         levels = _levels(table, name, _counts(table, name) if len(counts) > MAX_LEVELS else counts)
+        notes += spelling_notes(table, name, levels)
+        if len(levels) > 2 and all(map(_looks_measured, levels)):
+            notes.append(
+                f"{where} holds values like {quoted(levels[0])}, which were kept as levels with no "
+                "order. To keep their order, write plain numbers."
+            )
         if pair := _lookalikes(levels):
             notes.append(f"{where} has both {listed(pair)}. If they are one level, correct one.")
         return Column(name, kind, levels)
@@ -112,7 +120,23 @@ def _kind(table: Table, name: str) -> Kind | None:
     varied = numerals.sum() > max(FEW, len(texts)) / 2
     if varied or 2 * counts[numerals].sum() >= counts.sum():
         return "number"
+    amounts = texts.matching(AMOUNT)
+    varied = (numerals | amounts).sum() > max(FEW, len(texts)) / 2
+    if amounts.any() and (varied or _reads_as_numbers(table, name)):
+        return "number"
     return "date" if 2 * counts[are_dates(texts)].sum() >= counts.sum() else "text"
+
+
+def _reads_as_numbers(table: Table, name: str) -> bool:
+    try:
+        table.numbers(name)
+    except InputError:
+        return False
+    return True
+
+
+def _looks_measured(text: str) -> bool:
+    return bool(_QUANTITY.fullmatch(text) or TIME_OF_DAY.fullmatch(text))
 
 
 def _sample_if_varied(table: Table, name: str) -> Table:
@@ -173,6 +197,8 @@ def _levels(table: Table, name: str, counts: Counter[str]) -> tuple[str, ...]:
             f"{quoted(text)} looks like a measurement. Write one plain number in each "
             "cell, with no unit, or ignore the column (--ignore)."
         )
+        if _mostly(counts, TIME_OF_DAY.fullmatch):
+            problem = f"{quoted(text)} looks like a time of day. {AS_HOURS}"
         raise table.fault(row, name, problem)
     if len(counts) > MAX_LEVELS:
         raise InputError(
@@ -219,6 +245,7 @@ def _classes(
             f"{what} has {len(classes):,} classes. The limit is {MAX_CLASSES:,}. "
             "Check that it is the right column."
         )
+    notes += spelling_notes(table, label, classes)
     if pair := _lookalikes(classes):
         notes.append(f"{what} has both {listed(pair)}. If they are one class, correct one.")
     elif lacking := in_order(set(classes) - set(table.coded(label)[0])):

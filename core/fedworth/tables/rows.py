@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from fedworth.errors import InputError
 from fedworth.tables.cells.spelling import counted, fold, listed, quoted
 from fedworth.tables.images import Images, brightness, pixels_in
+from fedworth.tables.levels import places, spelling_notes
 from fedworth.tables.schema import Column, Schema
 from fedworth.tables.table import Table
 
@@ -151,7 +152,7 @@ def conform(
         values = np.empty((len(table), len(schema.columns)), order="F")
         for at, column in enumerate(schema.columns):
             values[:, at] = _values(table, column, notes)
-    labels = _labels(table, schema) if labelled else np.empty(0, dtype=np.int64)
+    labels = _labels(table, schema, notes) if labelled else np.empty(0, dtype=np.int64)
     values.flags.writeable = labels.flags.writeable = False
     return Rows(schema, values, labels, tuple(notes))
 
@@ -167,8 +168,9 @@ def check_kind(table: Table, *, images: bool) -> None:
 
 def _values(table: Table, column: Column, notes: list[str]) -> NDArray[np.float64]:
     if column.kind == "text":
-        texts, codes = table.coded(column.name, optional=True)
-        indices = _indices(texts, column.levels)
+        spellings, codes = table.spellings(column.name)
+        texts, indices = [tidy for _, tidy in spellings], places(spellings, column.levels)
+        notes += spelling_notes(table, column.name, column.levels)
         values = indices.take(codes)
         unknown = np.isnan(indices) & np.array(list(map(bool, texts)))
         if unknown.any():
@@ -187,27 +189,22 @@ def _values(table: Table, column: Column, notes: list[str]) -> NDArray[np.float6
     return values
 
 
-def _labels(table: Table, schema: Schema) -> NDArray[Any]:
+def _labels(table: Table, schema: Schema, notes: list[str]) -> NDArray[Any]:
     if not schema.classes:
         numbers = table.numbers(schema.label)
         if (missing := np.isnan(numbers)).any():
             raise table.gap(int(missing.argmax()), schema.label)
         return numbers.copy()
-    texts, codes = table.coded(schema.label)
-    indices = _indices(texts, schema.classes)[codes]
+    spellings, codes = table.spellings(schema.label)
+    indices = places(spellings, schema.classes).take(codes)
     if (unknown := np.isnan(indices)).any():
         row = int(unknown.argmax())
-        problem = (
-            f"{quoted(texts[codes[row]])} is not a class. Use one of {listed(schema.classes)}."
-        )
+        if not (text := spellings[codes[row]].tidy):
+            raise table.gap(row, schema.label)
+        problem = f"{quoted(text)} is not a class. Use one of {listed(schema.classes)}."
         raise table.fault(row, schema.label, problem)
+    notes += spelling_notes(table, schema.label, schema.classes)
     return indices.astype(np.int64)
-
-
-def _indices(texts: list[str], names: tuple[str, ...]) -> NDArray[np.float64]:
-    """Where each text is among the names; NaN if it is not."""
-    position = {fold(name): float(i) for i, name in enumerate(names)}
-    return np.array([position.get(fold(text), np.nan) for text in texts])
 
 
 def _codes(rows: NDArray[Any]) -> NDArray[np.int64]:

@@ -1,13 +1,13 @@
 """What every table of a pool must hold. No invalid schema can be constructed."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, Self, cast, get_args
 
 from fedworth.errors import InputError
 from fedworth.tables.bounds import Bounds, bounds_from_json, bounds_to_json, check_bounds
-from fedworth.tables.cells.spelling import clean, fold, is_missing, listed, quoted
+from fedworth.tables.cells.spelling import clean, fold, listed, quoted
 from fedworth.tables.limits import (
     MAX_CLASSES,
     MAX_COLUMNS,
@@ -46,7 +46,7 @@ class Column:
             raise InputError(f"{what} is text, so it cannot have 'least' and 'most'. Remove them.")
         if self.bounds:
             check_bounds(self.bounds, what, dates=self.kind == "date")
-        _check_values(self.levels, f"{what}: its levels", MAX_LEVELS)
+        _check_names(self.levels, f"{what}: its levels", MAX_LEVELS)
 
     @property
     def width(self) -> int:
@@ -103,10 +103,10 @@ class Schema:
                 f"The schema has {quoted(self.label)} as its label and as a column. "
                 "Remove the column."
             )
-        _check_names(names, "The schema's columns and label", MAX_COLUMNS)
+        _check_names(names, "The schema's columns and label", MAX_COLUMNS, fold)
         if len(self.classes) == 1:
             raise InputError("The schema needs two classes or more, or none for a numeric label.")
-        _check_values(self.classes, "The schema's classes", MAX_CLASSES)
+        _check_names(self.classes, "The schema's classes", MAX_CLASSES)
         if self.label_bounds and self.classes:
             raise InputError(
                 "The schema has classes, so its label cannot have bounds. Remove them."
@@ -171,14 +171,9 @@ def _column(document: object, position: int) -> Column:
     return replace(column, bounds=bounds_from_json(vars(given), what, dates=dates))
 
 
-def _check_values(values: Sequence[str], what: str, most: int) -> None:
-    _check_names(values, what, most)
-    for value in values:
-        if is_missing(clean(value)):
-            raise InputError(f"{what} hold {quoted(value)}, which marks a missing cell. Remove it.")
-
-
-def _check_names(names: Sequence[str], what: str, most: int) -> None:
+def _check_names(
+    names: Sequence[str], what: str, most: int, same: Callable[[str], str] = clean
+) -> None:
     if len(names) > most:
         raise InputError(f"{what} number {len(names):,}. The limit is {most:,}.")
     seen: dict[str, str] = {}
@@ -189,7 +184,7 @@ def _check_names(names: Sequence[str], what: str, most: int) -> None:
             )
         if any(char < " " or "\ud800" <= char <= "\udfff" for char in name):
             raise InputError(f"{what} hold {quoted(name)}. Remove its unprintable characters.")
-        if (key := fold(name)) in seen:
+        if (key := same(name)) in seen:
             raise InputError(
                 f"{what} hold both {quoted(seen[key])} and {quoted(name)}, "
                 "which files cannot tell apart. Keep one."

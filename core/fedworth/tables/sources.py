@@ -4,11 +4,12 @@ import os
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 
 from fedworth.errors import InputError
+from fedworth.files import FileOptions
 from fedworth.tables.cells.spelling import listed
 from fedworth.tables.images import Size
 from fedworth.tables.memory import table_from
@@ -20,14 +21,10 @@ Source: TypeAlias = Any
 
 
 def as_table(
-    source: Source,
-    name: str,
-    header: bool = True,
-    image_size: Size | None = None,
-    encoding: str | None = None,
+    source: Source, name: str, image_size: Size | None = None, **options: Unpack[FileOptions]
 ) -> Table:
     if isinstance(source, str | os.PathLike):
-        return read_table(Path(source), header=header, image_size=image_size, encoding=encoding)
+        return read_table(Path(source), image_size=image_size, **options)
     return table_from(_spread(source, name) if isinstance(source, Mapping) else source, name=name)
 
 

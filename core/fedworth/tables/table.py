@@ -4,14 +4,16 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fedworth.errors import InputError
-from fedworth.tables.cells.dates import day_comes_first, read_date, read_iso
+from fedworth.tables.cells.amounts import AMOUNT, amount_in
+from fedworth.tables.cells.dates import AS_HOURS, TIME_OF_DAY, day_comes_first, read_date, read_iso
 from fedworth.tables.cells.numerals import (
+    are_numerals,
     decimal_marks,
     plain_numeral,
     read_plain,
@@ -26,6 +28,7 @@ from fedworth.tables.cells.spelling import (
     quoted,
     usual_spellings,
 )
+from fedworth.tables.dialect import Dialect
 from fedworth.tables.limits import MAX_MAGNITUDE
 
 if TYPE_CHECKING:
@@ -37,7 +40,7 @@ class Written:
     """A column of text: row `i` holds `texts[codes[i]]`, so a text that repeats is read once.
 
     `texts` need not all differ. A subset of the rows keeps them all, and with them the proof of
-    how dates are written.
+    how dates are written. Without `proves_order`, `day_first` says that.
 
     `fault` is a line, if one is to blame, and why the column cannot be used. It is raised only
     on use, so that a column that nobody needs stops nothing.
@@ -47,6 +50,8 @@ class Written:
     codes: NDArray[np.int32]
     mark: str | None = "."
     fault: tuple[int | None, str] | None = None
+    day_first: bool | None = None
+    proves_order: bool = True
 
     @classmethod
     def unusable(cls, rows: int, problem: str) -> Self:
@@ -90,6 +95,12 @@ class Written:
         return sorted(zip(rows[firsts].tolist(), codes.tolist(), strict=True))
 
 
+class Spelling(NamedTuple):
+    written: str
+    tidy: str
+    """With a number in its plain form, and empty if it marks a missing cell."""
+
+
 # Numbers that were never text stay as they are, with NaN for a missing one.
 Cells = Written | NDArray[np.float64]
 
@@ -103,6 +114,7 @@ class Table:
     cells: tuple[Cells, ...] = field(repr=False)
     lines: NDArray[np.int64] = field(repr=False)
     notes: tuple[str, ...] = ()
+    dialect: Dialect = field(default_factory=Dialect, repr=False)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -146,26 +158,31 @@ class Table:
 
     def coded(self, column: str, *, optional: bool = False) -> tuple[list[str], NDArray[np.int32]]:
         """The distinct `texts`, or `optional_texts`, and each row's place among them."""
-        cells = self._written(column)
-        uses = cells.uses
-        used = np.flatnonzero(uses)
-        tidy = [_tidy(text, cells.mark) for text in cells.texts.at(used)]
+        spellings, codes = self.spellings(column)
         counts = Counter[str]()
-        for text, count in zip(tidy, uses[used].tolist(), strict=True):
-            counts[text] += count
+        for (_, tidy), count in zip(spellings, np.bincount(codes).tolist(), strict=True):
+            counts[tidy] += count
         usual = usual_spellings(counts)
         names: dict[str, int] = {}
-        places = np.zeros(len(uses), np.int32)
-        places[used] = [names.setdefault(usual[text], len(names)) for text in tidy]
-        codes = places.take(cells.codes)
+        places = [names.setdefault(usual[tidy], len(names)) for _, tidy in spellings]
+        codes = np.array(places, np.int32).take(codes)
         if "" in names and not optional:
             raise self.gap(int((codes == names[""]).argmax()), column)
         return list(names), codes
+
+    def spellings(self, column: str) -> tuple[list[Spelling], NDArray[np.int32]]:
+        """The texts that the rows hold, and each row's place among them."""
+        cells = self.written(column)
+        used = cells.uses > 0
+        found = [Spelling(text, _tidy(text, cells.mark)) for text in cells.texts.at(used)]
+        places = np.cumsum(used, dtype=np.int32) - 1
+        return found, cells.codes if used.all() else places.take(cells.codes)
 
     def numbers(self, column: str) -> NDArray[np.float64]:
         """float64 [rows], NaN where missing."""
         cells = self.cells_of(column)
         if isinstance(cells, Written):
+            self._check_one_unit(column, cells)
             cells = self._read(column, cells, partial(_number, mark=cells.mark), cells.plain)
         if (huge := (cells > MAX_MAGNITUDE) | (cells < -MAX_MAGNITUDE)).any():
             problem = f"the number is infinite or beyond ±{MAX_MAGNITUDE:g}. {_MEND}"
@@ -174,9 +191,9 @@ class Table:
 
     def dates(self, column: str) -> NDArray[np.float64]:
         """Days since 1970: float64 [rows], NaN where missing."""
-        cells = self._written(column)
-        read = partial(_date, day_first=day_comes_first(cells.texts))
-        return self._read(column, cells, read, read_iso(cells.texts))
+        cells = self.written(column)
+        day_first = day_comes_first(cells.texts) if cells.proves_order else cells.day_first
+        return self._read(column, cells, partial(_date, day_first=day_first), read_iso(cells.texts))
 
     def cells_of(self, column: str) -> Cells:
         self.require(column)
@@ -201,7 +218,12 @@ class Table:
         return InputError(f"{self.place(row, column)}: {problem}")
 
     def gap(self, row: int, column: str) -> InputError:
-        return self.fault(row, column, "the value is missing. Fill it in, or delete the row.")
+        cells = self.written(column)
+        text = cells.texts[int(cells.codes[row])]
+        problem = "the value is missing. Fill it in, or delete the row."
+        if text.isalpha():
+            problem += f" If {quoted(text)} is a value, rename it, or list it in the pool's schema."
+        return self.fault(row, column, problem)
 
     @cached_property
     def _positions(self) -> dict[str, list[int]]:
@@ -210,12 +232,28 @@ class Table:
             positions.setdefault(fold(column), []).append(position)
         return positions
 
-    def _written(self, column: str) -> Written:
+    def written(self, column: str) -> Written:
+        """The cells as text, even if they were stored as numbers."""
         cells = self.cells_of(column)
         if isinstance(cells, Written):
             return cells
         numbers, codes = np.unique(cells, return_inverse=True)
         return Written.of(map(repr, numbers.tolist()))[codes]
+
+    def _check_one_unit(self, column: str, cells: Written) -> None:
+        """A bare number may stand among prices. Beside 5%, only 0 has one meaning."""
+        amounts = np.isnan(cells.plain)
+        amounts[amounts] = cells.texts.at(amounts).matching(AMOUNT)
+        if not (amounts := amounts & (cells.uses > 0)).any():
+            return
+        first = cells.texts[cells.first_rows(amounts)[0][1]]
+        unit = amount_in(first).unit
+        others = amounts
+        if unit == "%":
+            others = amounts | (are_numerals(cells.texts) & (cells.plain != 0))
+        for row, code in cells.first_rows(others & ~cells.texts.holding(f"[{unit}]")):
+            problem = f"{quoted(cells.texts[code])} is not in the unit of {quoted(first)}."
+            raise self.fault(row, column, f"{problem} Write all of the column in one unit.")
 
     def _read(
         self, column: str, cells: Written, read: Callable[[str], float], known: NDArray[np.float64]
@@ -278,9 +316,11 @@ _MEND = "Correct it, or leave the cell empty."
 
 
 def _number(text: str, mark: str | None) -> float:
-    match readings(text, mark):
+    amount = amount_in(text)
+    # Where prices start with these signs, a comma parts thousands.
+    match readings(amount.numeral, mark or ("." if text.lstrip("(+-")[:1] in "$£" else None)):
         case [reading]:
-            return float(reading)
+            return amount.value(reading) if amount.unit else float(reading)
         case [one, other]:
             raise ValueError(
                 f"could mean {one} or {other}. Save the file with commas between cells, "
@@ -295,6 +335,12 @@ def _date(text: str, day_first: bool | None) -> float:
     try:
         return read_date(text, day_first)
     except ValueError as problem:
+        if TIME_OF_DAY.fullmatch(text):
+            day, month, _ = [*text.split("."), "", ""][:3]
+            could_be_date = month.isdigit() and int(day) > 0 and 0 < int(month) <= 12
+            either = ", or a date that does not say which century it is in" * could_be_date
+            remedy = "Write dates like 2024-01-31, and times as hours." if either else AS_HOURS
+            raise ValueError(f"is a time of day{either}. {remedy}") from None
         raise ValueError(f"{problem}. Write dates like 2024-01-31.") from None
 
 

@@ -18,10 +18,11 @@ from fedworth.tables import (
     conform,
     infer_schema,
     read_table,
+    reading,
     table_from,
     zip_folder,
 )
-from fedworth.tables.formats import archives, folders
+from fedworth.tables.formats import folders
 from tests.support.images import write_folder
 
 COLOUR = np.random.default_rng(0).integers(0, 256, (6, 5, 7, 3), dtype=np.uint8)
@@ -229,7 +230,7 @@ def test_what_an_archive_unpacks_to_is_limited(monkeypatch, folder):
     monkeypatch.setattr(folders, "MAX_ARCHIVE_PIXELS", 200)
     with pytest.raises(InputError, match="over 200 pixels in all"):
         rows_of(zip_folder(folder))
-    monkeypatch.setattr(archives, "MAX_UNPACKED", 2**20)
+    monkeypatch.setattr(reading, "MAX_UNPACKED", 2**20)
     with pytest.raises(InputError, match="unpacked, is over the limit of 1 MiB"):
         rows_of(npz(x=np.zeros((2, 1000, 1000), np.uint8)))
 

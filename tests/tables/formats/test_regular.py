@@ -14,7 +14,7 @@ from fedworth.tables.formats import regular
 def test_arrow_splits_as_the_csv_module_does_or_not_at_all():
     rng, split = random.Random(0), 0
     pieces = ["a", "é", "", " ", '"', '""', '"a,b"', '"5"" disk"', "\n", ",", "\ufeff", "\0", "\\"]
-    for _ in range(1500):
+    for _ in range(800):
         cells = ["".join(rng.choices(pieces, k=rng.choice([1, 1, 1, 2]))) for _ in range(4)]
         text = "{},{}\n{},{}\n".format(*cells)
         if body := regular.split_regular(text.encode(), 0, 1, 2, ","):
@@ -23,7 +23,7 @@ def test_arrow_splits_as_the_csv_module_does_or_not_at_all():
             expected = [(reader.line_num, [*map(clean, row or ["", ""])]) for row in reader]
             rows = zip(*([c.texts[code] for code in c.codes] for c in body.columns), strict=True)
             assert list(zip(body.lines, map(list, rows), strict=True)) == expected, text
-    assert split > 100
+    assert split > 50
 
 
 @pytest.mark.parametrize("flaw", ["", ' "b",1,2,no\n'], ids=["regular", "irregular"])

@@ -8,7 +8,7 @@ import pytest
 import xlsxwriter
 
 from fedworth.errors import InputError
-from fedworth.tables import limits, read_table
+from fedworth.tables import limits, read_table, reading
 from fedworth.tables.formats import workbook
 
 ROWS = [["age", "ward", "ill"], [63, "north", "yes"], [41, "south", "no"], [57, "south", "no"]]
@@ -54,11 +54,28 @@ def test_numbers_and_numbers_kept_as_text_do_not_sway_each_other():
         read(saved([["x", "y"], [1, 2.5], [2, "1,234"]])).numbers("y")
 
 
+def test_a_named_sheet_is_read_whatever_the_others_hold():
+    book = saved({"All": ROWS + ROWS[1:], "Empty": [], "Year 2": ROWS}, lambda last: last.hide())
+    table = read(book, sheet="year 2")
+    assert (table.name, len(table), table.notes) == ("a.xlsx, sheet 'Year 2'", 3, ())
+    with pytest.raises(InputError, match=r"no sheet 'Z'\. Its sheets are 'All', 'Empty', 'Year 2'"):
+        read(book, sheet="Z")
+    with pytest.raises(InputError, match="'Empty' has no values"):
+        read(book, sheet="Empty")
+
+
+def test_a_large_workbook_is_refused_by_the_limit_for_workbooks(monkeypatch):
+    monkeypatch.setattr(workbook, "MAX_BYTES", 2**20)
+    monkeypatch.setattr(reading, "MAX_UNPACKED", 2**21)
+    with pytest.raises(InputError, match="unpacked, is over the limit of 1 MiB"):
+        read(edited(saved(), SHEET, b"<sheetData>", b" " * 2**22))
+
+
 def test_the_largest_visible_sheet_is_read_and_the_rest_are_noted():
     sheets = {"Codes": [["age", "years"]], "Empty": [], "Data": ROWS, "Old": ROWS * 2}
     table = read(saved(sheets, lambda last: last.hide()))
     assert (table.name, len(table)) == ("a.xlsx, sheet 'Data'", 3)
-    assert table.notes[0].endswith("2 smaller or hidden sheets: 'Codes', 'Old'.")
+    assert table.notes[0].count("2 smaller or hidden sheets: 'Codes', 'Old'.")
 
 
 def test_rows_on_a_second_sheet_are_not_dropped():
@@ -149,8 +166,8 @@ def test_a_sheets_stated_size_is_not_trusted():
     ("part", "old", "new", "times", "cause"),
     [
         (SHEET, b"<sheetData>", b" " * 1000, 1000, "unpacked, is over the limit"),
-        (SHEET, b"<sheetData>", b"<row/>", 2000, "over the limit of cells or styles"),
-        ("xl/styles.xml", b"</cellXfs>", b"<xf/>", 2000, "over the limit of cells or styles"),
+        (SHEET, b"<sheetData>", b"<row/>", 2000, "1,000 XML elements in its sheets"),
+        ("xl/styles.xml", b"</cellXfs>", b"<xf/>", 2000, "1,000 XML elements in its styles"),
         (SHEET, b"<worksheet", b'<!DOCTYPE w [<!ENTITY a "b">]><worksheet', 1, "XML entities"),
     ],
 )

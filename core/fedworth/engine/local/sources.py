@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fedworth.engine.local.folds import Folds
 from fedworth.errors import InputError
+from fedworth.files import FileOptions
 from fedworth.tables import (
     Images,
     Rows,
@@ -23,6 +24,7 @@ from fedworth.tables import (
 )
 from fedworth.tables.cells.spelling import fold, listed
 from fedworth.tables.images import Size, check_scaled, label_of
+from fedworth.tables.levels import spelling_notes
 from fedworth.tables.rows import check_kind
 from fedworth.tables.sources import Source, as_table
 
@@ -62,21 +64,19 @@ def gather(
     label: str | None,
     owner: Owner,
     ignore: Sequence[str],
-    header: bool,
     regression: bool,
     seed: int,
     image_size: Size | None = None,
-    encoding: str | None = None,
     base: Source | None = None,
     cross_fit: bool = False,
+    **options: Unpack[FileOptions],
 ) -> Pooled:
     """`cross_fit` holds no row out, where rows are the players and there is no `validation`."""
     if not sources:
         raise InputError("There is no data to value. Give at least one file.")
     names = ["the data"] if len(sources) == 1 else [str(n + 1) for n in range(len(sources))]
     tables = [
-        as_table(s, name, header, image_size, encoding)
-        for s, name in zip(sources, names, strict=True)
+        as_table(s, name, image_size, **options) for s, name in zip(sources, names, strict=True)
     ]
     label = label_of(tables[0], label)
     if isinstance(owner, str) and fold(owner) == fold(label):
@@ -85,6 +85,8 @@ def gather(
     tables = [table.labelled_as(label) for table in tables]
     owners = _owners(sources, tables, owner)
     notes = [note for table in tables for note in table.notes]
+    if isinstance(owner, str) and len(distinct := set(owners)) < len(owners):
+        notes += [note for table in tables for note in spelling_notes(table, owner, [*distinct])]
     ignore = [*ignore, *([owner] if isinstance(owner, str) else [])]
 
     held_out: tuple[str, ...] = ()
@@ -105,12 +107,12 @@ def gather(
             notes.append(f"Not valued, because all their rows were held out: {listed(lost)}.")
         held_out, owners = tuple(owners[held].tolist()), owners[~held]
     else:
-        held_tables = [as_table(validation, "the validation set", header, image_size, encoding)]
+        held_tables = [as_table(validation, "the validation set", image_size, **options)]
         _check_alike([tables[0], *held_tables], image_size)
         notes += held_tables[0].notes
     tables, held_tables = ([t for t in some if len(t)] for some in (tables, held_tables))
 
-    own = [] if base is None else [as_table(base, "the base", header, image_size, encoding)]
+    own = [] if base is None else [as_table(base, "the base", image_size, **options)]
     _check_alike([tables[0], *own], image_size)
     own = [table.labelled_as(label) for table in own]
     notes += [note for table in own for note in table.notes]

@@ -108,8 +108,9 @@ def value(
     cross_fit: bool | None = None,
     base: Source | None = None,
     ignore: Sequence[str] = (),
-    header: bool = True,
+    header: bool | None = None,
     encoding: str | None = None,
+    sheet: str | None = None,
     image_size: int | tuple[int, int] | None = None,
     regression: bool = False,
     method: str | Mapping[str, Any] = "delta",
@@ -151,6 +152,8 @@ def value(
             models `auto` and `trees`, and the methods `knn` and `oob`.
         base: Your own training rows. They are in every coalition and get no value, so an owner
             is paid for what it adds to them.
+        header: False names the columns "1", "2", … True takes a header that looks like data.
+        sheet: The name of each workbook's sheet. By default, the one with the most values.
         encoding: Of every text file, such as "cp1250". By default each one's is detected.
         image_size: Picture files are scaled and cropped to this side, or height and width.
         regression: The label is a number to predict, not a class.
@@ -213,6 +216,7 @@ def value(
         ignore=[ignore] if isinstance(ignore, str) else ignore,
         header=header,
         encoding=encoding,
+        sheet=sheet,
         regression=regression,
         seed=seed,
         image_size=None if image_size is None else parse_size(image_size),

@@ -39,8 +39,9 @@ def evaluate(
     validation: Source | None = None,
     test: Source | None = None,
     ignore: Sequence[str] = (),
-    header: bool = True,
+    header: bool | None = None,
     encoding: str | None = None,
+    sheet: str | None = None,
     image_size: int | tuple[int, int] | None = None,
     regression: bool = False,
     methods: MethodSpec | Sequence[MethodSpec] = ("delta", "shapley", "loo"),
@@ -102,6 +103,7 @@ def evaluate(
         ignore=ignore,
         header=header,
         encoding=encoding,
+        sheet=sheet,
         regression=regression,
         seed=seed,
         image_size=size,
@@ -115,7 +117,7 @@ def evaluate(
         )
     test_rows = None
     if test is not None:
-        table = as_table(test, "the test set", header, size, encoding)
+        table = as_table(test, "the test set", size, header=header, encoding=encoding, sheet=sheet)
         test_rows = _test_rows(table, pooled, [*ignore, *([] if owner is None else [owner])])
     retrained = [own, *([other] if other else [])]
     for settings in (*by_name.values(), *retrained):

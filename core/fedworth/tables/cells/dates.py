@@ -20,7 +20,7 @@ _MONTHS = {
     for length in (3, 4, len(name))
 }
 _TIME = (
-    r"(?:(?:t|,? )(?P<hour>\d\d?):(?P<minute>\d\d)(?P<second>:\d\d(?:\.\d+)?)?"
+    r"(?:(?:t|,? )(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:\.\d+)?))?"
     r" ?(?P<half>[ap]m)? ?(?P<zone>z|utc|[+-]\d\d(?::?\d\d)?)?)?"
 )
 _FORMS = [
@@ -33,6 +33,10 @@ _FORMS = [
         r"(?P<name>[a-z]{3,9})\.? (?P<day>\d\d?),? (?P<year>\d{4})",
     )
 ]
+TIME_OF_DAY = re.compile(
+    r"(?:[01]?\d|2[0-4])(?:(?::[0-5]\d){1,2}|(?:\.[0-5]\d){2})(?: ?[AaPp][Mm])?"
+)
+AS_HOURS = "Write it as a number of hours, add its date, or ignore the column (--ignore)."
 _ISO_DAY = r"\d{4}-\d\d-\d\d"
 _ISO_TIME = r"[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?"
 _ISO = {False: f"{_ISO_DAY}(?:{_ISO_TIME})?", True: rf"{_ISO_DAY}{_ISO_TIME}(?:Z|[+-]\d\d:\d\d)"}
@@ -68,13 +72,20 @@ def read_iso(texts: "Texts") -> NDArray[np.float64]:
 
 def day_comes_first(texts: "Texts") -> bool | None:
     """Whether a column writes 31/01 or 01/31; None if its dates show neither, or both."""
-    orders = set()
-    for text in texts.at(texts.holding(r"^\d\d?[-/]")):
-        if (parts := _parts(text)) and "left" in parts:
-            left, right = int(parts["left"]), int(parts["right"])
-            if max(left, right) > 12:
-                orders.add(left > 12)
-    return orders.pop() if len(orders) == 1 else None
+    votes = day_first_votes(texts)
+    return None if (votes > 0).any() == (votes < 0).any() else bool(votes.sum() > 0)
+
+
+def day_first_votes(texts: "Texts") -> NDArray[np.int64]:
+    """1 for a text like 31/01/2024, −1 for one like 01/31/2024, and 0 for any other."""
+
+    def vote(text: str) -> int:
+        parts = _parts(text) or {}
+        return 1 if int(parts.get("left", 0)) > 12 else -(int(parts.get("right", 0)) > 12)
+
+    votes, chosen = np.zeros(len(texts), np.int64), texts.holding(r"^\d\d?[-/]")
+    votes[chosen] = list(map(vote, texts.at(chosen)))
+    return votes
 
 
 def read_date(text: str, day_first: bool | None) -> float:
@@ -88,14 +99,14 @@ def read_date(text: str, day_first: bool | None) -> float:
         left, right = int(parts["left"]), int(parts["right"])
         if day_first is None and left != right and max(left, right) <= 12:
             raise ValueError("could have the day or the month first")
-        day, month = (left, right) if day_first or left > 12 else (right, left)
+        day, month = (left, right) if left > 12 or (day_first and right <= 12) else (right, left)
     else:
         day = int(parts["day"])
         month = _MONTHS[parts["name"]] if "name" in parts else int(parts["month"])
     hour = int(parts["hour"] or 0)
     if parts["half"]:
         hour = hour % 12 + (12 if parts["half"] == "pm" else 0)
-    time = f"{hour:02}:{parts['minute'] or '00'}{parts['second']}"
+    time = f"{hour:02}:{parts['minute'] or '00'}:{parts['second'] or '00'}"
     zone = "" if parts["zone"].isalpha() else parts["zone"]
     try:
         moment = datetime.fromisoformat(f"{parts['year']}-{month:02}-{day:02}T{time}{zone}")

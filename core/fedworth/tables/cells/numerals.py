@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from fedworth.tables.cells.amounts import AMOUNT, DECORATION
+
 if TYPE_CHECKING:
     from fedworth.tables.cells.texts import Texts
 
@@ -81,6 +83,12 @@ def _fitting(texts: "Texts") -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     return texts.matching(_WRITTEN["."]), texts.matching(_WRITTEN[","])
 
 
+def proving(texts: "Texts") -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Which texts, or amounts, are numbers only with a point, and which only with a comma."""
+    point, comma = _fitting(texts.without(DECORATION))
+    return point & ~comma, comma & ~point
+
+
 def written(number: float) -> str:
     """A number that was never text, spelled so that it has one reading under any mark."""
     text = repr(number)
@@ -111,12 +119,20 @@ def decimal_marks(columns: Sequence["Texts"], *, usual: str | None) -> list[str 
     anywhere = set[str]().union(*proven)
     marks: list[str | None] = []
     for texts, own in zip(columns, proven, strict=True):
+        own = own or _proven_by_amounts(texts)
         candidates = own or anywhere
         if usual and not own and not texts.has(","):
             # Another column's "1,2" may be a list. That is too little to make 1.234 a thousand.
             candidates = candidates | {usual}
         marks.append(next(iter(candidates)) if len(candidates) == 1 else None)
     return marks
+
+
+def _proven_by_amounts(texts: "Texts") -> set[str]:
+    """They speak only for their own column, which may be one of levels."""
+    if texts.within("*", "~"):  # no sign of percent or of a currency
+        return set()
+    return _proven_marks(texts.at(texts.matching(AMOUNT)).without(DECORATION))
 
 
 def _proven_marks(texts: "Texts") -> set[str]:

@@ -12,6 +12,7 @@ MISSING_AMONG_NUMBERS = _MISSING | {"none", "nat", "-", "--", "–", "—", "."}
 
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f" "\xad\u200b\u200e\u200f\ufeff]")
 _HALVES = re.compile(r"[\ud800-\udfff]")  # JSON can spell them, and nothing can print them
+_GUARD = re.compile(r"^'(?=[-=+@])")  # keeps a spreadsheet from taking text for a formula
 _SPACING = re.compile(r"[\s_]+")
 # A gap between digits matters: "ward 1 12" is not "ward 11 2".
 _IDLE_SPACE = re.compile(r"(?<!\d) | (?!\d)")
@@ -41,7 +42,7 @@ def fold(text: str) -> str:
     text = clean(text)
     if numeral := plain_numeral(text):
         return numeral
-    letters = unicodedata.normalize("NFKC", text).casefold()
+    letters = unicodedata.normalize("NFKC", _GUARD.sub("", text)).casefold()
     return _IDLE_SPACE.sub("", _SPACING.sub(" ", letters)) or letters
 
 

@@ -77,6 +77,9 @@ class Texts:
     def replaced(self, old: str, new: str) -> Self:
         return type(self)(pc.replace_substring(self.array, old, new)) if self.has(old) else self
 
+    def without(self, pattern: str) -> Self:
+        return type(self)(pc.replace_substring_regex(self.array, pattern, ""))
+
     def has(self, character: str) -> bool:
         """Whether any text has this ASCII character."""
         data = self._bytes()

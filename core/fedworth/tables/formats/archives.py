@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from fedworth.errors import InputError
-from fedworth.tables.limits import MAX_UNPACKED, too_large
+from fedworth.tables.limits import too_large
 
 _FAULTS = (
     zipfile.BadZipFile,
@@ -20,15 +20,18 @@ _FAULTS = (
 )
 
 
+def check_size(archive: zipfile.ZipFile, name: str, most_bytes: int, *remedy: str) -> None:
+    """Before any member is read. Reading stops at one's stated size, so the sum is a true bound."""
+    if sum(member.file_size for member in archive.infolist()) > most_bytes:
+        raise too_large(f"{name}, unpacked,", most_bytes, *remedy)
+
+
 @contextmanager
 def opened(content: bytes, name: str) -> Iterator[zipfile.ZipFile]:
     """Faults met while reading a member also become an `InputError`."""
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             members = archive.infolist()
-            # Reading stops at a member's stated size, so the sum is a true bound.
-            if sum(member.file_size for member in members) > MAX_UNPACKED:
-                raise too_large(f"{name}, unpacked,", MAX_UNPACKED)
             if any(member.flag_bits & 1 for member in members):
                 raise InputError(f"{name} is encrypted. Save it without a password.")
             # Only deflate is unpacked in bounded steps.

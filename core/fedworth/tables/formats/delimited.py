@@ -3,39 +3,33 @@
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import Any
 
 from fedworth.errors import InputError
-from fedworth.tables.cells.numerals import readings
+from fedworth.tables.dialect import Dialect
+from fedworth.tables.formats import delimiters
 from fedworth.tables.formats.grid import Body, Record, table_from_records
 from fedworth.tables.formats.regular import split_regular
 from fedworth.tables.limits import MAX_LINE_LENGTH, MAX_LINES
 from fedworth.tables.table import Table
 
-# In order of preference: a cell is less likely to hold a tab than a comma or a space.
-_DELIMITERS = "\t;,| "
-_SAMPLE_LINES = 100
-_SAMPLE_CHARACTERS = 2 * MAX_LINE_LENGTH
 
-
-def load_delimited(content: bytes, name: str, header: bool, notes: list[str]) -> Table:
+def load_delimited(content: bytes, name: str, dialect: Dialect, notes: list[str]) -> Table:
     """`content` is from `to_utf8`."""
     content = _checked_lines(content, name)
     first = next(_lines(content))
     if declared := re.fullmatch(r'"?sep=([^\w"])"?', first, re.IGNORECASE):  # Excel's hint
         delimiter, content = declared[1], content[len(first.encode()) :]
     else:
-        sample = _sample(_lines(content))
-        delimiter = max(_DELIMITERS, key=lambda delimiter: _fit(sample, delimiter))
+        delimiter = dialect.delimiter or delimiters.find_delimiter(_lines(content))
+    dialect = replace(dialect, delimiter=delimiter)
     return table_from_records(
-        _records(_lines(content), delimiter, name, notes),
+        _records(_lines(content), delimiter, name, notes, one_line=dialect.fixed),
         name=name,
-        header=header,
+        dialect=dialect,
         # Spreadsheets turn to semicolons just where 1.234 is over a thousand.
         usual_mark=None if delimiter == ";" else ".",
         notes=notes,
@@ -82,54 +76,19 @@ def _at_once(content: bytes, delimiter: str, line: int, width: int) -> Body | No
     return split_regular(content, start, line, width, delimiter)
 
 
-def _sample(lines: Iterable[str]) -> list[str]:
-    sample, size = [], 0
-    for line in islice(filter(str.strip, lines), _SAMPLE_LINES):
-        size += len(line)
-        if size > _SAMPLE_CHARACTERS:
-            break
-        sample.append(line)
-    return sample
-
-
-def _fit(sample: list[str], delimiter: str) -> tuple[int, float]:
-    """How many rows the delimiter cuts to one width, then how many of the cells are numbers.
-
-    Ours, because libraries misread files that must be read: title lines and decimal commas mislead
-    `csv.Sniffer`, and padded quotes and decimal commas between spaces mislead CleverCSV.
-    """
-    rows: list[list[str]] = []
-    with suppress(csv.Error):
-        rows.extend(csv.reader(_prepared(sample, delimiter), **_dialect(delimiter)))
-    widths = Counter(len(row) for row in rows if len(row) > 1)
-    if not widths:
-        return 0, 0.0
-    width, agreeing = widths.most_common(1)[0]
-    cells = [cell for row in rows[-10:] if len(row) == width for cell in row[:100]]
-    numbers = sum(bool(readings(cell.strip(), None)) for cell in cells)
-    return agreeing, numbers / max(len(cells), 1)
-
-
-def _dialect(delimiter: str) -> dict[str, Any]:
-    return {"delimiter": delimiter, "skipinitialspace": True}
-
-
-def _prepared(lines: Iterable[str], delimiter: str) -> Iterator[str]:
-    """The lines without the padding that a strict reader would trip over."""
-    after_quote = re.compile(rf'" +(?={re.escape(delimiter)}|$)')
-    for line in lines:
-        if delimiter == " ":
-            yield line.replace("\t", " ").strip() + "\n"
-        else:
-            yield (after_quote.sub('"', line) if '" ' in line else line) + "\n"
-
-
-def _records(lines: Iterable[str], delimiter: str, name: str, notes: list[str]) -> Iterator[Record]:
+def _records(
+    lines: Iterable[str], delimiter: str, name: str, notes: list[str], *, one_line: bool
+) -> Iterator[Record]:
     # Strict, or a quote that is never closed would swallow the rows after it.
-    reader = csv.reader(_prepared(lines, delimiter), strict=True, **_dialect(delimiter))
+    reader = delimiters.reader(lines, delimiter, strict=True)
     line, noted = 1, False
     try:
         for cells in reader:
+            if reader.line_num > line and one_line:
+                raise InputError(
+                    f"{name}: a cell in quotes runs across lines {line} to {reader.line_num}, so "
+                    "one row could hide others. Put each row on one line, or use Parquet."
+                )
             if reader.line_num > line and not noted:
                 noted = True
                 notes.append(

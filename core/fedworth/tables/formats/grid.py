@@ -4,6 +4,7 @@ import re
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, count, islice
 from operator import getitem
 from statistics import median_high
@@ -16,6 +17,7 @@ from fedworth.errors import InputError
 from fedworth.tables.cells.numerals import decimal_marks, read_number, readings
 from fedworth.tables.cells.spelling import clean, counted, is_missing_number, listed, quoted
 from fedworth.tables.cells.texts import Texts
+from fedworth.tables.dialect import Dialect
 from fedworth.tables.limits import MAX_COLUMNS, check_extent
 from fedworth.tables.table import Table, Written
 
@@ -57,7 +59,7 @@ def table_from_records(
     records: Iterable[Record],
     *,
     name: str,
-    header: bool,
+    dialect: Dialect,
     usual_mark: str | None,
     notes: list[str],
     typed: Collection[str] = (),
@@ -73,19 +75,23 @@ def table_from_records(
     opening = list(islice(rows, _OPENING_ROWS))
     if not opening:
         raise InputError(f"{name} is empty. Export it again.")
-    top = opening[0].line
-    if header:
-        at = _find_header(opening)
-        _check_header(opening[at], opening[at + 1 :], name, notes)
-        if at:
-            notes.append(
-                f"{name}: took row {opening[at].line} as the header, "
-                f"and skipped {counted(at, 'line')} of text above it."
-            )
-        model, opening = opening[at], opening[at + 1 :]
-        names = [clean(cell) for cell in model.cells]
-    else:
-        model, names = opening[0], [""] * len(opening[0].cells)
+    top, header = opening[0].line, dialect.header is not False
+    if (at := dialect.titles) is None:
+        at = _find_header(opening) if header else _find_first_row(opening)
+    if at >= len(opening):
+        raise InputError(f"{name} has no rows below its titles. Export it again.")
+    model, opening = opening[at], opening[at + header :]
+    if dialect.header is None:
+        _check_header(model, opening, name, notes)
+    if at:
+        notes.append(
+            f"{name}: took row {model.line} as the {'header' if header else 'first row'}, "
+            f"and skipped {counted(at, 'line')} of text above it."
+        )
+    if not header:
+        usual = max(len(model.cells), median_high(len(record.cells) for record in opening))
+        model = next(record for record in opening if len(record.cells) == usual)
+    names = [clean(cell) if header else "" for cell in model.cells]
     if not opening:
         raise InputError(f"{name} has a header but no rows. Export it again.")
     _check_first_row(opening, name)
@@ -93,7 +99,7 @@ def table_from_records(
     if body := at_once(opening[0].line, len(names)):
         body = _without_empty_rows(body, empty)
     else:
-        body = _one_by_one(chain(opening, rows), model, header, name)
+        body = _one_by_one(chain(opening, rows), model, name, notes, pads=dialect.delimiter != " ")
     lines, columns = body
     check_extent(name, len(lines), 1)
     if skipped := np.count_nonzero((top < (blank := np.array(empty))) & (blank < lines[-1])):
@@ -117,6 +123,7 @@ def table_from_records(
         ),
         lines,
         tuple(notes),
+        replace(dialect, header=header, titles=at),
     )
 
 
@@ -173,7 +180,9 @@ def _above_numbers(record: Record, below: Sequence[Record]) -> list[str]:
 def _find_header(opening: Sequence[Record]) -> int:
     """The index of the first row that names the columns in use. Titles and details do not."""
     filled = [set(_filled(record)) for record in opening]
-    width = median_high(len(record.cells) for record in opening)
+    # Rows may leave out their last cells, so the longest in the second half counts too.
+    longest = max(max(positions, default=0) for positions in filled[len(filled) // 2 :]) + 1
+    width = max(median_high(len(record.cells) for record in opening), longest)
     uses = Counter(position for positions in filled for position in positions)
     # The first column may be an index, which often has no name.
     in_use = {position for position, used in uses.items() if 2 * used > len(opening)} - {0}
@@ -187,6 +196,26 @@ def _find_header(opening: Sequence[Record]) -> int:
     return exact if is_words_above_numbers else full[0]
 
 
+def _find_first_row(opening: Sequence[Record]) -> int:
+    """The index of the first that is no title, where there is no header."""
+    width = median_high(len(record.cells) for record in opening)
+    usual = median_high(len(_filled(record)) for record in opening)
+
+    def is_title(record: Record, below: Sequence[Record]) -> bool:
+        text, filled = record.cells[0].strip(), _filled(record)
+        if not text or _is_number(text) or any(text == row.cells[0].strip() for row in below):
+            return False
+        words = not all(map(_is_number, _above_numbers(record, below)))
+        if len(record.cells) != width:
+            return words or len(filled) == 1
+        return filled == [0] and usual > 1 and (words or " " in text)
+
+    for at in range(len(opening) - 1):
+        if not is_title(opening[at], opening[at + 1 :]):
+            return at
+    return len(opening) - 1
+
+
 def _check_header(header: Record, below: Sequence[Record], name: str, notes: list[str]) -> None:
     """Refuse to lose a row of data by taking it for the names."""
     values = [read_number(cell) for cell in _above_numbers(header, below)]
@@ -195,12 +224,17 @@ def _check_header(header: Record, below: Sequence[Record], name: str, notes: lis
         return
     # Names can be numbers too: 0, 1, 2 from pandas, or years, or wavelengths.
     steps = np.diff(numbers)
-    if (len(steps) >= 1 and (steps == 1).all()) or (len(steps) >= 7 and (steps > 0).all()):
+    counts = [*map(clean, header.cells)] == [*map(str, range(max(len(header.cells), 2)))]
+    if (
+        counts
+        or (len(steps) >= 1 and (steps == 1).all())
+        or (len(steps) >= 7 and (steps > 0).all())
+    ):
         notes.append(f"{name}: took row {header.line} as the header, though it holds numbers.")
         return
     raise InputError(
         f"{name}, row {header.line} looks like data, not like column names. "
-        "Add a header row, or say that there is none (--no-header)."
+        "Say that it is the header (--header), or that there is none (--no-header)."
     )
 
 
@@ -227,24 +261,37 @@ def _check_last_row(columns: Sequence[Written], line: int, name: str) -> None:
             return
 
 
-def _one_by_one(records: Iterable[Record], model: Record, header: bool, name: str) -> Body:
-    """Every row must be as wide as `model`."""
-    width = len(model.cells)
-    least = width - 1 if header and not model.cells[-1].strip() else width
+def _one_by_one(
+    records: Iterable[Record], model: Record, name: str, notes: list[str], *, pads: bool
+) -> Body:
+    """No row may be longer than `model`. With `pads`, one may leave out its last cells.
+
+    Between spaces an empty cell leaves no trace, so any cell of a short row could be the gap.
+    """
+    width, short = len(model.cells), []
+    whole = width - (not model.cells[-1].strip())  # a delimiter may end the model's line
     # Each column numbers its texts as they first appear.
     seen: list[dict[str, int]] = [defaultdict(count().__next__) for _ in range(width)]
     codes, lines = array("i"), []
     for line, cells in records:
         if len(cells) != width:
-            if len(cells) < least or any(map(clean, cells[width:])):
+            if (len(cells) < whole and not pads) or any(map(clean, cells[width:])):
                 raise InputError(
                     f"{name}, row {line} has {counted(len(cells), 'cell')}, but row {model.line} "
                     f"has {width}. Give every row one cell for each column, and put quotes "
                     f"around a cell that holds the delimiter. It starts with {quoted(cells[0])}."
                 )
+            if len(cells) < whole:
+                short.append(line)
+                check_extent(name, len(short), width)
             cells = (cells + [""] * width)[:width]
         codes.extend(map(getitem, seen, cells))
         lines.append(line)
+    if short:
+        notes.append(
+            f"{name}: {counted(len(short), 'row')} had too few cells, first row {short[0]}. "
+            "The last cells counted as empty."
+        )
     by_column = np.frombuffer(codes, dtype=np.int32).reshape(-1, width).T.copy()
     columns = [Written(Texts.of(s).cleaned(), c) for s, c in zip(seen, by_column, strict=True)]
     return Body(np.array(lines, np.int64), columns)

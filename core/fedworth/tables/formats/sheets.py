@@ -7,6 +7,7 @@ whole workbook as objects, which no limit of ours could bound. So those come fro
 import io
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime, time
 from itertools import islice, pairwise
 from typing import Any
@@ -17,6 +18,7 @@ from openpyxl.utils.cell import coordinate_to_tuple, get_column_letter, range_bo
 from fedworth.errors import InputError
 from fedworth.tables.cells.numerals import written
 from fedworth.tables.cells.spelling import counted
+from fedworth.tables.dialect import Dialect
 from fedworth.tables.formats.grid import UNCALCULATED, Record, table_from_records
 from fedworth.tables.limits import MAX_COLUMNS, MAX_LINES, check_extent
 from fedworth.tables.table import Table
@@ -96,7 +98,7 @@ def check_sheet(xml: bytes, name: str) -> None:
             raise InputError(f"{name} has a row over the limit of {MAX_COLUMNS:,} columns.")
 
 
-def table_from_sheet(parser: SheetParser, name: str, header: bool) -> Table:
+def table_from_sheet(parser: SheetParser, name: str, dialect: Dialect) -> Table:
     rows, used = [], set[int]()
     for line, cells in parser.rows():
         rows.append((line, cells))
@@ -104,13 +106,15 @@ def table_from_sheet(parser: SheetParser, name: str, header: bool) -> Table:
         check_extent(name, len(rows), len(used))
     notes = [f"{name}: also read {counted(parser.hidden, 'hidden row')}."] if parser.hidden else []
     columns = sorted(used)
+    if dialect.header is False:
+        dialect = replace(dialect, sheet_columns=columns)
     records = (Record(line, [cells.get(at, "") for at in columns]) for line, cells in rows)
     table = table_from_records(
-        records, name=name, header=header, usual_mark=".", notes=notes, typed=parser.typed
+        records, name=name, dialect=dialect, usual_mark=".", notes=notes, typed=parser.typed
     )
     # A title may span columns. From the header down, nothing says which column is meant.
     first, last = int(table.lines[0]), int(table.lines[-1])
-    if header:
+    if dialect.header is not False:
         first = max(line for line, _ in rows if line < first)
     for left, top, right, bottom in parser.merged:
         if left < right and bottom >= first and top <= last:

@@ -16,8 +16,10 @@ from openpyxl import load_workbook as open_workbook
 
 from fedworth.errors import InputError
 from fedworth.tables.cells.spelling import counted, fold, listed, quoted
+from fedworth.tables.dialect import Dialect
+from fedworth.tables.formats.archives import check_size
 from fedworth.tables.formats.sheets import SheetParser, check_sheet, table_from_sheet
-from fedworth.tables.limits import MAX_BYTES, MAX_SETTINGS_ELEMENTS, MAX_SHEET_ELEMENTS, too_large
+from fedworth.tables.limits import MAX_BYTES, MAX_SETTINGS_ELEMENTS, MAX_SHEET_ELEMENTS
 from fedworth.tables.table import Table
 
 # These parts grow with the data, and are streamed or not read. The rest become Python objects.
@@ -36,20 +38,25 @@ class _Sheet:
     values: int
 
 
-def load_workbook(archive: ZipFile, name: str, header: bool) -> Table:
-    """The visible sheet with the most values, unless another looks like more of the same table."""
+def load_workbook(archive: ZipFile, name: str, dialect: Dialect) -> Table:
+    """The sheet that is named. Else the visible one with the most values, unless another looks
+    like more of the same table."""
     values = _survey(archive, name)
     with _faults_named(name):
         every = list(_sheets(archive, values))
         sheets = [sheet for sheet in every if sheet.values]
-        visible = [sheet for sheet in sheets if sheet.visible]
+        if dialect.sheet is not None:
+            sheets = [_named(every, dialect.sheet, name)]
+        visible = [sheet for sheet in sheets if sheet.visible or dialect.sheet is not None]
         if not visible:
             raise InputError(f"{name} has no visible sheet with values. Export it again.")
         if len({s.path for s in sheets}) + len({s.title for s in sheets}) < 2 * len(sheets):
             raise ValueError("two sheets share a part or a title")
         chosen = max(visible, key=lambda sheet: sheet.values)
         others = [sheet for sheet in sheets if sheet is not chosen]
-        place = f"{name}, sheet {quoted(chosen.title)}" if others else name
+        place = (
+            f"{name}, sheet {quoted(chosen.title)}" if others or dialect.sheet is not None else name
+        )
         # Libraries that cannot calculate write 0 for each formula, and ask Excel to do it.
         stale = bool(re.search(rb'fullCalcOnLoad="(1|true)"', archive.read(_WORKBOOK)))
 
@@ -60,26 +67,37 @@ def load_workbook(archive: ZipFile, name: str, header: bool) -> Table:
         def parser(sheet: _Sheet) -> SheetParser:
             return SheetParser(book[sheet.title], archive.read(sheet.path), stale=stale)
 
-        table = table_from_sheet(parser(chosen), place, header)
+        table = table_from_sheet(parser(chosen), place, replace(dialect, sheet=chosen.title))
         for sheet in others:
-            if sheet.visible and (not header or _continues(table, parser(sheet))):
+            if sheet.visible and (dialect.header is False or _continues(table, parser(sheet))):
                 raise InputError(
                     f"{name}: the sheets {listed([chosen.title, sheet.title])} could both hold "
-                    "the table. Put all rows on one sheet, or save each sheet as its own file."
+                    "the table. Name one (--sheet), or put all rows on one sheet."
                 )
     if not others:
         return table
     note = (
         f"{name}: read the sheet {quoted(chosen.title)}, and skipped "
-        f"{counted(len(others), 'smaller or hidden sheet')}: {listed([s.title for s in others])}."
+        f"{counted(len(others), 'smaller or hidden sheet')}: {listed([s.title for s in others])}. "
+        "To read another, name it (--sheet)."
     )
     return replace(table, notes=(note, *table.notes))
 
 
+def _named(sheets: list[_Sheet], title: str, name: str) -> _Sheet:
+    alike = [sheet for sheet in sheets if fold(sheet.title) == fold(title)]
+    if not alike:
+        titles = listed([sheet.title for sheet in sheets])
+        raise InputError(f"{name} has no sheet {quoted(title)}. Its sheets are {titles}.")
+    found = max(alike, key=lambda sheet: sheet.title == title)
+    if not found.values:
+        raise InputError(f"{name}: the sheet {quoted(found.title)} has no values. Name another.")
+    return found
+
+
 def _survey(archive: ZipFile, name: str) -> dict[str, int]:
     """About how many values each part holds. Checks the limits before any XML is parsed."""
-    if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-        raise too_large(f"{name}, unpacked,", MAX_BYTES, _AS_CSV)
+    check_size(archive, name, MAX_BYTES, _AS_CSV)
     values, bulk, settings = {}, 0, 0
     for member in archive.infolist():
         with archive.open(member) as file:
@@ -91,8 +109,14 @@ def _survey(archive: ZipFile, name: str) -> dict[str, int]:
             bulk += elements
         elif not member.filename.startswith("xl/media/"):
             settings += elements
-        if bulk > MAX_SHEET_ELEMENTS or settings > MAX_SETTINGS_ELEMENTS:
-            raise InputError(f"{name} is over the limit of cells or styles. {_AS_CSV}")
+        for count, most, what in (
+            (bulk, MAX_SHEET_ELEMENTS, "its sheets (a cell takes two or three)"),
+            (settings, MAX_SETTINGS_ELEMENTS, "its styles and other parts"),
+        ):
+            if count > most:
+                raise InputError(
+                    f"{name} is over the limit of {most:,} XML elements in {what}. {_AS_CSV}"
+                )
         ends = (b"</v>", b":v>", b"</is>", b":is>", b"</f>")
         values[member.filename] = sum(map(part.count, ends))
     return values
