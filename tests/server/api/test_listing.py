@@ -100,7 +100,7 @@ def test_a_contributor_sees_only_the_pools_that_it_has_joined_or_is_invited_to(s
 
 
 def test_a_template_that_is_filled_in_has_the_pools_headings(served, tmp_path):
-    names = ["größe, cm", 'a "b"', "a;b", "p-value"]
+    names = ["größe, cm", 'a "b"', "-log p", "=sum"]
     columns = [{"name": name, "kind": "number"} for name in names]
     served.operator.create_pool("odd", SCHEMA | {"columns": columns})
     for name in ("Ada", "Ben"):
