@@ -220,4 +220,4 @@ def test_the_miss_of_newton_steps_is_told(value, points, tmp_path):
     printed = value(*options, "--report", tmp_path / "report.html")
     assert miss > 0
     for text in (printed.err, (tmp_path / "report.html").read_text()):
-        assert f"off by about {miss:.2%}" in text
+        assert f"miss real retraining by about {100 * miss:.2g}%" in text

@@ -287,8 +287,8 @@ def _say_table(result: "Valuation") -> None:
         )
     if estimate.step_miss is not None:
         output.note(
-            f"The values come from Newton steps, which real retrainings show to be off by about "
-            f"{estimate.step_miss:.2%}. The intervals count that."
+            "The values come from Newton steps, which miss real retraining by about "
+            f"{100 * estimate.step_miss:.2g}%. The intervals count that."
         )
 
 
