@@ -4,6 +4,7 @@ import ast
 import json
 import tomllib
 
+import pandas as pd
 import pytest
 from flwr.app import Context, RecordDict
 
@@ -132,6 +133,16 @@ def test_nodes_of_one_name_are_one_player(run, wine, tmp_path):
         [a, c], validation=wine.validation, label="target", method="shapley", model="ridge"
     )
     assert [each["value"] for each in values] == pytest.approx(local.values, abs=1e-12)
+
+
+def test_a_run_and_a_node_each_name_their_sheet(run, wine, tmp_path):
+    with pd.ExcelWriter(book := tmp_path / "all.xlsx") as sheets:
+        for name, file in (("held", wine.validation), ("a", wine.files[0])):
+            pd.read_csv(file).to_excel(sheets, sheet_name=name, index=False)
+    nodes = Nodes([{"name": "a", "data": str(book), "sheet": "a"}, *holding(wine.files[1:])])
+    found = run(nodes, validation=str(book), sheet="held")
+    (tmp_path / "out").rename(tmp_path / "first")
+    assert found == run(Nodes(holding(wine.files)))
 
 
 def test_a_node_that_cannot_read_its_file_is_left_out_and_quotes_no_cell(run, wine, capsys, caplog):

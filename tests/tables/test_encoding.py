@@ -118,3 +118,12 @@ def test_the_features_give_the_reference_utility_of_all_owners(shared, name):
     utility = -log_loss(encoding.targets(validation), model.predict_proba(inputs(validation)))
     everyone = "+".join(sorted(set(tables[1].texts(expected["owner"]))))
     assert utility == pytest.approx(expected["utilities"][everyone], abs=1e-7)
+
+
+def test_single_precision_features_are_the_double_ones_rounded():
+    table = table_from({"x": 1e9 + np.arange(9.0), "c": [*"abc"] * 3, "y": [*"ynn"] * 3}, name="t")
+    rows = conform(table, infer_schema(table, label="y"))
+    single = Encoding.fit(rows.schema, rows).features(rows, np.float32)
+    assert single.dtype == np.float32
+    np.testing.assert_allclose(single[:, 0], (np.arange(9) - 4) / np.arange(9).std(), rtol=1e-7)
+    assert single[:, 1:].tolist() == np.eye(3).tolist() * 3

@@ -159,7 +159,7 @@ def _consider(
                 "Check its units against the pool's."
             )
         with _own_fault("encode its rows"):
-            data = encode(encoding, served, device)
+            data = encode(encoding, served, device, settings.model.dtype)
         places = torch.from_numpy(players).to(device)
         site = settings.model.site(data, places)
         linear = linear_model(settings.model, shape, classes) if terms.row_values else None

@@ -56,8 +56,12 @@ def split_into_players(
     return [(owner, y) for owner, y in cells.tolist()], rows.tolist(), players
 
 
-def encode(encoding: Encoding, rows: Rows, device: torch.device) -> Data:
-    features, targets, binning = encoding.features(rows), encoding.targets(rows), encoding.binning
+def encode(
+    encoding: Encoding, rows: Rows, device: torch.device, dtype: torch.dtype = torch.float64
+) -> Data:
+    """Rows that are only trained on need no more than their model's `dtype`."""
+    features = encoding.features(rows, np.float32 if dtype == torch.float32 else np.float64)
+    targets, binning = encoding.targets(rows), encoding.binning
     return Data(
         torch.from_numpy(features).to(device),
         torch.from_numpy(targets).to(device),

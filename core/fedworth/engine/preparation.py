@@ -126,10 +126,10 @@ class Preparation:
         one_player = torch.zeros_like(self.base.targets, dtype=torch.int64)
         return self.settings.model.base_site(self.base, one_player), len(one_player)
 
-    def encode(self, rows: Rows) -> Data:
+    def encode(self, rows: Rows, dtype: torch.dtype = torch.float64) -> Data:
         device = self.validation.features.device
         inputs = self.projection.apply(rows, device) if self.projection else rows
-        return encode(self.encoding, inputs, device)
+        return encode(self.encoding, inputs, device, dtype)
 
 
 def _check_defined(settings: Settings, validation: Rows) -> None:

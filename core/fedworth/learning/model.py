@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import fields
 from typing import Any, ClassVar, Protocol
 
+import torch
 from torch import Tensor
 
 from fedworth.errors import InputError
@@ -69,6 +70,11 @@ class Model(ABC):
     @property
     def standardise(self) -> bool:
         return True
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """The precision that its sites need of a table's features."""
+        return torch.float64
 
     @property
     def bins(self) -> int | None:

@@ -332,7 +332,9 @@ def _encoded(pooled: Pooled, prepared: Preparation) -> Data:
     if pooled.folds and len(pooled.validation) == len(pooled.owners):
         # They are the validation rows, and a backbone would take as long again.
         return replace(prepared.validation, positive=None, balanced=False)
-    return Data.joined([*map(prepared.encode, pooled.parts)])
+    return Data.joined(
+        [prepared.encode(part, prepared.settings.model.dtype) for part in pooled.parts]
+    )
 
 
 def _game_id(

@@ -123,6 +123,10 @@ class NetworkModel(Model):
         trained._keep("start", self.start)
         return trained
 
+    @property
+    def dtype(self) -> torch.dtype:
+        return torch.float32
+
     def site(self, data: Data, players: Tensor) -> NetworkSite:
         assert self.learning_rate is not None
         network = self._network_for(data)

@@ -128,6 +128,10 @@ class Trees(Model):
             ),
         }
 
+    @property
+    def dtype(self) -> torch.dtype:
+        return torch.float32
+
     def site(self, data: Data, players: Tensor) -> TreeSite:
         return TreeSite(data, players)
 
