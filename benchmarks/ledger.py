@@ -18,9 +18,11 @@ from sqlalchemy import insert
 from benchmarks.measuring import Figure, UnavailableError, print_table, seconds
 from fedworth import __version__, proofs
 from fedworth_marketplace import audit
-from fedworth_marketplace.db.records import Account, Posting
+from fedworth_marketplace.db.records import Account, Pool, Posting, Principal, ValuationRecord, now
 from fedworth_marketplace.ledger import entries, log
 from fedworth_marketplace.market import Marketplace
+from fedworth_marketplace.parties import pools
+from fedworth_marketplace.valuations.orders import sha256
 from fedworth_server.home.folder import open_home
 
 SMALL, LARGE = 1_000, 100_000
@@ -42,7 +44,7 @@ print(json.dumps([report.entries, took, int(peak[1]) * 1024 / 1e6]))
 """
 
 
-def history() -> Iterator[entries.Event]:
+def history(pool: Pool) -> Iterator[entries.Event]:
     """Buyers deposit, order, are refunded and withdraw. Evidence is left out: its cost is the
     estimator's, and doesn't depend on the log's length."""
     for number in range(LARGE):
@@ -54,7 +56,7 @@ def history() -> Iterator[entries.Event]:
             validation_days=30,
             valuation=valuation,
             buyer=buyer,
-            pool="pool_00",
+            pool=pool.id,
             budget=1000,
             currency="USD",
             decimals=2,
@@ -63,8 +65,9 @@ def history() -> Iterator[entries.Event]:
             fewest_contributors=2,
             settings={"method": {"name": "delta"}},
             seed=None,
-            schema_sha256="0" * 64,
+            schema_sha256=sha256(proofs.canonical_json(pool.schema)),
             validation_sha256="0" * 64,
+            merge_copies=True,
             software=__version__,
         )
         yield entries.Refunded(valuation=valuation, buyer=buyer, amount=1000, cause="cancelled")
@@ -72,17 +75,27 @@ def history() -> Iterator[entries.Event]:
 
 
 def fill(market: Marketplace, size: int) -> None:
-    """The log is written as the marketplace writes it, and its postings in bulk."""
-    balances, postings = Counter[str](), []
+    """The log is written as the marketplace writes it, and the other tables in bulk."""
+    balances, postings, valuations = Counter[str](), [], []
     with market.write() as books:
-        for index, event in zip(range(1, size), history(), strict=False):
+        pool = pools.create(
+            books, "pool", {}, pools.Rules(payout_rule="proportional", challenges=0)
+        )
+        for index, event in zip(range(1, size), history(pool), strict=False):
             log.append(books.session, index, event)
+            if isinstance(event, entries.Refunded):
+                ids = {"id": event.valuation, "buyer_id": event.buyer, "pool_id": pool.id}
+                ending = {"state": "refunded", "refund": event.amount, "ended_at": now()}
+                valuations.append(ids | ending | {"terms_entry": index - 1})
             moved = event.transfer()
             for account, amount in ((moved.source, -moved.amount), (moved.target, moved.amount)):
                 balances[account] += amount
                 postings.append({"entry": index, "account_id": account, "amount": amount})
         books.charter.log_size = size
         accounts = [{"id": account, "balance": left} for account, left in balances.items()]
+        buyers = [each for each in balances if each.startswith("buyer_")]
+        books.session.add_all(Principal(id=each, role="buyer", name=each) for each in buyers)
+        books.session.execute(insert(ValuationRecord), valuations)
         books.session.execute(insert(Account), accounts)
         books.session.execute(insert(Posting), postings)
 

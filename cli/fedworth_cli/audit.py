@@ -139,7 +139,7 @@ def live(
     database: Database = None,
     as_json: Json = False,
 ) -> None:
-    """Audit the database in place, and compare its balances with the log. The server may run.
+    """Audit the database in place, and hold its tables to the log. The server may run.
 
     \b
     fedworth audit live --home market
@@ -149,7 +149,7 @@ def live(
 
     with read_home(home, database) as engine:
         report = audit.verify_live(engine, key or verifier_key(home), since)
-    agrees = "The database's balances, postings, hashes and checkpoints agree with the log."
+    agrees = "The database's other tables agree with the log."
     _say_passed(report, [agrees], since, as_json)
 
 

@@ -1,6 +1,6 @@
 """Refusals that a caller may want to tell apart. After any of them, nothing was done."""
 
-from fedworth.errors import FedworthError, InputError
+from fedworth.errors import FedworthError, InputError, VerificationError
 
 
 class AuthenticationError(InputError):
@@ -37,3 +37,11 @@ class BusyError(InputError):
 
 class BehindError(FedworthError):
     """The database lacks a checkpoint that was published, so to sign would fork the log."""
+
+
+class DamagedError(VerificationError):
+    """The database disagrees with its signed log. `index` is the entry's, if one is known."""
+
+    def __init__(self, why: str, index: int | None = None) -> None:
+        super().__init__(f"The database is damaged. {why}")
+        self.index = index

@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from sqlalchemy import Engine, select
 from sqlalchemy.orm import Session
 
 from fedworth.errors import FedworthError, InputError
-from fedworth.proofs import Signer, VerifierKey, sign_handover
+from fedworth.proofs import Signer, VerifierKey, root_hash, sign_handover
 from fedworth_marketplace.db.database import transaction
 from fedworth_marketplace.db.records import Charter, Rotation
 from fedworth_marketplace.errors import ConflictError
 from fedworth_marketplace.ledger import log
 from fedworth_marketplace.ledger.entries import Event, Founded, Rotated
+from fedworth_marketplace.ledger.follower import Follower
+from fedworth_marketplace.ledger.replay import Replay
 from fedworth_marketplace.money import accounts
 from fedworth_marketplace.money.currency import Currency
 from fedworth_marketplace.parties import principals
@@ -68,6 +70,7 @@ class Marketplace:
     currency: Currency
     load_signer: Callable[[VerifierKey], Signer] | None = None
     published: Published | None = None
+    _follower: Follower = field(default_factory=Follower, init=False, repr=False)
 
     @property
     def verifier_key(self) -> str:
@@ -94,14 +97,24 @@ class Marketplace:
 
     @contextmanager
     def write(self) -> Iterator[Books]:
+        """Raises DamagedError, and writes nothing, if a new entry would fail an audit."""
         note = None
         with self._locked() as books:
             size_before = books.charter.log_size
             yield books
             if books.charter.log_size > size_before:
-                note = log.sign(books.session, books.charter.log_size, self._present_signer(books))
+                signer = self._present_signer(books)
+                note = self._sign(books, size_before, signer.verifier_key, signer)
         if note and self.published:
             self.published.advance(note)
+
+    @contextmanager
+    def checked(self) -> Iterator[tuple[Session, Replay]]:
+        """A reader that is also given what the signed log says now. Writers wait for it."""
+        with self._locked() as books:
+            size, key = books.charter.log_size, self._present_signer(books).verifier_key
+            with self._follower.signed(books.session, size, key) as signed:
+                yield books.session, signed
 
     def rotate(self, make_successor: Callable[[Signer], Signer]) -> VerifierKey:
         """Hand signing over to a new key, which `make_successor` has stored when it returns."""
@@ -111,7 +124,7 @@ class Marketplace:
             key, index = successor.verifier_key, books.charter.log_size
             books.record(Rotated(key=str(key), handover=sign_handover(index, key, retiring)))
             books.session.add(Rotation(entry=index))
-            note = log.sign(books.session, books.charter.log_size, successor)
+            note = self._sign(books, index, retiring.verifier_key, successor)
         if self.published:
             self.published.advance(note)
         self.signer = successor
@@ -119,10 +132,17 @@ class Marketplace:
 
     @contextmanager
     def _locked(self) -> Iterator[Books]:
+        self._follower.start(self.engine)
         with transaction(self.engine, writes=True) as session:
             # Without this lock, two writers could spend one balance, claim one job, give two
             # entries the same place in the log, or sign with a key that was just retired.
             yield Books(session, session.scalars(select(Charter).with_for_update()).one())
+
+    def _sign(self, books: Books, size_before: int, key: VerifierKey, signer: Signer) -> str:
+        """`key` signed the checkpoint before."""
+        size = books.charter.log_size
+        root = self._follower.next_root(books.session, size_before, size, key)
+        return log.sign(books.session, size, root, signer)
 
     def _present_signer(self, books: Books) -> Signer:
         if self.published:
@@ -158,7 +178,7 @@ def found(engine: Engine, signer: Signer, currency: Currency, operator_key: str)
         Books(session, charter).record(
             Founded(key=key, currency=currency.code, decimals=currency.decimals)
         )
-        log.sign(session, charter.log_size, signer)
+        log.sign(session, 1, root_hash(1, log.hashes(session)), signer)
         operator = principals.create(session, principals.Role.OPERATOR, "operator")
         principals.grant_key(session, operator, operator_key)
     return Marketplace(engine, signer, currency)

@@ -10,11 +10,19 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from fedworth import proofs
 from fedworth.proofs import Signer
 from fedworth_marketplace import audit
+from fedworth_marketplace.ledger import log
 
 
 def rotate(market):
     market.rotate(lambda retiring: Signer(retiring.name, Ed25519PrivateKey.generate()))
     return market.signer
+
+
+def sign_anything(market):
+    """Take out the server's own check of new entries, as a dishonest operator would."""
+    market._follower.next_root = lambda session, size, end, key: proofs.root_hash(
+        end, log.hashes(session)
+    )
 
 
 def back_up(home, guarded=False):

@@ -11,6 +11,7 @@ from fedworth_client.node.consent import accept
 from fedworth_client.node.policy import Policy, write_policy
 from fedworth_marketplace.ledger.entries import Terms
 from tests.support.live import CPU
+from tests.support.logs import sign_anything
 
 SCHEMA = Schema(
     (Column("age", "number", bounds=(0, 120)), Column("ward", "text", ("east", "west", "annex"))),
@@ -64,6 +65,7 @@ class Rogue:
             "validation_days": 1,
             "software": "rogue",
         }
+        sign_anything(self.live.server.home.market)
         with self.live.server.home.market.write() as books:
             index = books.record(Terms(**fields | changes))
         entry = next(self.live.operator.entries(after=index - 1))

@@ -1,12 +1,12 @@
 """Check a log with nothing but the marketplace's first verifier key. No files, no database."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from fedworth import proofs
 from fedworth.errors import FedworthError, VerificationError
-from fedworth_marketplace.audit.replay import Replay, WrongEntryError
-from fedworth_marketplace.ledger.entries import Entry, Event, Measured, Rotated, read_entry
+from fedworth_marketplace.ledger.entries import Entry, Measured, Rotated, read_entry
+from fedworth_marketplace.ledger.replay import Replay, WrongEntryError
 from fedworth_marketplace.money.currency import Currency
 
 
@@ -74,8 +74,16 @@ class Audit:
         self._previous: bytes | None = None
         self._check_earlier()
 
-    def add(self, content: bytes) -> tuple[Event, dict[tuple[int, int], bytes]]:
-        """Returns the entry's event, and the subtrees that it completes."""
+    @property
+    def balances(self) -> Mapping[str, int]:
+        return self._replay.balances
+
+    @property
+    def currency(self) -> Currency:
+        return self._replay.currency
+
+    def add(self, content: bytes) -> tuple[Entry, dict[tuple[int, int], bytes]]:
+        """Returns the entry, and the subtrees that it completes."""
         index, leaf = self.tree.size, proofs.leaf_hash(content)
         if index >= self._size:
             self._latest.read(self.keys)
@@ -94,7 +102,7 @@ class Audit:
             raise WrongEntryError(index, str(error)) from error
         subtrees, self._previous = self.tree.append(leaf), leaf
         self._check_earlier()
-        return entry.event, subtrees
+        return entry, subtrees
 
     def finish(self) -> Report:
         size, replay = self.tree.size, self._replay

@@ -13,9 +13,7 @@ from sqlalchemy.orm import Session
 from fedworth import proofs
 from fedworth.errors import FedworthError, VerificationError
 from fedworth.proofs.inclusion import open_proof
-from fedworth_marketplace.audit.replay import Replay, WrongEntryError
 from fedworth_marketplace.db.records import (
-    LogEntry,
     Node,
     Participant,
     ValuationFile,
@@ -23,6 +21,7 @@ from fedworth_marketplace.db.records import (
 )
 from fedworth_marketplace.errors import ConflictError, NotFoundError
 from fedworth_marketplace.ledger import entries, log
+from fedworth_marketplace.ledger.replay import Replay, WrongEntryError
 from fedworth_marketplace.money.currency import Currency
 from fedworth_marketplace.valuations import orders
 
@@ -153,13 +152,10 @@ def _until_its_end(
     session: Session, valuation: ValuationRecord
 ) -> Iterator[tuple[int, entries.Event]]:
     """Its own entries, and those of nodes that left meanwhile."""
-    query = select(LogEntry.position, LogEntry.content).order_by(LogEntry.position)
-    query = query.where(LogEntry.position >= valuation.terms_entry)
-    with session.execute(query.execution_options(yield_per=200)) as rows:
-        for index, content in rows:
-            event = entries.read_entry(content).event
-            own = getattr(event, "valuation", None) == valuation.id
-            if own or isinstance(event, entries.NodeLeft):
-                yield index, event
-            if own and isinstance(event, entries.Settled | entries.Refunded):
-                return
+    size = log.latest_checkpoint(session).size
+    for index, _, entry in log.stream(session, valuation.terms_entry, size):
+        own = getattr(entry.event, "valuation", None) == valuation.id
+        if own or isinstance(entry.event, entries.NodeLeft):
+            yield index, entry.event
+        if own and isinstance(entry.event, entries.Settled | entries.Refunded):
+            return

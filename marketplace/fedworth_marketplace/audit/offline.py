@@ -11,8 +11,8 @@ from fedworth import proofs
 from fedworth.errors import InputError, VerificationError
 from fedworth_marketplace.audit.checking import Audit, Claim, Report
 from fedworth_marketplace.audit.layout import CHECKPOINT, ENTRIES, EVIDENCE
-from fedworth_marketplace.audit.replay import WrongEntryError
 from fedworth_marketplace.ledger.entries import Event, Measured
+from fedworth_marketplace.ledger.replay import WrongEntryError
 
 _MAX_CHECKPOINT_BYTES = 1 << 20
 
@@ -43,9 +43,9 @@ def verify(
                     "It is too long or cut short, or its line end was changed. "
                     "Copy an export byte for byte, not as text.",
                 )
-            event, _ = audit.add(line[:-1])
+            entry, _ = audit.add(line[:-1])
             if on_entry:
-                on_entry(line[:-1], event, audit.evidence)
+                on_entry(line[:-1], entry.event, audit.evidence)
     return audit.finish()
 
 

@@ -27,6 +27,7 @@ FEES = "fees"
 Count = Annotated[int, Field(ge=0, le=MAX_AMOUNT)]
 Positive = Annotated[int, Field(gt=0, le=MAX_AMOUNT)]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+LaterSha256 = Annotated[Sha256 | None, Field(exclude_if=lambda given: given is None)]
 # The prefixes keep an id from naming another kind of account.
 BuyerId = Annotated[str, Field(pattern=r"^buyer_[0-9a-f]+$")]
 ContributorId = Annotated[str, Field(pattern=r"^contributor_[0-9a-f]+$")]
@@ -144,14 +145,26 @@ class Withdrawal(_Event):
         return Transfer(self.account, OUTSIDE, self.amount)
 
 
+class DetailsChanged(_Event):
+    """A contributor says where to pay it. Only a salted hash of payee and destination is logged."""
+
+    kind: Literal["details"] = "details"
+    contributor: ContributorId
+    details_sha256: Sha256
+
+
 class PaymentDue(_Event):
-    """A batch sets a contributor's whole balance aside, in an account named by the payment."""
+    """A batch sets a contributor's whole balance aside, in an account named by the payment.
+
+    Payments of the first release have no `details_sha256`.
+    """
 
     kind: Literal["payment"] = "payment"
     payment: PaymentId
     batch: BatchId
     contributor: ContributorId
     amount: Positive
+    details_sha256: LaterSha256 = None
 
     def transfer(self) -> Transfer:
         return Transfer(self.contributor, self.payment, self.amount)
@@ -190,6 +203,23 @@ class Reversed(_Event):
 
     def transfer(self) -> Transfer:
         return Transfer(self.source, self.target, self.amount)
+
+
+class Recovered(_Event):
+    """Pays what is still owed on the `receipt` for a payout whose entry was lost in a restore.
+
+    `contributor` is the receipt's own, unless that one's joining was lost too.
+    """
+
+    kind: Literal["recovery"] = "recovery"
+    valuation: ValuationId
+    source: Annotated[str, Field(pattern=r"^(fees|buyer_[0-9a-f]+)$")]
+    contributor: ContributorId
+    amount: Positive
+    receipt: str
+
+    def transfer(self) -> Transfer:
+        return Transfer(self.source, self.contributor, self.amount)
 
 
 class Terms(_Event):
@@ -398,10 +428,14 @@ class Payout(_Event):
 
 
 class Settled(_Event):
+    """`outcome_sha256` commits to what else the buyer is shown. The first release logged none."""
+
     kind: Literal["settled"] = "settled"
     valuation: ValuationId
     fee: Count
     model_sha256: Sha256
+    vectors_sha256: LaterSha256 = None
+    outcome_sha256: LaterSha256 = None
 
     def transfer(self) -> Transfer:
         return Transfer(escrow_of(self.valuation), FEES, self.fee)
@@ -413,6 +447,7 @@ class Refunded(_Event):
     buyer: BuyerId
     amount: Positive
     cause: RefundCause
+    outcome_sha256: LaterSha256 = None
 
     def transfer(self) -> Transfer:
         return Transfer(escrow_of(self.valuation), self.buyer, self.amount)
@@ -436,7 +471,18 @@ Mark = Paid | Returned
 Reversible = Deposit | Withdrawal | Mark
 """What the operator reports of the world outside, and so may get wrong."""
 Movement = Reversible | PaymentDue | Reversed
-Event = Founded | Rotated | NodeJoined | NodeLeft | PoolChanged | Movement | Terms | Step
+Event = (
+    Founded
+    | Rotated
+    | NodeJoined
+    | NodeLeft
+    | PoolChanged
+    | DetailsChanged
+    | Movement
+    | Recovered
+    | Terms
+    | Step
+)
 
 
 class Entry(_Strict):

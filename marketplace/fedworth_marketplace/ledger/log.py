@@ -1,8 +1,9 @@
 """The stored log: entries, the hashes of complete subtrees, signed checkpoints, and its keys."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
-from typing import TypeVar
+from itertools import islice
+from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, LargeBinary, bindparam, cast, insert, select
 from sqlalchemy.orm import QueryableAttribute, Session
@@ -13,8 +14,8 @@ from fedworth.proofs.merkle import ReadHash
 from fedworth.proofs.notes import read_checkpoint
 from fedworth.valuation import MAX_AMOUNT
 from fedworth_marketplace.db.records import Charter, LogEntry, LogHash, Rotation, SignedCheckpoint
-from fedworth_marketplace.errors import NotFoundError
-from fedworth_marketplace.ledger.entries import Event, Rotated, read_entry, write_entry
+from fedworth_marketplace.errors import DamagedError, NotFoundError
+from fedworth_marketplace.ledger.entries import Entry, Event, Rotated, read_entry, write_entry
 
 EventT = TypeVar("EventT", bound=Event)
 
@@ -24,6 +25,11 @@ _HASH = select(LogHash.digest).where(
 )
 _ADD_ENTRY, _ADD_HASHES = insert(LogEntry), insert(LogHash)
 _LATEST_ROTATION = select(Rotation.entry).order_by(Rotation.entry.desc()).limit(1)
+_STORED = select(
+    LogEntry.position, cast(LogEntry.content, LargeBinary), cast(LogHash.digest, LargeBinary)
+).outerjoin(LogHash, (LogHash.level == 0) & (LogHash.position == LogEntry.position))
+_AMONG = _STORED.where(LogEntry.position.in_(bindparam("indices", expanding=True)))
+_AT_ONCE = 500
 
 
 def append(session: Session, index: int, event: Event) -> None:
@@ -39,8 +45,8 @@ def append(session: Session, index: int, event: Event) -> None:
     )
 
 
-def sign(session: Session, size: int, signer: proofs.Signer) -> str:
-    note = proofs.sign_checkpoint(size, proofs.root_hash(size, hashes(session)), signer)
+def sign(session: Session, size: int, root: bytes, signer: proofs.Signer) -> str:
+    note = proofs.sign_checkpoint(size, root, signer)
     session.add(SignedCheckpoint(size=size, note=note))
     return note
 
@@ -106,24 +112,58 @@ def prove(index: int, checkpoint: SignedCheckpoint, read: ReadHash) -> str:
 
 
 def page(session: Session, start: int, limit: int) -> Sequence[LogEntry]:
-    query = select(LogEntry).where(LogEntry.position >= start)
-    return session.scalars(query.order_by(LogEntry.position).limit(limit)).all()
+    wanted = range(start, min(start + limit, latest_checkpoint(session).size))
+    return [LogEntry(position=at, content=content) for at, _, content in _contents(session, wanted)]
 
 
-def as_bytes(column: QueryableAttribute[bytes]) -> ColumnElement[bytes]:
+def as_bytes(
+    column: QueryableAttribute[bytes] | QueryableAttribute[bytes | None],
+) -> ColumnElement[bytes]:
     """An edit by hand can leave text in a binary column of SQLite, which an audit must read."""
     return cast(column, LargeBinary)
 
 
 def entry_at(session: Session, index: int) -> bytes:
-    return session.get_one(LogEntry, index).content
+    """Raises DamagedError unless it has its stored hash, as do the functions below."""
+    return next(_contents(session, [index]))[2]
+
+
+def read_all(session: Session, indices: Iterable[int]) -> dict[int, Entry]:
+    return {index: _opened(index, content) for index, _, content in _contents(session, indices)}
+
+
+def stream(session: Session, start: int, end: int) -> Iterator[tuple[int, bytes, Entry]]:
+    """Each entry from `start` to before `end`, after its index and its leaf hash."""
+    for index, leaf, content in _contents(session, range(start, end)):
+        yield index, leaf, _opened(index, content)
 
 
 def event_at(session: Session, index: int, kind: type[EventT]) -> EventT:
-    event = read_entry(entry_at(session, index)).event
+    event = read_all(session, [index])[index].event
     if not isinstance(event, kind):
-        raise VerificationError(f"The database is damaged: entry {index} is of the wrong kind.")
+        raise DamagedError(f"A table points to entry {index}, which is of another kind.", index)
     return event
+
+
+def _contents(session: Session, indices: Iterable[int]) -> Iterator[tuple[int, bytes, bytes]]:
+    waiting = iter(indices)
+    while some := list(islice(waiting, _AT_ONCE)):
+        rows = session.connection().execute(_AMONG, {"indices": some})
+        found: dict[int, Any] = {index: stored for index, *stored in rows}
+        for index in some:
+            if index not in found:
+                raise DamagedError(f"It lacks entry {index}.")
+            content, leaf = found[index]
+            if proofs.leaf_hash(content) != leaf:
+                raise DamagedError(f"Entry {index} does not have its hash.", index)
+            yield index, leaf, content
+
+
+def _opened(index: int, content: bytes) -> Entry:
+    try:
+        return read_entry(content)
+    except VerificationError as error:
+        raise DamagedError(f"Entry {index} cannot be read. {error}", index) from error
 
 
 def hashes(session: Session) -> ReadHash:
@@ -132,6 +172,9 @@ def hashes(session: Session) -> ReadHash:
 
     @cache
     def read(level: int, position: int) -> bytes:
-        return connection.execute(_HASH, {"level": level, "position": position}).scalar_one()
+        digest = connection.scalar(_HASH, {"level": level, "position": position})
+        if not isinstance(digest, bytes):
+            raise DamagedError(f"It lacks hash {position} of level {level}.")
+        return digest
 
     return read

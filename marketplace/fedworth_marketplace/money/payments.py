@@ -16,7 +16,6 @@ from fedworth_marketplace.db import idempotency
 from fedworth_marketplace.db.records import (
     Account,
     Batch,
-    LogEntry,
     Payment,
     PaymentDetails,
     Posting,
@@ -24,9 +23,9 @@ from fedworth_marketplace.db.records import (
     new_id,
     now,
 )
-from fedworth_marketplace.errors import ConflictError, NotFoundError
-from fedworth_marketplace.ledger import entries
-from fedworth_marketplace.market import Books
+from fedworth_marketplace.errors import ConflictError, DamagedError, NotFoundError
+from fedworth_marketplace.ledger import commitments, entries, log
+from fedworth_marketplace.market import Books, Marketplace
 from fedworth_marketplace.parties.principals import MAX_NAME_LENGTH, Role, clean_line
 
 MAX_DESTINATION_LENGTH = 200
@@ -49,13 +48,20 @@ class Standing:
 
 
 def set_details(books: Books, contributor_id: str, payee: str, destination: str) -> PaymentDetails:
-    """For later batches. A payment keeps the details with which it was made."""
+    """For later batches. A payment keeps the details with which it was made.
+
+    A change is logged, so that no payment can be signed to details that were edited in the table.
+    """
     details = PaymentDetails(
         contributor_id=contributor_id,
         payee=clean_line(payee, "A payee", MAX_NAME_LENGTH),
         destination=clean_line(destination, "A destination", MAX_DESTINATION_LENGTH),
         updated_at=now(),
+        salt=commitments.new_salt(),
     )
+    sha256 = commitments.of_details(details)
+    assert sha256 is not None
+    books.record(entries.DetailsChanged(contributor=contributor_id, details_sha256=sha256))
     return books.session.merge(details)
 
 
@@ -108,6 +114,22 @@ def payments_of(session: Session, batch: Batch) -> list[Standing]:
     return sorted(found, key=lambda each: each.payment.contributor.name)
 
 
+def to_pay(market: Marketplace, batch_id: str) -> list[Payment]:
+    """What goes into a bank's file: the batch's pending payments, by the contributor's name.
+
+    Raises DamagedError unless they are exactly those of the signed log.
+    """
+    with market.checked() as (session, signed):
+        standings = payments_of(session, get_batch(session, batch_id))
+        pending = {due.payment: due for due in signed.pending(batch_id)}
+    found = [each.payment for each in standings if each.state == State.PENDING]
+    for payment_id in sorted(pending.keys() ^ {payment.id for payment in found}):
+        raise DamagedError(f"It and the log disagree on whether {payment_id} is pending.")
+    for payment in found:
+        _check(payment, pending[payment.id])
+    return found
+
+
 def details_for(caller: Principal, payment: Payment) -> tuple[str | None, str | None]:
     """The payee and the destination, which only the operator and the contributor see."""
     if caller.role == Role.OPERATOR or caller.id == payment.contributor_id:
@@ -119,6 +141,24 @@ def carried_over(session: Session, batch: Batch) -> list[tuple[Principal, int]]:
     """Who was owed how much at the close, but had no payment details. By name."""
     found = session.scalars(select(Principal).where(Principal.id.in_(batch.carried_over)))
     return [(each, batch.carried_over[each.id]) for each in sorted(found, key=lambda p: p.name)]
+
+
+def entry_of(payment: Payment) -> entries.PaymentDue:
+    return entries.PaymentDue.model_construct(
+        payment=payment.id,
+        batch=payment.batch_id,
+        contributor=payment.contributor_id,
+        amount=payment.amount,
+        details_sha256=commitments.of_details(payment),
+    )
+
+
+def _check(payment: Payment, logged: entries.Event, index: int | None = None) -> None:
+    if entry_of(payment) != logged:
+        raise DamagedError(
+            f"The contributor, amount, payee or destination of {payment.id} is not the log's.",
+            index,
+        )
 
 
 def _close(books: Books) -> str:
@@ -136,20 +176,17 @@ def _close(books: Books) -> str:
     batch_id, first_entry, made = new_id("batch"), books.charter.log_size, []
     for contributor, amount, details in owed:
         if details:
-            due = entries.PaymentDue(
-                payment=new_id("payment"), batch=batch_id, contributor=contributor.id, amount=amount
+            payment = Payment(
+                id=new_id("payment"),
+                batch_id=batch_id,
+                contributor_id=contributor.id,
+                amount=amount,
+                payee=details.payee,
+                destination=details.destination,
+                salt=details.salt or commitments.new_salt(),
             )
-            books.record(due)
-            made.append(
-                Payment(
-                    id=due.payment,
-                    batch_id=batch_id,
-                    contributor_id=contributor.id,
-                    amount=amount,
-                    payee=details.payee,
-                    destination=details.destination,
-                )
-            )
+            books.record(entry_of(payment))
+            made.append(payment)
     left = {contributor.id: amount for contributor, amount, details in owed if not details}
     books.session.add(Batch(id=batch_id, first_entry=first_entry, carried_over=left))
     books.session.flush()
@@ -190,15 +227,18 @@ def _standing(session: Session, payment_id: str) -> Standing:
 
 def _standings(session: Session, wanted: ColumnElement[bool]) -> list[Standing]:
     """A state is read from the last entry that moved the payment, so it cannot leave the log."""
-    last = select(func.max(Posting.entry)).where(Posting.account_id == Payment.id)
-    query = select(Payment, LogEntry.content).join(
-        LogEntry, LogEntry.position == last.correlate(Payment).scalar_subquery()
+    first, last = (
+        select(end(Posting.entry)).where(Posting.account_id == Payment.id).scalar_subquery()
+        for end in (func.min, func.max)
     )
+    rows = session.execute(select(Payment, first, last).where(wanted)).all()
+    logged = log.read_all(session, {index for _, *ends in rows for index in ends if index})
     found = []
-    for payment, content in session.execute(query.where(wanted)):
-        entry = entries.read_entry(content)
-        marked = isinstance(entry.event, entries.Mark)
-        found.append(
-            Standing(payment, State(entry.event.kind) if marked else State.PENDING, entry.index)
-        )
+    for payment, made, moved in rows:
+        if made is None:
+            raise DamagedError(f"No entry belongs to {payment.id}.")
+        _check(payment, logged[made].event, made)
+        event = logged[moved].event
+        marked = isinstance(event, entries.Mark)
+        found.append(Standing(payment, State(event.kind) if marked else State.PENDING, moved))
     return found

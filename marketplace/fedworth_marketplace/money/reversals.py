@@ -1,14 +1,11 @@
 """A mistake is never erased. A later entry undoes it, once, and commits to the reason."""
 
-import hashlib
-import secrets
-
 from sqlalchemy import select
 
 from fedworth_marketplace.db import idempotency
 from fedworth_marketplace.db.records import Reversal
 from fedworth_marketplace.errors import ConflictError, NotFoundError
-from fedworth_marketplace.ledger import entries, log
+from fedworth_marketplace.ledger import commitments, entries, log
 from fedworth_marketplace.market import Books
 from fedworth_marketplace.money import accounts
 from fedworth_marketplace.parties.principals import clean_line
@@ -32,15 +29,14 @@ def _undo(books: Books, entry: int, reason: str) -> int:
     transfer = _reversible(books, entry).transfer().undone()
     remedy = "A reversal never overdraws. The account's statement shows where the money went."
     accounts.require_funds(books.session, transfer, books.currency, remedy)
-    # Without the salt, whoever holds the log could try out likely reasons and names.
-    salt = secrets.token_hex(16)
+    salt = commitments.new_salt()
     index = books.record(
         entries.Reversed(
             reverses=entry,
             source=transfer.source,
             target=transfer.target,
             amount=transfer.amount,
-            reason_sha256=hashlib.sha256((salt + reason).encode()).hexdigest(),
+            reason_sha256=commitments.salted(salt, reason),
         )
     )
     books.session.add(Reversal(entry=index, reverses=entry, reason=reason, salt=salt))
@@ -53,7 +49,7 @@ def _reversible(books: Books, entry: int) -> entries.Reversible:
             f"The log has the entries 0 to {books.charter.log_size - 1}. "
             "Find the right one in the account's statement."
         )
-    event = entries.read_entry(log.entry_at(books.session, entry)).event
+    event = log.read_all(books.session, [entry])[entry].event
     if not isinstance(event, entries.Reversible):
         raise ConflictError(
             f"Entry {entry} is of the kind `{event.kind}`. Only a deposit, a withdrawal, or a "

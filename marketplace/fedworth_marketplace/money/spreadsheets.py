@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from fedworth.api.money import Line
 from fedworth.spreadsheet import write_csv
+from fedworth_marketplace.db.records import Payment
 from fedworth_marketplace.money.currency import Currency
-from fedworth_marketplace.money.payments import Standing, State
 
 
 def statement(lines: Iterable[Line], currency: Currency) -> bytes:
@@ -38,9 +38,8 @@ def statement(lines: Iterable[Line], currency: Currency) -> bytes:
     )
 
 
-def pending_payments(standings: Iterable[Standing], currency: Currency) -> bytes:
-    """Marked payments are left out, so that a second export pays nobody again."""
-    pending = [each.payment for each in standings if each.state == State.PENDING]
+def pending_payments(pending: Iterable[Payment], currency: Currency) -> bytes:
+    """Of `payments.to_pay`, which leaves out the marked, so a second export pays nobody again."""
     return write_csv(
         ["payment", "contributor", "name", "payee", "destination", "amount", "currency"],
         (

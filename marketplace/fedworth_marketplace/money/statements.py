@@ -6,8 +6,8 @@ from sqlalchemy import case, func, or_, select
 from sqlalchemy.orm import Session
 
 from fedworth.api.money import Line
-from fedworth_marketplace.db.records import LogEntry, Payment, Posting, Reversal
-from fedworth_marketplace.ledger import entries
+from fedworth_marketplace.db.records import Payment, Posting, Reversal
+from fedworth_marketplace.ledger import entries, log
 
 
 def lines(session: Session, account_id: str, after: int, limit: int | None) -> list[Line]:
@@ -26,16 +26,18 @@ def lines(session: Session, account_id: str, after: int, limit: int | None) -> l
         .subquery()
     )
     query = (
-        select(LogEntry.content, moves.c.amount, Reversal)
-        .join(moves, moves.c.entry == LogEntry.position)
-        .outerjoin(Reversal, Reversal.entry == LogEntry.position)
-        .order_by(LogEntry.position)
+        select(moves.c.entry, moves.c.amount, Reversal)
+        .select_from(moves)
+        .outerjoin(Reversal, Reversal.entry == moves.c.entry)
+        .order_by(moves.c.entry)
     )
     before = select(func.sum(Posting.amount)).where(own, Posting.entry <= after)
     # PostgreSQL sums integers as decimals.
     balance, found = int(session.scalar(before) or 0), []
-    for content, amount, reversal in session.execute(query):
-        entry = entries.read_entry(content)
+    moved = session.execute(query).all()
+    logged = log.read_all(session, (index for index, _, _ in moved))
+    for index, amount, reversal in moved:
+        entry = logged[index]
         balance += int(amount)
         found.append(
             Line(
@@ -54,7 +56,7 @@ def lines(session: Session, account_id: str, after: int, limit: int | None) -> l
 
 
 def _reference(event: entries.Event) -> str | None:
-    if isinstance(event, entries.Terms | entries.Step):
+    if isinstance(event, entries.Terms | entries.Step | entries.Recovered):
         return event.valuation
     if isinstance(event, entries.PaymentDue | entries.Mark):
         return event.payment

@@ -224,19 +224,24 @@ def settle(market: Marketplace, job_id: str, outcome: Outcome, *, lease: int) ->
         elif outcome.model is None:
             raise InputError(f"{job_id} pays contributors, so its buyer is owed a model.")
         else:
-            model_sha256 = orders.keep(books, job_id, FileKind.MODEL, outcome.model)
-            books.record(
-                entries.Settled(valuation=job_id, fee=split.fee, model_sha256=model_sha256)
-            )
-            if outcome.row_vectors:
-                orders.keep(books, job_id, FileKind.ROW_VECTORS, outcome.row_vectors)
-            endings.close(books, valuation, State.SETTLED)
             valuation.fee, valuation.summary = split.fee, summary
             valuation.trainings = int(outcome.estimate.trainings)
             planned = valuation.planned_trainings or 0
             valuation.planned_trainings = max(planned, valuation.trainings)
             if not outcome.estimate.exact:
                 valuation.precision = _finite(outcome.estimate.precision)
+            vectors = outcome.row_vectors
+            books.record(
+                entries.Settled(
+                    valuation=job_id,
+                    fee=split.fee,
+                    model_sha256=orders.keep(books, job_id, FileKind.MODEL, outcome.model),
+                    vectors_sha256=orders.keep(books, job_id, FileKind.ROW_VECTORS, vectors)
+                    if vectors
+                    else None,
+                    outcome_sha256=endings.close(books, valuation, State.SETTLED),
+                )
+            )
     return split
 
 

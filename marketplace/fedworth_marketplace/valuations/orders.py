@@ -25,7 +25,7 @@ from fedworth_marketplace.db.records import (
     new_id,
     now,
 )
-from fedworth_marketplace.errors import BusyError, ConflictError, NotFoundError
+from fedworth_marketplace.errors import BusyError, ConflictError, DamagedError, NotFoundError
 from fedworth_marketplace.ledger import log
 from fedworth_marketplace.ledger.entries import OUTSIDE, Payout, Terms, Transfer
 from fedworth_marketplace.market import Books
@@ -178,7 +178,10 @@ def count_by_state(session: Session) -> dict[State, int]:
 
 
 def terms_of(session: Session, valuation: ValuationRecord) -> Terms:
-    return log.event_at(session, valuation.terms_entry, Terms)
+    terms = log.event_at(session, valuation.terms_entry, Terms)
+    if (terms.valuation, terms.buyer) != (valuation.id, valuation.buyer_id):
+        raise DamagedError(f"{valuation.id} is not the order in its terms.", valuation.terms_entry)
+    return terms
 
 
 def players_of(session: Session, valuation: ValuationRecord) -> Sequence[Participant]:

@@ -86,10 +86,8 @@ def get_batch(server: Server, caller: Overseer, batch: str) -> Batch:
 @router.get("/batches/{batch}/pending.csv", response_class=Response, responses=CSV_RESPONSE)
 def export_batch(server: Server, _: Operator, batch: str) -> Response:
     """The payments that the operator still has to make, as a spreadsheet."""
-    with server.market.read() as session:
-        found = payments.get_batch(session, batch)
-        standings = payments.payments_of(session, found)
-    return csv_file(spreadsheets.pending_payments(standings, server.market.currency), found.id)
+    pending = payments.to_pay(server.market, batch)
+    return csv_file(spreadsheets.pending_payments(pending, server.market.currency), batch)
 
 
 @router.post("/payments/{payment}/marks", status_code=201)

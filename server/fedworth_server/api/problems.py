@@ -21,7 +21,13 @@ from fedworth_server.orders.reading import UnconfirmedError
 log = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
-EXPECTED = (InputError, errors.BehindError, exc.OperationalError, exc.TimeoutError)
+EXPECTED = (
+    InputError,
+    errors.BehindError,
+    errors.DamagedError,
+    exc.OperationalError,
+    exc.TimeoutError,
+)
 
 _STATUSES = {
     errors.AuthenticationError: HTTPStatus.UNAUTHORIZED,
@@ -103,6 +109,13 @@ def answer_to(error: Exception) -> JSONResponse:
         return _answer(status, str(error), challenge)
     # These name the server's files and hosts, which are the operator's business.
     log.error("%s", error)
+    if isinstance(error, errors.DamagedError):
+        where = "" if error.index is None else f", at entry {error.index}"
+        return _answer(
+            HTTPStatus.CONFLICT,
+            f"The server's database is damaged: it disagrees with the signed log{where}. Nothing "
+            "was done. The operator's audit names the record.",
+        )
     if isinstance(error, errors.BehindError):
         detail = (
             "The server's database is behind the log that it has published, so it signs nothing. "

@@ -16,6 +16,7 @@ from fedworth_marketplace.ledger.entries import (
     write_entry,
 )
 from tests.support import money
+from tests.support.logs import sign_anything
 
 
 def history(stall):
@@ -103,6 +104,7 @@ def forge(folder, honest, event, signer):
 def test_a_balance_raised_in_the_database_is_caught_once_it_is_spent(stall, tmp_path):
     with stall.market.write() as books:
         books.session.get_one(Account, stall.buyer.id).balance += 1
+    sign_anything(stall.market)
     entry = money.withdraw(stall, stall.buyer.id, 100_001)
     audit.export(stall.market.engine, tmp_path / "export")
     with pytest.raises(audit.WrongEntryError, match="overdraws") as caught:

@@ -45,8 +45,12 @@ TAMPERING = [
     ("checkpoints", "DELETE FROM checkpoints WHERE size > 5", "nobody signed it"),
     ("charter", "UPDATE charter SET decimals = 0", "misstates"),
     ("valuation_files", f"{SWAP} WHERE kind = 'evidence'", "evidence with the logged"),
-    ("valuation_files", f"{SWAP} WHERE kind = 'validation'", "Entry 5 .*another validation file"),
-    ("valuation_files", f"{SWAP} WHERE kind = 'base'", "another base file"),
+    (
+        "valuation_files",
+        f"{SWAP} WHERE kind = 'validation'",
+        "entry 5, .*validation .*another file",
+    ),
+    ("valuation_files", f"{SWAP} WHERE kind = 'base'", "base .*another file"),
 ]
 # Other tables refer to the rows of these two, so they cannot be emptied.
 MENDING = {

@@ -23,9 +23,8 @@ def earned(stall):
 
 
 def export(stall, batch_id):
-    with stall.market.read() as session:
-        standings = payments.payments_of(session, payments.get_batch(session, batch_id))
-    text = spreadsheets.pending_payments(standings, Currency()).decode("utf-8-sig")
+    pending = payments.to_pay(stall.market, batch_id)
+    text = spreadsheets.pending_payments(pending, Currency()).decode("utf-8-sig")
     return list(csv.DictReader(io.StringIO(text)))
 
 

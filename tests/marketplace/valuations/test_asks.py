@@ -17,7 +17,7 @@ from fedworth_marketplace.errors import BusyError
 from fedworth_marketplace.ledger import checks, receipts
 from fedworth_marketplace.valuations import jobs, orders, refund_limit
 from fedworth_marketplace.valuations.reasons import Reason
-from tests.support.logs import Export
+from tests.support.logs import Export, sign_anything
 from tests.support.market import Stall, outcome_of
 
 WORTHS = [0.5, 0.3, 0.2]
@@ -132,6 +132,7 @@ def test_the_audit_catches_an_operator_who_skips_a_rule(tmp_path, skipped, condi
     """Its log is whole and well signed, and all its sums add up."""
     stall = Stall(tmp_path)
     order(stall, **conditions)
+    sign_anything(stall.market)
     with pytest.MonkeyPatch.context() as patch:
         if skipped == "asks":
             patch.setattr(checks, "split_with_asks", without_asks)

@@ -10,6 +10,7 @@ from fedworth.valuation import sharing, split_budget
 from fedworth_marketplace import audit
 from fedworth_marketplace.ledger.entries import Agreed, Copies
 from fedworth_marketplace.valuations import jobs, rosters
+from tests.support.logs import sign_anything
 from tests.support.market import Stall, outcome_of, players_of
 
 
@@ -74,6 +75,7 @@ def test_the_audit_refuses_a_false_part(tmp_path, monkeypatch, forged, why):
         return split, scored, [*payouts[:-1], payouts[-1].model_copy(update=forged)]
 
     monkeypatch.setattr(jobs, "_checked_payouts", forging)
+    sign_anything(stall.market)
     jobs.settle(stall.market, job.id, outcome(job, seed, [3, 12], [0, 1, 0, 0]), lease=job.lease)
     with pytest.raises(audit.WrongEntryError, match=why):
         audit.verify_live(stall.market.engine, stall.verifier_key)
@@ -94,6 +96,7 @@ def test_a_group_against_the_rules_is_neither_written_nor_passed(tmp_path, group
     players = players_of(job, stall.keys)
     with pytest.raises(VerificationError, match=why):
         jobs.record_roster(stall.market, job.id, players, {}, named, lease=job.lease)
+    sign_anything(stall.market)
     with stall.market.write() as books:
         for each in players:
             nodes = [signed.to_json() for signed in each.participations]

@@ -7,6 +7,7 @@ from fedworth_marketplace.db.records import ValuationFile
 from fedworth_marketplace.ledger.entries import Dropped, Measured, NodeLeft, Refunded
 from fedworth_marketplace.valuations import jobs, rosters
 from fedworth_marketplace.valuations.orders import sha256
+from tests.support.logs import sign_anything
 from tests.support.market import Stall, outcome_of, players_of
 
 
@@ -59,6 +60,7 @@ def test_the_audit_refuses_a_drop_against_the_rules(stall, job, steps, why):
     with stall.market.write() as books:
         file = ValuationFile(valuation_id=job.id, kind="evidence", name=digest, content=b"")
         books.session.add(file)
+    sign_anything(stall.market)
     for step in steps.split():
         if step == "roster":
             jobs.record_roster(

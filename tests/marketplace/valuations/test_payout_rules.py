@@ -44,7 +44,9 @@ def test_an_order_is_paid_receipted_and_audited_under_its_rule(toy):
 def test_the_terms_keep_their_rule_when_the_pools_changes(toy):
     toy.order(8750)
     with toy.market.write() as books:
-        pools.get(books.session, "pool").payout_rule = "proportional"
+        pool = pools.get(books.session, "pool")
+        rules = replace(pools.rules_of(pool), payout_rule="proportional")
+        pools.change(books, pool, rules, closed=False)
     toy.order(8750)
     paid = [list(toy.play([9, -2, 1]).payouts.values()) for _ in range(2)]
     assert paid == [[2000, 0, 5000], [6300, 0, 700]]

@@ -6,10 +6,12 @@ import re
 import pytest
 from sqlalchemy import update
 
+from fedworth.errors import VerificationError
 from fedworth_client import Client
 from fedworth_marketplace.db.records import Account
 from fedworth_server import console
 from tests.support.browsing import Visitor
+from tests.support.databases import unprotect
 from tests.support.market import SCHEMA, VALIDATION, play
 from tests.support.market_server import enrol, serving, stock
 
@@ -274,7 +276,33 @@ def test_the_audit_button_finds_a_changed_balance(served):
     assert "The audit passed" in operator.submit(operator.get("/audit"), "/audit").text
     with served.market.engine.begin() as connection:
         connection.execute(update(Account).where(Account.balance > 0).values(balance=100_001))
-    assert "The audit failed" in operator.submit(operator.get("/audit"), "/audit").text
+    failed, (acme,) = operator.submit(operator.get("/audit"), "/audit"), served.operator.buyers()
+    assert "The audit failed The database gives Acme 1,000.01 USD" in failed.text
+    assert f"/accounts/{acme.id}" in failed.links
+    with pytest.raises(VerificationError, match=rf"gives 'Acme' \({acme.id}\) 1,000.01"):
+        served.operator.audit()
+
+
+def test_a_damaged_entry_gives_pages_that_say_so(served):
+    with Client(served.address, stock(served)) as buyer:
+        buyer.submit("pool", served.validation, budget=900)
+    play(served.market, served.keys, [1, 2, 3])
+    operator = Visitor(served.address, served.home.operator_key())
+    paths = [path for path in operator.crawl() if not path.endswith(("report.html", "values.csv"))]
+    unprotect(served.market.engine)
+    # Still an entry, and the text that an edit by hand leaves in SQLite.
+    for content in ("CAST(replace(content, '900', '800') AS BLOB)", "'{}'"):
+        with served.market.engine.begin() as connection:
+            connection.exec_driver_sql(
+                f"UPDATE log_entries SET content = {content} WHERE position = 5"
+            )
+        pages = {path: operator.get(path) for path in paths}
+        refused = [page for page in pages.values() if page.status != 200]
+        assert {page.status for page in refused} == {409}
+        assert all("disagrees with the signed log, at entry 5" in page.text for page in refused)
+        assert "This entry is damaged" in pages["/ledger/5"].text
+        assert ["5", "", "Damaged", "", "", ""] in pages["/ledger"].tables["Ledger"]
+    assert "/ledger/5" in operator.submit(operator.get("/audit"), "/audit").links
 
 
 def test_the_operator_chooses_a_pools_default_model_and_payout_rule(served):

@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from fedworth.errors import FedworthError, InputError
 from fedworth_cli.arguments import passphrase
 from fedworth_marketplace import audit
+from fedworth_marketplace.db.records import Principal
 from fedworth_marketplace.ledger import entries
 from fedworth_server.home import folder as homes
 from fedworth_server.home import keys
@@ -19,6 +20,7 @@ from tests.support.processes import run
 
 def deposit(home):
     with home.market.write() as books:
+        books.session.merge(Principal(id="buyer_00", role="buyer", name="Zed"))
         books.record(entries.Deposit(buyer="buyer_00", amount=1))
 
 

@@ -37,6 +37,8 @@ class ValuationRecord(Record):
     created_at: Mapped[datetime] = mapped_column(default=now)
     started_at: Mapped[datetime | None]
     ended_at: Mapped[datetime | None]
+    salt: Mapped[str | None]
+    """Of the hash by which its last entry commits to its reason, summary and counts."""
 
 
 class ValuationFile(Record):

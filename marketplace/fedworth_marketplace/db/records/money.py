@@ -29,6 +29,8 @@ class PaymentDetails(Record):
     payee: Mapped[str]
     destination: Mapped[str]
     updated_at: Mapped[datetime]
+    salt: Mapped[str | None]
+    """Of their hash in the log. Null in details of the first release, which logged none."""
 
 
 class Batch(Record):
@@ -53,5 +55,6 @@ class Payment(Record):
     amount: Mapped[int]
     payee: Mapped[str]
     destination: Mapped[str]
+    salt: Mapped[str | None]
 
     contributor: Mapped[Principal] = relationship(lazy="joined")

@@ -10,8 +10,9 @@ from sqlalchemy.orm import Session
 
 from fedworth.errors import InputError, VerificationError
 from fedworth_marketplace import audit
+from fedworth_marketplace.audit import naming
 from fedworth_marketplace.db.records import LogEntry, Reversal, now
-from fedworth_marketplace.errors import NotFoundError
+from fedworth_marketplace.errors import DamagedError, NotFoundError
 from fedworth_marketplace.ledger import entries, log
 from fedworth_marketplace.money import reversals
 from fedworth_server.api.log import export_log
@@ -34,7 +35,7 @@ Index = Annotated[int, Path(ge=0, lt=NEWEST)]
 
 @dataclass(frozen=True)
 class Row:
-    """`entry` is None where the stored bytes are no entry. `fields` are its event's."""
+    """`entry` is None where what is stored is damaged. `fields` are its event's."""
 
     index: int
     entry: entries.Entry | None
@@ -48,7 +49,7 @@ def list_entries(context: Overseer, before: Before = NEWEST) -> Response:
         size = log.latest_checkpoint(session).size
         end = min(before, size)
         start = max(end - PAGE_SIZE, 0)
-        rows = [_row(each) for each in reversed(log.page(session, start, end - start))]
+        rows = [_row(session, index) for index in reversed(range(start, end))]
         return context.page(
             "ledger", rows=rows, names=_names(session, rows), size=size, start=start
         )
@@ -62,14 +63,14 @@ def download_export(context: Overseer) -> Response:
 @router.get("/ledger/{index}")
 def show_entry(context: Overseer, index: Index) -> Response:
     with context.read() as session:
-        row = _row(_stored(session, index))
+        row = _row(session, _logged(session, index))
         concerning = (Reversal.reverses == index) | (Reversal.entry == index)
         return context.page(
             "entry",
             row=row,
             names=_names(session, [row]),
             size=log.latest_checkpoint(session).size,
-            text=row.entry and json.dumps(row.entry.model_dump(), indent=2, ensure_ascii=False),
+            text=_text(session, row),
             reversible=row.entry and isinstance(row.entry.event, entries.Reversible),
             reversal=session.scalar(select(Reversal).where(concerning)),
         )
@@ -78,8 +79,9 @@ def show_entry(context: Overseer, index: Index) -> Response:
 @router.get("/ledger/{index}/proof")
 def download_proof(context: Overseer, index: Index) -> Response:
     with context.read() as session:
-        _stored(session, index)
-        proof = log.prove(index, log.latest_checkpoint(session), log.hashes(session))
+        proof = log.prove(
+            _logged(session, index), log.latest_checkpoint(session), log.hashes(session)
+        )
     return download(proof, f"{index}.tlog-proof", "text/plain")
 
 
@@ -102,11 +104,19 @@ async def run_audit(context: Overseer, verifier_key: Text = "") -> Response:
 
     def run() -> Response:
         market = context.server.market
+        key = verifier_key.strip() or market.verifier_key
         try:
-            report = audit.verify_live(market.engine, verifier_key.strip() or market.verifier_key)
+            report = audit.verify_live(market.engine, key, named=False)
         except VerificationError as error:
-            index = error.index if isinstance(error, audit.WrongEntryError) else None
-            return _audit_page(context, fault=str(error), index=index, typed=context.typed)
+            with context.read() as session:
+                names = naming.names_in(session, str(error))
+            return _audit_page(
+                context,
+                fault=naming.PARTY.split(str(error)),
+                names=names,
+                index=getattr(error, "index", None),
+                typed=context.typed,
+            )
         except InputError as error:
             return _audit_page(replace(context, refusal=error))
         return _audit_page(context, report=report, typed=context.typed)
@@ -120,20 +130,26 @@ def _audit_page(context: Overseer, **verdict: object) -> Response:
     return context.page("audit", checkpoint=note, first_key=first_key, time=now(), **verdict)
 
 
-def _stored(session: Session, index: int) -> LogEntry:
-    stored = session.get(LogEntry, index)
-    if stored is None:
+def _logged(session: Session, index: int) -> int:
+    if index >= log.latest_checkpoint(session).size:
         raise NotFoundError(f"The log has no entry {index}. The ledger lists them all.")
-    return stored
+    return index
 
 
-def _row(stored: LogEntry) -> Row:
+def _row(session: Session, index: int) -> Row:
     try:
-        entry = entries.read_entry(stored.content)
-    except VerificationError:
+        entry = log.read_all(session, [index])[index]
+    except DamagedError:
         # The page must outlast the damage that an auditor has come to look at.
-        return Row(stored.position, None, {}, None)
-    return Row(stored.position, entry, entry.event.model_dump(), entry.event.transfer())
+        return Row(index, None, {}, None)
+    return Row(index, entry, entry.event.model_dump(), entry.event.transfer())
+
+
+def _text(session: Session, row: Row) -> str:
+    if row.entry:
+        return json.dumps(row.entry.model_dump(), indent=2, ensure_ascii=False)
+    stored = select(log.as_bytes(LogEntry.content)).where(LogEntry.position == row.index)
+    return (session.scalar(stored) or b"").decode(errors="replace")
 
 
 def _names(session: Session, rows: list[Row]) -> dict[str, str]:

@@ -1,15 +1,16 @@
-"""The audit's rules for payments and reversals, which refer to entries of any age."""
+"""The rules for payments, reversals and recoveries, which refer to entries of any age."""
 
 import sqlite3
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 from fedworth.errors import VerificationError
 from fedworth_marketplace.ledger import entries
 
 
 class Movements:
-    """Remembers every payment, and every entry that can still be reversed.
+    """Remembers every order, payout and payment, and every entry that can still be reversed.
 
     That grows with the log, so it is kept in a nameless SQLite database, which spills from a
     small cache into a temporary file. The audit's memory stays bounded.
@@ -21,8 +22,23 @@ class Movements:
         self._past.executescript(
             "PRAGMA cache_size = -512;"
             "CREATE TABLE reversible (entry INTEGER PRIMARY KEY, source, target, amount);"
-            "CREATE TABLE payments (id PRIMARY KEY, contributor, amount);"
+            "CREATE TABLE payments (id PRIMARY KEY, contributor, amount, batch, event);"
+            "CREATE INDEX batches ON payments (batch);"
+            "CREATE TABLE details (contributor PRIMARY KEY, sha256);"
+            "CREATE TABLE ordered (valuation PRIMARY KEY);"
+            "CREATE TABLE credits (valuation, contributor, amount);"
+            "CREATE INDEX credited ON credits (valuation);"
         )
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """What is checked in this block is forgotten at its end."""
+        self._past.execute("SAVEPOINT trial")
+        try:
+            yield
+        finally:
+            self._past.execute("ROLLBACK TO trial")
+            self._past.execute("RELEASE trial")
 
     def check(self, index: int, event: entries.Movement, balances: Mapping[str, int]) -> None:
         """Raises VerificationError if the event breaks a rule. `balances` are those before it."""
@@ -40,13 +56,47 @@ class Movements:
                 (index, undone.source, undone.target, undone.amount),
             )
 
+    def set_details(self, changed: entries.DetailsChanged) -> None:
+        self._past.execute(
+            "REPLACE INTO details VALUES (?, ?)", (changed.contributor, changed.details_sha256)
+        )
+
+    def order(self, valuation: str) -> None:
+        self._past.execute("INSERT INTO ordered VALUES (?)", (valuation,))
+
+    def knows(self, valuation: str) -> bool:
+        query = "SELECT 1 FROM ordered WHERE valuation = ?"
+        return self._past.execute(query, (valuation,)).fetchone() is not None
+
+    def credit(self, valuation: str, contributor: str, amount: int) -> None:
+        self._past.execute("INSERT INTO credits VALUES (?, ?, ?)", (valuation, contributor, amount))
+
+    def credited(self, valuation: str, *contributors: str) -> int:
+        """What these have had for the valuation, together."""
+        query = "SELECT contributor, amount FROM credits WHERE valuation = ?"
+        found = self._past.execute(query, (valuation,))
+        return sum(amount for contributor, amount in found if contributor in contributors)
+
+    def batch(self, batch_id: str) -> list[entries.PaymentDue]:
+        found = self._past.execute("SELECT event FROM payments WHERE batch = ?", (batch_id,))
+        return [entries.PaymentDue.model_validate_json(event) for (event,) in found]
+
     def _open(self, due: entries.PaymentDue, balances: Mapping[str, int]) -> None:
         if self._payment(due.payment):
             raise VerificationError(f"There already is a payment {due.payment}.")
         if due.amount != balances.get(due.contributor, 0):
             raise VerificationError(f"A payment is the whole balance of {due.contributor}.")
+        query = "SELECT sha256 FROM details WHERE contributor = ?"
+        if self._past.execute(query, (due.contributor,)).fetchone() not in (
+            None,
+            (due.details_sha256,),
+        ):
+            raise VerificationError(
+                f"A payment goes to the details that were last logged for {due.contributor}."
+            )
         self._past.execute(
-            "INSERT INTO payments VALUES (?, ?, ?)", (due.payment, due.contributor, due.amount)
+            "INSERT INTO payments VALUES (?, ?, ?, ?, ?)",
+            (due.payment, due.contributor, due.amount, due.batch, due.model_dump_json()),
         )
 
     def _mark(self, mark: entries.Mark, balances: Mapping[str, int]) -> None:

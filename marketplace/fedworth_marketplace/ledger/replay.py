@@ -1,17 +1,18 @@
 """Replay a log's events by the marketplace's rules. It draws no random numbers."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, field
-from typing import assert_never
+from typing import Self, assert_never
 
 from fedworth.errors import VerificationError
-from fedworth.proofs import Participation, VerifierKey
+from fedworth.proofs import Participation, Receipt, VerifierKey, verify_receipt
 from fedworth.proofs.conditions import Scored
 from fedworth.valuation import MAX_AMOUNT, Split, logged_rule, sharing
-from fedworth_marketplace.audit import pools
-from fedworth_marketplace.audit.money import Movements
-from fedworth_marketplace.ledger import checks, entries
+from fedworth_marketplace.ledger import checks, entries, pool_rules
+from fedworth_marketplace.ledger.movements import Movements
 from fedworth_marketplace.money.currency import Currency
 
 
@@ -64,11 +65,18 @@ class _OpenValuation:
         """Those whom the order requires, and who do not play."""
         return ", ".join(checks.lacking(self.terms, self.players))
 
+    def copied(self) -> Self:
+        """What its containers hold is replaced, but never changed."""
+        return type(self)(**{name: copy(held) for name, held in vars(self).items()})
+
 
 class Replay:
-    """Holds balances, nodes and open valuations, but no entry once it has been checked."""
+    """Holds balances, nodes and open valuations, but no entry once it has been checked.
 
-    def __init__(self, key: VerifierKey, read_evidence: Callable[[str], bytes]) -> None:
+    Without `read_evidence`, the logged values are taken as they are.
+    """
+
+    def __init__(self, key: VerifierKey, read_evidence: Callable[[str], bytes] | None) -> None:
         self.currency = Currency()
         self.balances: Counter[str] = Counter()
         self.settled = 0
@@ -78,7 +86,8 @@ class Replay:
         self._key = key
         self._read_evidence = read_evidence
         self._movements = Movements()
-        self._ordered: set[str] = set()
+        self._contributors: set[str] = set()
+        self._rotated = False
         self._pools: dict[str, entries.PoolChanged] = {}
         self._owners: defaultdict[str, dict[str, str]] = defaultdict(dict)
 
@@ -93,15 +102,20 @@ class Replay:
             case entries.PoolChanged():
                 self._pools[event.pool] = event
             case entries.NodeJoined():
-                pools.check_open(self._pools.get(event.pool))
+                pool_rules.check_open(self._pools.get(event.pool))
                 owners = self._owners[event.pool]
                 _require(event.public_key not in owners, "This node has already joined the pool.")
                 owners[event.public_key] = event.contributor
+                self._contributors.add(event.contributor)
             case entries.NodeLeft():
                 owner = self._owners[event.pool].pop(event.public_key, None)
                 _require(owner == event.contributor, "This contributor has no such node there.")
             case entries.Rotated():
-                pass
+                self._rotated = True
+            case entries.DetailsChanged():
+                self._movements.set_details(event)
+            case entries.Recovered():
+                self._recover(event)
             case entries.Terms():
                 self._order(event, leaf)
             case _ if isinstance(event, entries.Step):
@@ -120,15 +134,55 @@ class Replay:
                 f"The log ends in the middle of the settlement of {valuation_id}.",
             )
 
+    @contextmanager
+    def trial(self) -> Iterator[Self]:
+        """A copy on which to try entries that may never be committed."""
+        tried = copy(self)
+        tried.balances, tried._pools = copy(self.balances), copy(self._pools)
+        tried.open = {name: each.copied() for name, each in self.open.items()}
+        tried._owners = defaultdict(dict, {pool: copy(of) for pool, of in self._owners.items()})
+        tried._contributors = copy(self._contributors)
+        with self._movements.trial():
+            yield tried
+
+    def force(self, event: entries.Event) -> None:
+        """Move the money of an event that `apply` has refused."""
+        if isinstance(event, entries.Settled | entries.Refunded):
+            self.open.pop(event.valuation, None)
+        if transfer := event.transfer():
+            self._post(transfer)
+
+    def pending(self, batch_id: str) -> list[entries.PaymentDue]:
+        return [due for due in self._movements.batch(batch_id) if self.balances[due.payment] > 0]
+
+    def owed(self, receipt: Receipt, payee: str) -> int:
+        """The receipt's amount, less what this log has paid for that valuation."""
+        had = self._movements.credited(receipt.valuation, receipt.contributor, payee)
+        return max(receipt.amount - had, 0)
+
+    def _recover(self, recovered: entries.Recovered) -> None:
+        receipt, payee = verify_receipt(recovered.receipt, str(self._key)), recovered.contributor
+        _require(receipt.valuation == recovered.valuation, "Its receipt is of another valuation.")
+        _require(self._rotated, "No loss was accepted: the first key still signs.")
+        _require(receipt.valuation not in self.open, "Its valuation may yet pay by itself.")
+        _require(payee in self._contributors, f"No node of {payee} has joined.")
+        _require(
+            payee == receipt.contributor or receipt.contributor not in self._contributors,
+            f"Its receipt is for {receipt.contributor}.",
+        )
+        owed = self.owed(receipt, payee)
+        _require(recovered.amount == owed, f"Its receipt leaves {self.currency.format(owed)} owed.")
+        self._movements.credit(receipt.valuation, receipt.contributor, owed)
+
     def _order(self, terms: entries.Terms, leaf: bytes) -> None:
-        _require(terms.valuation not in self._ordered, "This valuation already has terms.")
+        _require(not self._movements.knows(terms.valuation), "This valuation already has terms.")
         _require(
             (terms.currency, terms.decimals) == (self.currency.code, self.currency.decimals),
             "It is not in the marketplace's currency.",
         )
         logged_rule(terms.payout_rule)
-        pools.check_terms(terms, self._pools.get(terms.pool))
-        self._ordered.add(terms.valuation)
+        pool_rules.check_terms(terms, self._pools.get(terms.pool))
+        self._movements.order(terms.valuation)
         self.open[terms.valuation] = _OpenValuation(terms, terms_hash=leaf)
 
     def _step(self, index: int, event: entries.Step) -> None:
@@ -232,13 +286,15 @@ class Replay:
         self.unchallenged += bool(valuation.terms.challenges and not measured.challenged)
         for player in valuation.players:
             _require(not self._has_left(valuation, player), f"A node of {player} has left.")
-        valuation.recomputed = checks.check_evidence(
-            self._read_evidence(measured.sha256),
-            valuation.terms,
-            valuation.seed,
-            valuation.players,
-            valuation.groups,
-        )
+        valuation.recomputed = []
+        if self._read_evidence:
+            valuation.recomputed = checks.check_evidence(
+                self._read_evidence(measured.sha256),
+                valuation.terms,
+                valuation.seed,
+                valuation.players,
+                valuation.groups,
+            )
 
     def _pay(self, valuation: _OpenValuation, index: int, payout: entries.Payout) -> None:
         if valuation.recomputed is None or valuation.split is not None:
@@ -246,7 +302,9 @@ class Replay:
         player = len(valuation.payouts)
         due = valuation.players[player]
         _require(payout.contributor == due, f"The roster's next contributor is {due}.")
-        checks.check_value(payout, valuation.recomputed[player])
+        if self._read_evidence:
+            checks.check_value(payout, valuation.recomputed[player])
+        self._movements.credit(payout.valuation, payout.contributor, payout.amount)
         valuation.payouts[index] = payout
         if len(valuation.payouts) == len(valuation.players):
             valuation.split = self._check_split(valuation)
@@ -334,13 +392,16 @@ class Replay:
         self.refunded += 1
 
     def _move(self, transfer: entries.Transfer, *, from_escrow: bool) -> None:
-        self.balances[transfer.source] -= transfer.amount
-        self.balances[transfer.target] += transfer.amount
-        left = self.balances[transfer.source]
+        left = self.balances[transfer.source] - transfer.amount
         if transfer.source == entries.OUTSIDE:
             _require(left >= -MAX_AMOUNT, "It takes the marketplace past the largest amount.")
         elif not from_escrow:
             _require(left >= 0, f"It overdraws {transfer.source} by {self.currency.format(-left)}.")
+        self._post(transfer)
+
+    def _post(self, transfer: entries.Transfer) -> None:
+        self.balances[transfer.source] -= transfer.amount
+        self.balances[transfer.target] += transfer.amount
         for account in (transfer.source, transfer.target):
             if not self.balances[account]:
                 del self.balances[account]

@@ -4,7 +4,7 @@ from fedworth.errors import VerificationError
 from fedworth.valuation import logged_rule
 from fedworth_marketplace.ledger.entries import PoolChanged, Terms
 
-_COPIED = (
+COPIED = (
     "fewest_contributors",
     "fee_basis_points",
     "licence",
@@ -30,7 +30,7 @@ def check_terms(terms: Terms, rules: PoolChanged | None) -> None:
     if rules is None:
         return
     method = terms.ordered.get("method")
-    kept = {name: getattr(terms, name) == getattr(rules, name) for name in _COPIED} | {
+    kept = {name: getattr(terms, name) == getattr(rules, name) for name in COPIED} | {
         "payout_rule": logged_rule(terms.payout_rule).name == rules.payout_rule,
         "least_budget": terms.budget >= rules.least_budget,
         "methods": isinstance(method, dict) and method.get("name") in rules.methods,
