@@ -63,5 +63,5 @@ def test_evidence_of_the_former_default_goes_on_with_that_model(regression, name
     earlier = value(model=name, max_trainings=24, **options).estimate.evidence
     seen = []
     resumed = value(resume=earlier, on_progress=seen.append, **options)
-    assert seen[-1].trainings == 32 - len(earlier.coalitions)
+    assert (seen[0].trainings, seen[-1].trainings) == (len(earlier.coalitions), 32)
     assert resumed.values == pytest.approx(value(model=name, **options).values, abs=1e-6)

@@ -156,7 +156,8 @@ def test_a_run_resumes_on_the_same_data_and_on_no_other(wine):
     earlier = value(wine, max_trainings=30, **arguments).estimate.evidence
     seen = []
     resumed = value(wine, resume=earlier, on_progress=seen.append, **arguments)
-    assert (seen[-1].trainings, resumed.estimate.trainings) == (34, 64)
+    assert (seen[0].trainings, seen[-1].trainings, resumed.estimate.trainings) == (30, 64, 64)
+    assert sorted(each.trainings for each in seen) == [each.trainings for each in seen]
     wine.loc[3, "ash"] += 0.01
     with pytest.raises(InputError, match="of another game"):
         value(wine, resume=earlier, **arguments)

@@ -64,6 +64,27 @@ def test_a_stopped_run_goes_on_to_the_result_of_an_undisturbed_one(method):
     assert len(game.asked) == len(set(game.asked)) == resumed.trainings
 
 
+@pytest.mark.parametrize("method", METHODS[1:4], ids=str)
+def test_a_resumed_run_works_no_earlier_estimate_out_again(method):
+    def looks_of(**more):
+        seen = []
+        asked = {"max_trainings": 4000, "precision": 1e-6, "game_id": "g"} | more
+        result = estimate(game_for(method), N, method, on_estimate=seen.append, **asked)
+        return result, seen
+
+    saved = []
+    whole, looks = looks_of(on_evidence=saved.append)
+    for earlier in (looks[-2].evidence, saved[-1], whole.evidence):
+        resumed, again = looks_of(resume=Evidence.from_bytes(earlier.to_bytes()))
+        assert resumed.values == pytest.approx(whole.values, abs=1e-12)
+        assert (resumed.converged, resumed.warnings) == (whole.converged, whole.warnings)
+        # One whose error bars are in doubt is of a small sample, and is not kept.
+        assert not [each for each in again[:-1] if 1500 < each.trainings < earlier.trainings]
+        assert len(again) < len(looks)
+    other_seed = looks_of(resume=whole.evidence, seed=1)[0]
+    assert other_seed.values == pytest.approx(looks_of(seed=1)[0].values, abs=1e-12)
+
+
 def test_utilities_are_not_reused_for_another_game():
     earlier = run(METHODS[1]).evidence
     with pytest.raises(InputError, match="of another game"):

@@ -27,7 +27,7 @@ from fedworth.valuation.payouts.caution import metric_step, split_warnings, vali
 from fedworth.valuation.payouts.proportional import PROPORTIONAL
 from fedworth.valuation.payouts.rule import PayoutRule
 from fedworth.valuation.players import Players
-from fedworth.valuation.recompute import UNFINISHED, recompute
+from fedworth.valuation.recompute import UNFINISHED, with_resamples
 
 LOSS_PRECISION = 0.1
 """Enough to tell the rows that do not help."""
@@ -40,6 +40,7 @@ _NOT_RESAMPLED = (
 @dataclass(frozen=True)
 class Progress:
     trainings: int
+    """With those of the run that this one goes on from."""
     planned: int
     """The most trainings that the run will take."""
     precision: float | None
@@ -86,6 +87,7 @@ class Run:
         settings, validation = prepared.settings, prepared.validation
         self._plan(settings)
         self._precision: float | None = None
+        self._reused = 0
         labels = validation.targets.cpu().numpy()
         self._cautions = validation_warnings(labels, prepared.encoding.schema.classes)
         # By class, every metric counts a row as one of all.
@@ -158,9 +160,10 @@ class Run:
 
         def observe(so_far: Estimate) -> None:
             self._precision = so_far.precision if math.isfinite(so_far.precision) else None
+            self._reused = max(self._reused, so_far.trainings - self._game.trainings)
             self._report()
             if on_estimate:
-                on_estimate(recompute(self._table.completed(so_far.evidence)))
+                on_estimate(with_resamples(so_far, self._table.completed(so_far.evidence)))
 
         settings = self._prepared.settings
         if isinstance(resume, Evidence) and self.plan.design and not resume.method.reads_rows:
@@ -168,6 +171,12 @@ class Run:
             self._plan(replace(settings, any_estimator=False))
         if isinstance(resume, Evidence) and not self._table:
             self._table.add(Scores.in_evidence(resume))
+        if isinstance(resume, Evidence) and (resume.method, resume.seed) == (
+            self._method,
+            self._seed,
+        ):
+            # Another sample's trainings count only as this one comes to them.
+            self._reused = resume.trainings
         self._report()
         result = estimate(
             self._game,
@@ -184,7 +193,7 @@ class Run:
             evidence = replace(evidence, by_loss=self._stepped_losses(self._loss))
         elif self._loss and self._method.by_class:
             evidence = replace(evidence, by_loss=self._whole_owners())
-        result = replace(recompute(evidence), converged=result.converged, warnings=result.warnings)
+        result = with_resamples(result, evidence)
         warnings = [*result.warnings, *prepared.settings.model.caveats, *prepared.notes]
         if names := [prepared.encoding.schema.classes[y] for y in result.unscaled_classes]:
             warnings.append(f"Unscaled: {', '.join(names)}.")
@@ -256,7 +265,7 @@ class Run:
 
     def _report(self) -> None:
         if self._on_progress:
-            done = min(self._game.trainings, self.plan.trainings)
+            done = min(self._reused + self._game.trainings, self.plan.trainings)
             self._on_progress(Progress(done, self.plan.trainings, self._precision))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedworth.errors import VerificationError
-from fedworth.parameters import whole
+from fedworth.parameters import number, whole
 from fedworth.valuation.arrays import Bools, Floats, Ints
 from fedworth.valuation.estimators.steps import StepRecord
 from fedworth.valuation.estimators.subsets import keys
@@ -24,6 +24,9 @@ FORMATS = "fedworth-evidence/1", "fedworth-evidence/2"
 MAX_UTILITY = 1e200
 """Sums of larger ones could overflow. Such a number stands for a failure, not for a score."""
 _DRAW, _STEPS = "draws.", "steps."
+
+Looks = Mapping[tuple[int, int], float]
+"""The precision that a run had whenever it looked, by its updates and trainings at the time."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +52,8 @@ class Evidence:
     """The owners' values by log loss or squared error, where a payout rule needs them too."""
     steps: StepRecord | None = None
     """What the estimator `influence` measured. Its coalitions are too large to keep."""
+    looks: Looks = field(default_factory=dict)
+    """So that a resumed run need not work those estimates out again. No value depends on it."""
 
     @property
     def trainings(self) -> int:
@@ -74,6 +79,8 @@ class Evidence:
             "estimator": self.estimator,
             "game_id": self.game_id,
         }
+        if self.looks:
+            header["looks"] = [[*effort, precision] for effort, precision in self.looks.items()]
         numbers = {"classes": self.players.classes, "owners": self.players.owners}
         numbers |= {_DRAW + name: array for name, array in self.draws.items()}
         arrays = {name: array.astype("<i8") for name, array in numbers.items() if array is not None}
@@ -123,6 +130,10 @@ class Evidence:
                 rows,
                 None if inner is None else cls._read(inner.tobytes(), nested=True),
                 StepRecord(**steps) if steps else None,
+                {
+                    (whole("updates", updates), whole("trainings", count)): number("looks", found)
+                    for updates, count, found in header.get("looks", ())
+                },
             )
         except (
             zipfile.BadZipFile,

@@ -112,6 +112,17 @@ def recompute(evidence: Evidence) -> Estimate:
     )
 
 
+def with_resamples(result: Estimate, evidence: Evidence) -> Estimate:
+    """A quick `recompute(evidence)`, where that only adds resamples and losses to `result`'s."""
+    adds = evidence.resampled is not None and not evidence.steps
+    return replace(
+        result,
+        evidence=evidence,
+        by_loss=_by_loss(evidence, len(result.values)),
+        _resampled=partial(_resampled, evidence) if adds else result._resampled,
+    )
+
+
 def _by_loss(evidence: Evidence, owners: int) -> Estimate | None:
     if evidence.by_loss is None:
         return None

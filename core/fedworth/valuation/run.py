@@ -16,7 +16,7 @@ from fedworth.valuation.estimators.influence import InfluenceSampler
 from fedworth.valuation.estimators.steps import Steps
 from fedworth.valuation.estimators.subsets import all_of_size
 from fedworth.valuation.estimators.trainings import Trainings
-from fedworth.valuation.evidence import Evidence
+from fedworth.valuation.evidence import Evidence, Looks
 from fedworth.valuation.games import checked, saving
 from fedworth.valuation.methods.method import ClosedForm, Method
 from fedworth.valuation.methods.registry import method_from_json
@@ -24,7 +24,7 @@ from fedworth.valuation.planning import Plan, Sampler, make_plan, sampler_for
 from fedworth.valuation.players import Players
 from fedworth.valuation.recompute import EXACT, UNFINISHED, exact_populations, recompute
 from fedworth.valuation.result import Estimate
-from fedworth.valuation.stopping import Check, MaxTrainings, Precision, Rule
+from fedworth.valuation.stopping import Check, HistoryDeviation, MaxTrainings, Precision, Rule
 
 MethodSpec = str | Mapping[str, Any]
 
@@ -106,8 +106,17 @@ def estimate(
     nothing = np.zeros((0, players.n), bool), np.zeros(0)
     blank = Evidence(chosen, players, seed, UNFINISHED, *nothing, game_id=game_id)
 
-    def announce(evidence: Evidence) -> Estimate:
+    same = resume and (resume.method, resume.seed) == (chosen, seed)
+    same_owners = resume and np.array_equal(
+        *map(np.asarray, (resume.players.owners, players.owners))
+    )
+    looks = dict(resume.looks) if resume and same and same_owners else {}
+
+    def announce(evidence: Evidence, sampler: Sampler | None = None) -> Estimate:
         result = recompute(evidence)
+        if sampler and math.isfinite(result.precision) and not _doubt(sampler, result):
+            looks[sampler.updates, result.trainings] = result.precision
+            result = replace(result, evidence=replace(evidence, looks=dict(looks)))
         if on_estimate:
             on_estimate(result)
         return result
@@ -119,17 +128,16 @@ def estimate(
     play = checked(game, players, resume)
     at_once = whole("coalitions_at_once", getattr(game, "coalitions_at_once", 1))
     if on_evidence:
-        play = saving(play, _with_scores(blank, resume) if resume else blank, on_evidence, at_once)
+        known = _with_scores(blank, resume) if resume else blank
+        play = saving(
+            play, known, lambda now: on_evidence(replace(now, looks=dict(looks))), at_once
+        )
     trainings = Trainings(play, players, resume)
 
     def so_far(estimator: str, **recorded: Any) -> Evidence:
         return replace(_with_scores(blank, trainings), estimator=estimator, **recorded)
 
-    def conclude(estimator: str, draws: Mapping[str, Ints]) -> Estimate:
-        return announce(so_far(estimator, draws=draws))
-
     if steps and planned.design:
-        same = resume and (resume.method, resume.seed) == (chosen, seed)
         earlier = resume.steps if resume and same else None
         save = (
             (lambda kept: on_evidence(so_far(InfluenceSampler.id, steps=kept)))
@@ -143,8 +151,13 @@ def estimate(
     if planned.exact:
         sizes = np.flatnonzero(exact_populations(chosen, players.n)).tolist()
         trainings.score(np.concatenate([all_of_size(players.n, size) for size in sizes]))
-        return conclude(EXACT, {})
-    return _sample(sampler_for(chosen, players, seed), trainings, planned, conclude, at_once)
+        return announce(so_far(EXACT))
+    drawing = sampler_for(chosen, players, seed)
+
+    def conclude(estimator: str, draws: Mapping[str, Ints]) -> Estimate:
+        return announce(so_far(estimator, draws=draws), None if estimator == EXACT else drawing)
+
+    return _sample(drawing, trainings, planned, conclude, at_once, dict(looks))
 
 
 def _sample(
@@ -153,7 +166,9 @@ def _sample(
     planned: Plan,
     conclude: Callable[[str, Mapping[str, Ints]], Estimate],
     at_once: int = 1,
+    earlier: Looks | None = None,
 ) -> Estimate:
+    """Where an `earlier` run looked too, its precision tells how to go on, with no estimate."""
     rule, started = planned.rule, time.monotonic()
     budget = int(rule.limit("trainings"))
     most_updates = min(rule.limit("updates"), sampler.most_updates)
@@ -161,6 +176,9 @@ def _sample(
     goal = max(sampler.first_updates, sampler.least_updates) if watched else most_updates
     checks: list[Check] = []
     step = at_once * sampler.least_updates // max(sampler.least_trainings, 1)
+    reads_values = any(isinstance(leaf, HistoryDeviation) for leaf in rule.leaves())
+    known = {} if reads_values else earlier or {}
+    result: Estimate | None = None
     while True:
         goal = max(goal, sampler.updates + step)
         sampler.extend(trainings, int(min(goal, most_updates)), budget)
@@ -169,17 +187,19 @@ def _sample(
         # No sampler draws a coalition that the exact value has no use for.
         if len(trainings) == planned.exact_trainings:
             return conclude(EXACT, {})
-        result = conclude(sampler.id, sampler.draws(trainings))
-        seconds, doubt = time.monotonic() - started, _doubt(sampler, result)
-        checks.append(
-            Check(
-                result.trainings, sampler.updates, seconds, result.values, result.precision, doubt
-            )
-        )
-        if rule.met(checks) or _is_down_to_the_miss(result, rule):
+        if precision := known.get((sampler.updates, len(trainings))):
+            result, count, values, doubt = None, len(trainings), np.zeros(0), ""
+        else:
+            result = conclude(sampler.id, sampler.draws(trainings))
+            count, values, precision = result.trainings, result.values, result.precision
+            doubt = _doubt(sampler, result)
+        seconds = time.monotonic() - started
+        checks.append(Check(count, sampler.updates, seconds, values, precision, doubt))
+        if rule.met(checks) or (result and _is_down_to_the_miss(result, rule)):
             break
         goal = max(math.ceil(min(rule.next_updates(checks), most_updates)), sampler.updates + 1)
 
+    result = result or conclude(sampler.id, sampler.draws(trainings))
     if result.converged:
         return result
     verdict = rule.converged(checks)

@@ -143,10 +143,10 @@ class Runner:
                 self._pace.trained(len(batch.coalitions))
 
         def report(progress: Progress) -> None:
-            done = min(reused + progress.trainings, progress.planned)
             # With rows as players, these counts would tell how many rows there are.
             if not by_row:
-                jobs.report_progress(market, job.id, done, progress.planned, lease=job.lease)
+                done, planned = progress.trainings, progress.planned
+                jobs.report_progress(market, job.id, done, planned, lease=job.lease)
             self._context.work()
 
         cohort, players = self._cohort(roster, prepared)
