@@ -24,7 +24,7 @@ def test_the_client_exports_exactly_these():
         *("Marketplace", "Account", "NewKey", "ApiKey"),
         *("Pool", "Invitation", "InvitationStatus", "Membership", "Node"),
         *("Quote", "QuotedFile", "Valuation", "Refusal", "Result", "Share"),
-        *("Deposit", "Withdrawal", "Reversal", "StatementLine"),
+        *("Deposit", "Withdrawal", "Reversal", "Statement", "StatementLine"),
         *("Batch", "Payment", "PaymentDetails", "CarriedOver"),
     }
 

@@ -19,11 +19,15 @@ if TYPE_CHECKING:
 
 app = Commands(help="Check the signed log, and look after its keys.", no_args_is_help=True)
 
+_EXPORT = "What `audit export` wrote, or the console's export.zip."
+
 Home = Annotated[Path, Option(help="The server's home folder.")]
 Key = Annotated[str, Option(help="The verifier key, from `audit key`.")]
 Since = Annotated[
     Path | None,
-    Option(metavar="CHECKPOINT", help="An earlier checkpoint, which the log must extend."),
+    Option(
+        metavar="CHECKPOINT", help="An earlier checkpoint or export, which the log must extend."
+    ),
 ]
 
 
@@ -72,7 +76,7 @@ def export(
 
 @app.command()
 def verify(
-    folder: Annotated[Path, Argument(help="What `audit export` wrote.")],
+    folder: Annotated[Path, Argument(help=_EXPORT)],
     key: Key,
     since: Since = None,
     as_json: Json = False,
@@ -81,6 +85,7 @@ def verify(
 
     \b
     fedworth audit verify export --key VERIFIER_KEY --since earlier/checkpoint
+    fedworth audit verify export.zip --key VERIFIER_KEY
     """
     from fedworth_marketplace import audit
 
@@ -105,7 +110,7 @@ def transcript(
 
 @app.command()
 def replay(
-    folder: Annotated[Path, Argument(help="What `audit export` wrote.")],
+    folder: Annotated[Path, Argument(help=_EXPORT)],
     transcript: Annotated[Path, Argument(help="What `audit transcript` wrote.")],
     key: Key,
     as_json: Json = False,

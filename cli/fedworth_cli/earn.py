@@ -29,13 +29,15 @@ app.command("withdraw-node")(members.remove_node)
 def payment_details(
     remote: Remote,
     payee: Annotated[str | None, Option(help="The account's holder.")] = None,
-    destination: Annotated[str | None, Option(help="Where to pay, such as an IBAN.")] = None,
+    destination: Annotated[
+        str | None, Option(help="An IBAN, which is checked, or other text.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Show your payment details, or register them with --payee and --destination.
 
     \b
-    fedworth earn payment-details --payee Cleveland --destination 'IBAN XX00 0000 0000'
+    fedworth earn payment-details --payee Cleveland --destination 'DE89 3704 0044 0532 0130 00'
     """
     if (payee is None) != (destination is None):
         raise InputError("Give both --payee and --destination, or neither.")
@@ -45,7 +47,13 @@ def payment_details(
     else:
         details = client.set_payment_details(payee, destination)
         output.note("Registered. A pending payment keeps the details that it was made with.")
-    said = f"payee:       {details.payee}\ndestination: {details.destination}"
+    said = (
+        f"payee:       {details.payee}\n"
+        f"destination: {details.destination} ({'a valid IBAN' if details.iban else 'unchecked'})\n"
+        f"changed:     {details.updated_at:%Y-%m-%d %H:%M} UTC"
+    )
+    if details.held:
+        output.note("Payments to these details are held until the operator confirms them.")
     output.answer(said, details, as_json)
 
 

@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     from fedworth_client import StatementLine
 
 After = Annotated[int, Option(min=0, metavar="ENTRY", help="Start after this entry of the log.")]
+Start = Annotated[
+    str | None, Option("--from", metavar="DAY", help="The first day in UTC, like 2027-01-01.")
+]
+End = Annotated[str | None, Option("--to", metavar="DAY", help="The last day, which is included.")]
 Csv = Annotated[Path | None, Option("--csv", metavar="FILE", help="Write it to a new CSV file.")]
 
 
@@ -35,14 +39,21 @@ def balance(remote: Remote, as_json: Json = False) -> None:
         output.note(f"A further {currency.format(account.held)} is in {where}.")
 
 
-def own(remote: Remote, after: After = 0, csv: Csv = None, as_json: Json = False) -> None:
+def own(
+    remote: Remote,
+    after: After = 0,
+    start: Start = None,
+    end: End = None,
+    csv: Csv = None,
+    as_json: Json = False,
+) -> None:
     """List every movement of your money, oldest first.
 
     \b
     fedworth buy statement --csv statement.csv
-    fedworth earn statement --after 120
+    fedworth earn statement --from 2027-01-01 --to 2027-01-31
     """
-    anyones(remote, None, after, csv, as_json)
+    anyones(remote, None, after, start, end, csv, as_json)
 
 
 def anyones(
@@ -51,22 +62,26 @@ def anyones(
         str | None, Argument(help="A buyer's or a contributor's name or id. By default your fees.")
     ] = None,
     after: After = 0,
+    start: Start = None,
+    end: End = None,
     csv: Csv = None,
     as_json: Json = False,
 ) -> None:
     """List every movement of an account's money, oldest first.
 
     \b
-    fedworth admin statement Acme --csv acme.csv
+    fedworth admin statement Acme --from 2027-01-01 --to 2027-01-31 --csv acme.csv
     """
     if csv and as_json:
         raise InputError("Give either --csv or --json.")
+    if after and (start or end):
+        raise InputError("Give either --after, or a period by --from and --to.")
     client, currency = remote.connect()
     if csv:
-        output.save_private(csv, client.statement_csv(account, after=after))
+        output.save_private(csv, client.statement_csv(account, after=after, start=start, end=end))
         output.note(f"The statement is in {csv}.")
         return
-    lines = client.statement(account, after=after)
+    lines = client.statement(account, after=after, start=start, end=end)
     rows = [
         {
             "entry": str(line.entry),
@@ -77,8 +92,23 @@ def anyones(
         }
         for line in lines
     ]
-    none = f"No money has moved {f'after entry {after}' if after else 'yet'}."
-    output.answer_rows(rows, lines, as_json, left=3, none=none)
+    if not (start or end):
+        none = f"No money has moved {f'after entry {after}' if after else 'yet'}."
+        output.answer_rows(rows, lines, as_json, left=3, none=none)
+        return
+    opening, closing = lines.opening_balance or 0, lines.closing_balance or 0
+    if as_json:
+        output.say_json({"opening_balance": opening, "closing_balance": closing, "lines": lines})
+        return
+    output.say_table(
+        ["entry", "time (UTC)", "what", "amount", f"balance ({currency.code})"],
+        [
+            ["", start or "", "opening balance", "", currency.number(opening)],
+            *(list(row.values()) for row in rows),
+            ["", end or "", "closing balance", "", currency.number(closing)],
+        ],
+        left=3,
+    )
 
 
 def _describe(line: "StatementLine") -> str:

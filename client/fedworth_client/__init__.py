@@ -20,7 +20,7 @@ from fedworth_client._client import Client
 from fedworth_client._connection import ApiError, UnreachableError
 from fedworth_client._joining import join
 from fedworth_client._memory import ForkError
-from fedworth_client._money import StatementLine
+from fedworth_client._money import Statement, StatementLine
 from fedworth_client._watching import Audit
 
 __all__ = [
@@ -50,6 +50,7 @@ __all__ = [
     "Result",
     "Reversal",
     "Share",
+    "Statement",
     "StatementLine",
     "UnreachableError",
     "Valuation",

@@ -17,7 +17,8 @@ class Client(ValuationCalls):
     """A connection to a marketplace. The key's role decides which calls are allowed.
 
     A call's summary names the roles that may make it, unless all may. An auditor may make those of
-    the operator's calls that only read, except `batch_csv`. Amounts are integers in minor units.
+    the operator's calls that only read, except bank files and `payees`.
+    Amounts are integers in minor units.
     A pool, a buyer or an account is given by its name or id. A valuation, a batch, a payment, an
     invitation or a node is given by its id.
 

@@ -1,11 +1,22 @@
 """The client's calls about money."""
 
 from dataclasses import dataclass
+from datetime import date
 from typing import Any, Literal, TypeVar
 
-from fedworth.api.money import Batch, Deposit, Line, Payment, PaymentDetails, Reversal, Withdrawal
+from fedworth.api.money import (
+    Batch,
+    Deposit,
+    Line,
+    Payment,
+    PaymentDetails,
+    Reversal,
+    StatementPage,
+    Withdrawal,
+)
+from fedworth.errors import FedworthError
 from fedworth_client._connection import ApiError, UnreachableError
-from fedworth_client._requests import given, key_or_new, path_of, whole
+from fedworth_client._requests import day_of, given, key_or_new, path_of, period_of, whole
 from fedworth_client._watching import Watcher
 
 AnswerT = TypeVar("AnswerT")
@@ -14,6 +25,13 @@ AnswerT = TypeVar("AnswerT")
 @dataclass(frozen=True)
 class StatementLine(Line):
     """One movement of an account's money. The OpenAPI document calls it `Line`."""
+
+
+class Statement(list[StatementLine]):
+    """A period's lines, and its balances. A server of the first release states none."""
+
+    opening_balance: int | None = None
+    closing_balance: int | None = None
 
 
 class MoneyCalls(Watcher):
@@ -59,24 +77,57 @@ class MoneyCalls(Watcher):
         request = {"entry": entry, "reason": reason}
         return self._move_money(Reversal, "/reversals", idempotency_key, json=request)
 
-    def statement(self, account: str | None = None, *, after: int = 0) -> list[StatementLine]:
-        """Every movement of an account's money, oldest first.
+    def statement(
+        self,
+        account: str | None = None,
+        *,
+        after: int = 0,
+        start: date | str | None = None,
+        end: date | str | None = None,
+    ) -> Statement:
+        """The movements of an account's money, oldest first.
 
         Args:
             account: For the operator: a name, an id or `fees`. By default, your own.
-            after: Leave out the log's entries up to this index.
-        """
-        query = given(account=account)
-        return list(self._server.every(StatementLine, "/statement", str(after), **query))
+            after: Leave out the log's entries up to this index. The balances stay the period's.
+            start: The period's first day, in UTC.
+            end: Its last day, which is included.
 
-    def statement_csv(self, account: str | None = None, *, after: int = 0) -> bytes:
+        Returns:
+            A list that also has the period's `opening_balance` and `closing_balance`.
+        """
+        period, found = period_of(start, end), Statement()
+        cursor: str | None = str(after)
+        while cursor is not None:
+            query = given(account=account, after=cursor, **period)
+            page = self._server.ask(StatementPage, "GET", "/statement", params=query)
+            if period and page.opening_balance is None:
+                raise FedworthError("This server is too old to give a statement for a period.")
+            found += (StatementLine(**vars(line)) for line in page.items)
+            found.opening_balance, found.closing_balance = (
+                page.opening_balance,
+                page.closing_balance,
+            )
+            cursor = page.next
+        return found
+
+    def statement_csv(
+        self,
+        account: str | None = None,
+        *,
+        after: int = 0,
+        start: date | str | None = None,
+        end: date | str | None = None,
+    ) -> bytes:
         """The statement as CSV, with amounts in major units.
 
         Args:
             account: For the operator: a name, an id or `fees`. By default, your own.
             after: Leave out the log's entries up to this index.
+            start: The period's first day, in UTC. A period's file has rows for its balances.
+            end: Its last day, which is included.
         """
-        query = given(account=account, after=after)
+        query = given(account=account, after=after, **period_of(start, end))
         return self._server.send("GET", "/statement.csv", params=query)
 
     def payment_details(self) -> PaymentDetails:
@@ -90,15 +141,40 @@ class MoneyCalls(Watcher):
     def set_payment_details(self, payee: str, destination: str) -> PaymentDetails:
         """Contributor, with its own key. Say where to pay you.
 
+        Payments to details that replace others are held until the operator confirms them.
+
         Args:
             payee: The account's holder.
-            destination: Free text, such as an IBAN.
+            destination: An IBAN, or other text, which stays unchecked.
+
+        Raises:
+            ApiError: 422 for an IBAN that is wrong.
         """
         request = {"payee": payee, "destination": destination}
         return self._server.ask(PaymentDetails, "PUT", "/payment-details", json=request)
 
+    def payees(self) -> list[PaymentDetails]:
+        """Operator. Every contributor's payment details, by its name."""
+        return list(self._server.every(PaymentDetails, "/payees"))
+
+    def confirm_payment_details(self, entry: int) -> PaymentDetails:
+        """Operator. Release the payments that are held for changed details.
+
+        Ask the contributor first, since anyone with its key can change them.
+
+        Args:
+            entry: The details' `entry`, or a held payment's `details_entry`.
+
+        Raises:
+            ApiError: 409 if they have been replaced since.
+        """
+        path, request = "/payees/confirmations", {"entry": entry}
+        return self._server.ask(PaymentDetails, "POST", path, json=request, repeatable=True)
+
     def close_period(self, *, idempotency_key: str | None = None) -> Batch:
         """Operator. Make a batch of the balances of all contributors with payment details.
+
+        Payments to unconfirmed details are in its `held`, and not in its `payments`.
 
         Raises:
             ApiError: 409 if there is nothing to pay.
@@ -113,9 +189,34 @@ class MoneyCalls(Watcher):
         """Operator. One batch, with each payment's state."""
         return self._server.ask(Batch, "GET", path_of("batches", batch))
 
-    def batch_csv(self, batch: str) -> bytes:
-        """Operator. A batch's pending payments as CSV, with amounts in major units."""
-        return self._server.send("GET", path_of("batches", batch) + "/pending.csv")
+    def batch_csv(self, batch: str, *, without_sepa: bool = False) -> bytes:
+        """Operator. A batch's pending payments as CSV, with amounts in major units.
+
+        Args:
+            batch: Its id.
+            without_sepa: Leave out those that are in the SEPA file.
+        """
+        query = given(without_sepa=without_sepa or None)
+        return self._server.send("GET", path_of("batches", batch) + "/pending.csv", params=query)
+
+    def batch_sepa(
+        self, batch: str, *, payer: str, iban: str, bic: str, day: date | str | None = None
+    ) -> bytes:
+        """Operator. The pending payments whose `sepa` is true, as a pain.001.001.09 file.
+
+        Args:
+            batch: Its id.
+            payer: The holder of your own bank account.
+            iban: That account.
+            bic: Its bank.
+            day: When the bank should pay. By default, today.
+
+        Raises:
+            ApiError: 409 if there are none, or the marketplace does not count in euros.
+        """
+        request = given(payer=payer, iban=iban, bic=bic, day=day_of(day))
+        path = path_of("batches", batch) + "/sepa"
+        return self._server.send("POST", path, json=request, repeatable=True)
 
     def mark_payment(
         self,
@@ -132,7 +233,7 @@ class MoneyCalls(Watcher):
             idempotency_key: See `Client`.
 
         Raises:
-            ApiError: 409 if it is already marked.
+            ApiError: 409 if it is already marked, or is held and so cannot have been paid.
         """
         path = path_of("payments", payment) + "/marks"
         return self._move_money(Payment, path, idempotency_key, json={"state": state})

@@ -1,7 +1,9 @@
 """The parts of a request, checked before anything is sent."""
 
 import uuid
+from datetime import date
 from numbers import Integral
+from typing import Any
 from urllib.parse import quote
 
 from fedworth.errors import InputError
@@ -18,6 +20,15 @@ def path_of(collection: str, name: str) -> str:
 def given(**fields: object) -> dict[str, object]:
     """The fields that are not None."""
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def day_of(day: date | str | None) -> str | None:
+    """Of a datetime, only the day is sent."""
+    return day.isoformat()[: len("YYYY-MM-DD")] if isinstance(day, date) else day
+
+
+def period_of(start: date | str | None, end: date | str | None) -> dict[str, Any]:
+    return given(**{"from": day_of(start), "to": day_of(end)})
 
 
 def whole(amount: object) -> int:

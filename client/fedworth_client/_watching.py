@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
+from datetime import date
 from pathlib import Path
 from typing import Self
 
@@ -21,7 +22,7 @@ from fedworth.proofs import Checkpoint, KeyChain, Receipt, VerifierKey, verify_r
 from fedworth_client._connection import Connection
 from fedworth_client._export import unpack
 from fedworth_client._memory import ForkError, Head, Memory
-from fedworth_client._requests import path_of
+from fedworth_client._requests import given, path_of, period_of
 
 log = logging.getLogger(__name__)
 
@@ -96,13 +97,29 @@ class Watcher:
                 raise VerificationError("A receipt is from another log than the one being shown.")
         return receipts
 
-    def entries(self, after: int | None = None) -> Iterator[bytes]:
+    def entries(
+        self,
+        after: int | None = None,
+        *,
+        party: str | None = None,
+        kind: str | None = None,
+        valuation: str | None = None,
+        start: date | str | None = None,
+        end: date | str | None = None,
+    ) -> Iterator[bytes]:
         """Operator. The log's entries as they were hashed, oldest first and unverified.
 
         Args:
             after: Leave out the entries up to this index.
+            party: Only those that name it or move its money: a name, an id or `fees`.
+            kind: Only those of this kind, such as `payout`.
+            valuation: Only those of the valuation with this id.
+            start: The first day, in UTC.
+            end: The last day, which is included.
         """
-        for logged in self._server.every(answers.LoggedEntry, "/log/entries", _cursor(after)):
+        query = given(party=party, kind=kind, valuation=valuation) | period_of(start, end)
+        cursor = _cursor(after)
+        for logged in self._server.every(answers.LoggedEntry, "/log/entries", cursor, **query):
             yield logged.content.encode()
 
     def export(self, folder: str | os.PathLike[str]) -> None:

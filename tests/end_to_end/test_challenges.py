@@ -23,6 +23,7 @@ from fedworth_server.jobs import challenge, runner
 from fedworth_server.jobs.context import JobInterruptedError
 from fedworth_server.jobs.roster import Roster
 from fedworth_server.replay.checking import replay
+from tests.support.browsing import Visitor
 from tests.support.live import live_marketplace
 from tests.support.logs import Export
 
@@ -82,6 +83,13 @@ def exported(live, folder):
 def test_an_honest_coordinators_scores_replay(live, tmp_path, order):
     found = replay(*fetch(live, live.order("pool", VALIDATION, **order), tmp_path))
     assert (found.challenged, found.due, found.unchecked, found.drops) == (6, 6, [], 0)
+
+
+def test_a_replay_takes_the_zip_that_the_console_gives(live, tmp_path):
+    _, key, transcript = fetch(live, live.order("pool", VALIDATION, model="ridge"), tmp_path)
+    sent = Visitor(live.server.address, live.auditor_key).get("/ledger/export.zip").response
+    (tmp_path / "export.zip").write_bytes(sent.content)
+    assert replay(tmp_path / "export.zip", key, transcript).challenged == 6
 
 
 def edited(change):

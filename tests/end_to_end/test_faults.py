@@ -16,6 +16,7 @@ from fedworth.proofs import sign_participation
 from fedworth_client.node.consent import accept
 from fedworth_client.node.folder import open_node
 from fedworth_marketplace.ledger import log
+from fedworth_marketplace.ledger.search import Period, span
 from fedworth_marketplace.valuations import jobs
 from fedworth_server.app import serving
 from fedworth_server.jobs import runner, scheduler
@@ -74,7 +75,9 @@ def assert_dropped(live, ended, cause, why):
     (refusal,) = ended.refusals
     assert (refusal.name, why in refusal.reason) == ("c1", True), refusal.reason
     with live.server.home.market.read() as session:
-        events = [json.loads(entry.content)["event"] for entry in log.page(session, 0, 1000)]
+        events = [
+            json.loads(text)["event"] for _, text in log.contents(session, span(session, Period()))
+        ]
     drops = [(e["contributor"], e["cause"]) for e in events if e["kind"] == "dropped"]
     assert drops == [(refusal.contributor, cause)]
     assert refusal.contributor not in live.audit().balances

@@ -17,6 +17,7 @@ from fedworth_client.node.folder import open_node
 from fedworth_client.node.journal import Journal
 from fedworth_client.node.policy import Policy, write_policy
 from fedworth_marketplace.ledger import log
+from fedworth_marketplace.ledger.search import Period, span
 from fedworth_server.config.limits import Limits
 from tests.support.live import eventually, live_marketplace
 
@@ -79,7 +80,9 @@ def assert_values(live, ended, expected, tolerance=1e-12):
 
 def events(live, *kinds):
     with live.server.home.market.read() as session:
-        every = [json.loads(entry.content)["event"] for entry in log.page(session, 0, 1000)]
+        every = [
+            json.loads(text)["event"] for _, text in log.contents(session, span(session, Period()))
+        ]
     return [event for event in every if event["kind"] in kinds]
 
 

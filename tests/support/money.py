@@ -6,7 +6,7 @@ from sqlalchemy import func, select
 
 from fedworth_marketplace import audit
 from fedworth_marketplace.db.records import Account, Posting
-from fedworth_marketplace.money import payments, reversals, statements, withdrawals
+from fedworth_marketplace.money import details, payments, reversals, statements, withdrawals
 
 
 def operate(stall, operation, *arguments, key=None):
@@ -29,7 +29,12 @@ def mark(stall, payment, state, key=None):
 
 def register(stall, contributor, payee="Payee", destination="XX00 1234"):
     with stall.market.write() as books:
-        payments.set_details(books, contributor, payee, destination)
+        return details.register(books, contributor, payee, destination)
+
+
+def confirm(stall, entry):
+    with stall.market.write() as books:
+        return details.confirm(books, entry)
 
 
 def close(stall, key=None):
@@ -42,7 +47,7 @@ def close(stall, key=None):
 
 def statement(stall, account, after=0, limit=None):
     with stall.market.read() as session:
-        return statements.lines(session, account, after, limit)
+        return statements.lines(session, account, range(after + 1, 2**53), limit)
 
 
 def balances(stall):

@@ -1,19 +1,13 @@
 """The operator's commands about money, which `fedworth admin` offers."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, Option
 
-from fedworth.errors import InputError
 from fedworth_cli import statements
 from fedworth_cli.arguments.options import IdempotencyKey, Json
 from fedworth_cli.arguments.remote import Commands, Remote
 from fedworth_cli.printing import output
-from fedworth_marketplace.money.currency import Currency
-
-if TYPE_CHECKING:
-    from fedworth_client import Batch
 
 app = Commands()
 app.command("statement")(statements.anyones)
@@ -112,122 +106,41 @@ def reverse(
 
 
 @app.command()
-def close_period(
-    remote: Remote, idempotency_key: IdempotencyKey = None, as_json: Json = False
-) -> None:
-    """Turn contributors' balances into a batch of payments.
-
-    \b
-    fedworth admin close-period
-    """
-    client, currency = remote.connect()
-    closed = client.close_period(idempotency_key=idempotency_key)
-    _say_batch(closed, currency, as_json)
-    output.note(f"To export it: fedworth admin batch {closed.id} --csv payments.csv")
-
-
-@app.command()
-def batches(remote: Remote, as_json: Json = False) -> None:
-    """List the batches of payments, newest first.
-
-    \b
-    fedworth admin batches
-    """
-    client, currency = remote.connect()
-    found = client.batches()
-    rows = [
-        {
-            "id": each.id,
-            "closed (UTC)": f"{each.closed_at:%Y-%m-%d %H:%M}",
-            **_totals(each, currency),
-        }
-        for each in found
-    ]
-    none = "There are no batches yet. `fedworth admin close-period` makes one."
-    output.answer_rows(rows, found, as_json, left=2, none=none)
-
-
-@app.command()
-def batch(
+def ledger(
     remote: Remote,
-    batch: Annotated[str, Argument(help="Its id.")],
-    csv: Annotated[
-        Path | None, Option("--csv", metavar="FILE", help="Write those pending to a new file.")
-    ] = None,
+    party: Annotated[str | None, Option(help="A name, an id or `fees`.")] = None,
+    kind: Annotated[str | None, Option(help="Such as payout or deposit.")] = None,
+    valuation: Annotated[str | None, Option(help="Its id, or the start of it.")] = None,
+    start: statements.Start = None,
+    end: statements.End = None,
     as_json: Json = False,
 ) -> None:
-    """Show a batch's payments, or export those that are still to be made.
+    """List the log's entries, oldest first. To check them, use `fedworth audit`.
 
     \b
-    fedworth admin batch BATCH --csv payments.csv
+    fedworth admin ledger --party Cleveland --kind payout --from 2027-01-01
     """
-    if csv and as_json:
-        raise InputError("Give either --csv or --json.")
+    from fedworth_marketplace.ledger.entries import read_entry
+
     client, currency = remote.connect()
-    if csv:
-        output.save_private(csv, client.batch_csv(batch))
-        output.note(
-            f"The pending payments are in {csv}. Make them, then mark each: "
-            "fedworth admin mark paid PAYMENT..."
+    wanted = client.entries(party=party, kind=kind, valuation=valuation, start=start, end=end)
+    found = [read_entry(content) for content in wanted]
+    names = {each.id: each.name for each in (*client.buyers(), *client.contributors())}
+    rows = []
+    for entry in found:
+        moved = entry.event.transfer()
+        parties = (
+            [moved.source, moved.target] if moved else [getattr(entry.event, "contributor", "")]
         )
-    else:
-        _say_batch(client.batch(batch), currency, as_json)
-
-
-@app.command()
-def mark(
-    remote: Remote,
-    state: Literal["paid", "returned"],
-    payments: Annotated[list[str], Argument(help="Their ids, from the batch.")],
-    idempotency_key: IdempotencyKey = None,
-    as_json: Json = False,
-) -> None:
-    """Mark payments as paid, or as returned to their contributors' balances.
-
-    \b
-    fedworth admin mark paid PAYMENT
-    """
-    marked = []
-    client, currency = remote.connect()
-    for payment in payments:
-        # Each is a request of its own, so a list that failed halfway can be sent again.
-        own_key = idempotency_key and f"{idempotency_key}/{payment}"
-        made = client.mark_payment(payment, state, idempotency_key=own_key)
-        marked.append(made)
-        (output.note if as_json else output.say)(
-            f"{made.id}, {currency.format(made.amount)} to {made.name}, "
-            f"is {made.state} as of entry {made.entry}."
+        rows.append(
+            {
+                "entry": str(entry.index),
+                "time (UTC)": entry.time[: len("YYYY-MM-DD hh:mm")].replace("T", " "),
+                "kind": entry.event.kind,
+                "valuation": getattr(entry.event, "valuation", ""),
+                "parties": " to ".join(names.get(each, each.partition(":")[0]) for each in parties),
+                f"amount ({currency.code})": currency.number(moved.amount) if moved else "",
+            }
         )
-    if as_json:
-        output.say_json(marked)
-
-
-def _totals(shown: "Batch", currency: Currency) -> dict[str, str]:
-    return {
-        f"{state} ({currency.code})": currency.number(
-            sum(each.amount for each in shown.payments if each.state == state)
-        )
-        for state in ("pending", "paid", "returned")
-    }
-
-
-def _say_batch(shown: "Batch", currency: Currency, as_json: bool) -> None:
-    if as_json:
-        output.say_json(shown)
-    else:
-        rows = [
-            [each.id, each.name, each.state, str(each.entry), currency.number(each.amount)]
-            for each in shown.payments
-        ]
-        total = currency.number(sum(each.amount for each in shown.payments))
-        output.say(f"{shown.id}, closed {shown.closed_at:%Y-%m-%d %H:%M} UTC\n")
-        output.say_table(
-            ["payment", "contributor", "state", "entry", f"amount ({currency.code})"],
-            [*rows, ["(total)", "", "", "", total]],
-            left=3,
-        )
-    for each in shown.carried_over:
-        output.note(
-            f"{each.name} had no payment details, so {currency.format(each.amount)} "
-            "was carried over."
-        )
+    document = [entry.model_dump() for entry in found]
+    output.answer_rows(rows, document, as_json, left=5, none="There are no such entries.")

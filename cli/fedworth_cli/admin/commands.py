@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument
 
 from fedworth_cli import listings
-from fedworth_cli.admin import bookkeeping, maintenance, members, pools
+from fedworth_cli.admin import bookkeeping, maintenance, members, paying, pools
 from fedworth_cli.arguments.options import Json
 from fedworth_cli.arguments.remote import Commands, Remote
 from fedworth_cli.buy import commands as buy
@@ -30,6 +30,7 @@ app.command()(members.cancel_invitation)
 app.command()(members.nodes)
 app.command("revoke-node")(members.remove_node)
 app.add_typer(bookkeeping.app)
+app.add_typer(paying.app)
 app.add_typer(maintenance.app)
 
 AccountName = Annotated[str, Argument(help="A buyer, a contributor or an auditor, by name or id.")]

@@ -148,6 +148,7 @@ class Share:
 
     `stderr` is from the sampling of coalitions, so 0 where all were trained, and
     `validation_stderr` from the validation set. Each is null where it is unknown.
+    `entry` is the payout's index in the log.
     """
 
     contributor: str
@@ -158,6 +159,7 @@ class Share:
     payout: int
     validation_stderr: float | None = None
     weight: float | None = None
+    entry: int | None = None
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from sqlalchemy import select
 from fedworth_marketplace.audit.stored import About, Stored, surplus, wrong
 from fedworth_marketplace.db.records import (
     Batch,
+    DetailsEntry,
     Payment,
     PaymentDetails,
     Posting,
@@ -32,6 +33,7 @@ class MoneyRows:
         self._stored, self._balances = stored, balances
         self._batches = stored.cursor(Batch.first_entry, Batch.id)
         self._reversals = stored.cursor(Reversal.entry)
+        self._pointers = stored.cursor(DetailsEntry.entry)
         self._closing: _Closing | None = None
         self._details: dict[str, tuple[entries.Entry, str]] = {}
 
@@ -46,6 +48,12 @@ class MoneyRows:
                 self._compare_reversal(index, event)
             case entries.DetailsChanged():
                 self._details[event.contributor] = entry, event.details_sha256
+        for row in self._pointers.take(index):
+            if row != (index,) or not isinstance(event, entries.Details):
+                raise surplus(DetailsEntry.__tablename__, row)
+        if isinstance(event, entries.Details):
+            pointer = self._stored.get(DetailsEntry, index, index)
+            self._stored.hold(pointer, index, sha256=event.details_sha256)
         for first, batch in self._batches.take(index):
             if not self._closing or (first, batch) != (self._closing.first.index, self._closing.id):
                 raise surplus(Batch.__tablename__, batch)
@@ -59,6 +67,7 @@ class MoneyRows:
             self._compare_batch(self._closing)
         self._batches.finish()
         self._reversals.finish()
+        self._pointers.finish()
         # The postings have been held to the log, and each payment with an entry has one.
         posted = select(Posting.entry).where(Posting.account_id == Payment.id).exists()
         unlogged = ~posted | ~Payment.id.startswith("payment_")

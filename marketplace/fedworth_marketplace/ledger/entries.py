@@ -146,9 +146,21 @@ class Withdrawal(_Event):
 
 
 class DetailsChanged(_Event):
-    """A contributor says where to pay it. Only a salted hash of payee and destination is logged."""
+    """A contributor says where to pay it. Only a salted hash of payee and destination is logged.
+
+    Where this `replaces` earlier details, nothing is paid to them until they are confirmed.
+    """
 
     kind: Literal["details"] = "details"
+    contributor: ContributorId
+    details_sha256: Sha256
+    replaces: bool
+
+
+class DetailsConfirmed(_Event):
+    """The operator has made sure that a contributor's latest payment details are its own."""
+
+    kind: Literal["confirmed"] = "confirmed"
     contributor: ContributorId
     details_sha256: Sha256
 
@@ -467,6 +479,7 @@ Step = (
     | Refunded
 )
 """What may follow a valuation's terms."""
+Details = DetailsChanged | DetailsConfirmed
 Mark = Paid | Returned
 Reversible = Deposit | Withdrawal | Mark
 """What the operator reports of the world outside, and so may get wrong."""
@@ -477,7 +490,7 @@ Event = (
     | NodeJoined
     | NodeLeft
     | PoolChanged
-    | DetailsChanged
+    | Details
     | Movement
     | Recovered
     | Terms

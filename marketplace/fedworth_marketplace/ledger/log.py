@@ -111,9 +111,8 @@ def prove(index: int, checkpoint: SignedCheckpoint, read: ReadHash) -> str:
     return proofs.write_proof(index, path, checkpoint.note)
 
 
-def page(session: Session, start: int, limit: int) -> Sequence[LogEntry]:
-    wanted = range(start, min(start + limit, latest_checkpoint(session).size))
-    return [LogEntry(position=at, content=content) for at, _, content in _contents(session, wanted)]
+def contents(session: Session, indices: Iterable[int]) -> list[tuple[int, bytes]]:
+    return [(index, content) for index, _, content in _contents(session, indices)]
 
 
 def as_bytes(

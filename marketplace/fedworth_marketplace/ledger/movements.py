@@ -25,6 +25,7 @@ class Movements:
             "CREATE TABLE payments (id PRIMARY KEY, contributor, amount, batch, event);"
             "CREATE INDEX batches ON payments (batch);"
             "CREATE TABLE details (contributor PRIMARY KEY, sha256);"
+            "CREATE TABLE unconfirmed (sha256 PRIMARY KEY);"
             "CREATE TABLE ordered (valuation PRIMARY KEY);"
             "CREATE TABLE credits (valuation, contributor, amount);"
             "CREATE INDEX credited ON credits (valuation);"
@@ -57,9 +58,25 @@ class Movements:
             )
 
     def set_details(self, changed: entries.DetailsChanged) -> None:
+        if changed.replaces:
+            self._past.execute("REPLACE INTO unconfirmed VALUES (?)", (changed.details_sha256,))
+        elif self._details(changed.contributor):
+            raise VerificationError(f"It replaces the details of {changed.contributor} unsaid.")
         self._past.execute(
             "REPLACE INTO details VALUES (?, ?)", (changed.contributor, changed.details_sha256)
         )
+
+    def confirm_details(self, confirmed: entries.DetailsConfirmed) -> None:
+        sha256 = confirmed.details_sha256
+        if self._details(confirmed.contributor) != sha256 or not self.is_held(sha256):
+            raise VerificationError(
+                f"Those are not the latest details of {confirmed.contributor}, or were not held."
+            )
+        self._past.execute("DELETE FROM unconfirmed WHERE sha256 = ?", (sha256,))
+
+    def is_held(self, details_sha256: str | None) -> bool:
+        query = "SELECT 1 FROM unconfirmed WHERE sha256 = ?"
+        return self._past.execute(query, (details_sha256,)).fetchone() is not None
 
     def order(self, valuation: str) -> None:
         self._past.execute("INSERT INTO ordered VALUES (?)", (valuation,))
@@ -86,11 +103,7 @@ class Movements:
             raise VerificationError(f"There already is a payment {due.payment}.")
         if due.amount != balances.get(due.contributor, 0):
             raise VerificationError(f"A payment is the whole balance of {due.contributor}.")
-        query = "SELECT sha256 FROM details WHERE contributor = ?"
-        if self._past.execute(query, (due.contributor,)).fetchone() not in (
-            None,
-            (due.details_sha256,),
-        ):
+        if self._details(due.contributor) not in (None, due.details_sha256):
             raise VerificationError(
                 f"A payment goes to the details that were last logged for {due.contributor}."
             )
@@ -104,6 +117,11 @@ class Movements:
             raise VerificationError(f"{mark.payment} is in no batch, or is already marked.")
         if self._payment(mark.payment) != (mark.contributor, mark.amount):
             raise VerificationError(f"It misstates the contributor or amount of {mark.payment}.")
+        query = "SELECT event FROM payments WHERE id = ?"
+        (due,) = self._past.execute(query, (mark.payment,)).fetchone()
+        sha256 = entries.PaymentDue.model_validate_json(due).details_sha256
+        if isinstance(mark, entries.Paid) and self.is_held(sha256):
+            raise VerificationError(f"The details of {mark.payment} are not confirmed.")
 
     def _reverse(self, reversal: entries.Reversed) -> None:
         entry = (reversal.reverses,)
@@ -117,6 +135,11 @@ class Movements:
         if undone != (reversal.source, reversal.target, reversal.amount):
             raise VerificationError(f"It does not undo exactly entry {reversal.reverses}.")
         self._past.execute("DELETE FROM reversible WHERE entry = ?", entry)
+
+    def _details(self, contributor: str) -> str | None:
+        query = "SELECT sha256 FROM details WHERE contributor = ?"
+        found = self._past.execute(query, (contributor,)).fetchone()
+        return str(found[0]) if found else None
 
     def _payment(self, payment: str) -> object:
         query = "SELECT contributor, amount FROM payments WHERE id = ?"

@@ -114,6 +114,8 @@ class Replay:
                 self._rotated = True
             case entries.DetailsChanged():
                 self._movements.set_details(event)
+            case entries.DetailsConfirmed():
+                self._movements.confirm_details(event)
             case entries.Recovered():
                 self._recover(event)
             case entries.Terms():
@@ -153,7 +155,12 @@ class Replay:
             self._post(transfer)
 
     def pending(self, batch_id: str) -> list[entries.PaymentDue]:
-        return [due for due in self._movements.batch(batch_id) if self.balances[due.payment] > 0]
+        """Those that are neither marked nor held."""
+        return [
+            due
+            for due in self._movements.batch(batch_id)
+            if self.balances[due.payment] > 0 and not self._movements.is_held(due.details_sha256)
+        ]
 
     def owed(self, receipt: Receipt, payee: str) -> int:
         """The receipt's amount, less what this log has paid for that valuation."""

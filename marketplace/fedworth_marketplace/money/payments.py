@@ -1,4 +1,4 @@
-"""Paying contributors: their payment details, batches, and what became of each payment.
+"""Paying contributors: batches, and what became of each payment.
 
 Closing a period moves each balance into a payment's own account. From there it leaves as paid or
 goes back as returned, so no later batch or withdrawal can take the same money.
@@ -21,14 +21,14 @@ from fedworth_marketplace.db.records import (
     Posting,
     Principal,
     new_id,
-    now,
 )
 from fedworth_marketplace.errors import ConflictError, DamagedError, NotFoundError
 from fedworth_marketplace.ledger import commitments, entries, log
 from fedworth_marketplace.market import Books, Marketplace
-from fedworth_marketplace.parties.principals import MAX_NAME_LENGTH, Role, clean_line
+from fedworth_marketplace.money import details
+from fedworth_marketplace.money.details import Logged
+from fedworth_marketplace.parties.principals import Role
 
-MAX_DESTINATION_LENGTH = 200
 _MAX_NAMED = 10
 
 
@@ -36,40 +36,22 @@ class State(StrEnum):
     PENDING = "pending"
     PAID = "paid"
     RETURNED = "returned"
+    HELD = "held"
 
 
 @dataclass(frozen=True)
 class Standing:
-    """A payment now. `entry` is the one that put it in this state."""
+    """A payment now. `entry` made it, or last marked it.
+
+    `details` are None for those of the first release. `replaced` says that the contributor has
+    given others since.
+    """
 
     payment: Payment
     state: State
     entry: int
-
-
-def set_details(books: Books, contributor_id: str, payee: str, destination: str) -> PaymentDetails:
-    """For later batches. A payment keeps the details with which it was made.
-
-    A change is logged, so that no payment can be signed to details that were edited in the table.
-    """
-    details = PaymentDetails(
-        contributor_id=contributor_id,
-        payee=clean_line(payee, "A payee", MAX_NAME_LENGTH),
-        destination=clean_line(destination, "A destination", MAX_DESTINATION_LENGTH),
-        updated_at=now(),
-        salt=commitments.new_salt(),
-    )
-    sha256 = commitments.of_details(details)
-    assert sha256 is not None
-    books.record(entries.DetailsChanged(contributor=contributor_id, details_sha256=sha256))
-    return books.session.merge(details)
-
-
-def details_of(session: Session, contributor_id: str) -> PaymentDetails:
-    details = session.get(PaymentDetails, contributor_id)
-    if details is None:
-        raise NotFoundError("You have no payment details, so batches pass you over. Register them.")
-    return details
+    details: Logged | None
+    replaced: bool
 
 
 def close_period(books: Books, operator_id: str, *, idempotency_key: str) -> Batch:
@@ -83,8 +65,8 @@ def close_period(books: Books, operator_id: str, *, idempotency_key: str) -> Bat
 def mark(
     books: Books, operator_id: str, payment_id: str, state: State, *, idempotency_key: str
 ) -> Standing:
-    """Say that a pending payment was paid, or that it came back."""
-    if state == State.PENDING:
+    """Say that a pending payment was paid, or that a pending or held one goes back."""
+    if state not in (State.PAID, State.RETURNED):
         raise InputError("Mark a payment as paid or returned. To undo a mark, reverse its entry.")
     request = {"kind": state, "payment": payment_id}
     idempotency.once(
@@ -170,24 +152,24 @@ def _close(books: Books) -> str:
         .where(Principal.role == Role.CONTRIBUTOR, Account.balance > 0)
         .order_by(Principal.id)
     ).all()
-    if not any(details for _, _, details in owed):
+    if not any(given for _, _, given in owed):
         raise ConflictError(_why_empty(sorted(each.name for each, _, _ in owed)))
 
     batch_id, first_entry, made = new_id("batch"), books.charter.log_size, []
-    for contributor, amount, details in owed:
-        if details:
+    for contributor, amount, given in owed:
+        if given:
             payment = Payment(
                 id=new_id("payment"),
                 batch_id=batch_id,
                 contributor_id=contributor.id,
                 amount=amount,
-                payee=details.payee,
-                destination=details.destination,
-                salt=details.salt or commitments.new_salt(),
+                payee=given.payee,
+                destination=given.destination,
+                salt=given.salt or commitments.new_salt(),
             )
             books.record(entry_of(payment))
             made.append(payment)
-    left = {contributor.id: amount for contributor, amount, details in owed if not details}
+    left = {contributor.id: amount for contributor, amount, given in owed if not given}
     books.session.add(Batch(id=batch_id, first_entry=first_entry, carried_over=left))
     books.session.flush()
     books.session.add_all(made)
@@ -206,7 +188,12 @@ def _why_empty(names: list[str]) -> str:
 
 def _mark(books: Books, payment_id: str, state: State) -> int:
     standing = _standing(books.session, payment_id)
-    if standing.state != State.PENDING:
+    if standing.state == State.HELD and state == State.PAID:
+        raise ConflictError(
+            f"{payment_id} is held, and is in no bank file, since its payment details were "
+            "changed. Confirm them first, or mark it as returned."
+        )
+    if standing.state not in (State.PENDING, State.HELD):
         raise ConflictError(
             f"{payment_id} is already marked as {standing.state}. "
             f"If that was wrong, reverse entry {standing.entry}."
@@ -233,12 +220,24 @@ def _standings(session: Session, wanted: ColumnElement[bool]) -> list[Standing]:
     )
     rows = session.execute(select(Payment, first, last).where(wanted)).all()
     logged = log.read_all(session, {index for _, *ends in rows for index in ends if index})
+    hashes = {payment.id: commitments.of_details(payment) for payment, *_ in rows}
+    known = details.logged(session, set(hashes.values()))
+    payees = select(Payment.contributor_id).where(wanted)
+    present = {
+        each.contributor_id: (each.payee, each.destination)
+        for each in session.scalars(
+            select(PaymentDetails).where(PaymentDetails.contributor_id.in_(payees))
+        )
+    }
     found = []
     for payment, made, moved in rows:
         if made is None:
             raise DamagedError(f"No entry belongs to {payment.id}.")
         _check(payment, logged[made].event, made)
         event = logged[moved].event
-        marked = isinstance(event, entries.Mark)
-        found.append(Standing(payment, State(event.kind) if marked else State.PENDING, moved))
+        its = known.get(hashes[payment.id])
+        unmarked = State.HELD if its and its.held else State.PENDING
+        state = State(event.kind) if isinstance(event, entries.Mark) else unmarked
+        replaced = present.get(payment.contributor_id) != (payment.payee, payment.destination)
+        found.append(Standing(payment, state, moved, its, replaced))
     return found

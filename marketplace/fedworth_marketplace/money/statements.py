@@ -1,25 +1,43 @@
 """An account's history, read from the log itself, so that its owner sees what an auditor checks."""
 
+from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import case, func, or_, select
+from sqlalchemy import case, func, select
 from sqlalchemy.orm import Session
 
 from fedworth.api.money import Line
-from fedworth_marketplace.db.records import Payment, Posting, Reversal
-from fedworth_marketplace.ledger import entries, log
+from fedworth_marketplace.db.records import Posting, Reversal
+from fedworth_marketplace.ledger import entries, log, search
 
 
-def lines(session: Session, account_id: str, after: int, limit: int | None) -> list[Line]:
-    """Oldest first, starting after the entry `after`.
+@dataclass(frozen=True)
+class Bounds:
+    """A period's entries, and the account's balance before the first and after the last."""
+
+    period: search.Period
+    entries: range
+    opening: int
+    closing: int
+
+
+def bounds(session: Session, account_id: str, period: search.Period, after: int = 0) -> Bounds:
+    """With `after`, the period is cut to start after that entry."""
+    days = search.span(session, period)
+    start = min(max(days.start, after + 1), days.stop)
+    opening, closing = (_balance(session, account_id, before) for before in (start, days.stop))
+    return Bounds(period, range(start, days.stop), opening, closing)
+
+
+def lines(session: Session, account_id: str, among: range, limit: int | None) -> list[Line]:
+    """Of these entries, oldest first.
 
     A contributor also sees what became of its payments, even where its balance did not change.
     """
     own = Posting.account_id == account_id
-    payments = select(Payment.id).where(Payment.contributor_id == account_id)
     moves = (
         select(Posting.entry, func.sum(case((own, Posting.amount), else_=0)).label("amount"))
-        .where(or_(own, Posting.account_id.in_(payments)), Posting.entry > after)
+        .where(search.moves(account_id), Posting.entry >= among.start, Posting.entry < among.stop)
         .group_by(Posting.entry)
         .order_by(Posting.entry)
         .limit(limit)
@@ -31,9 +49,7 @@ def lines(session: Session, account_id: str, after: int, limit: int | None) -> l
         .outerjoin(Reversal, Reversal.entry == moves.c.entry)
         .order_by(moves.c.entry)
     )
-    before = select(func.sum(Posting.amount)).where(own, Posting.entry <= after)
-    # PostgreSQL sums integers as decimals.
-    balance, found = int(session.scalar(before) or 0), []
+    balance, found = _balance(session, account_id, among.start), []
     moved = session.execute(query).all()
     logged = log.read_all(session, (index for index, _, _ in moved))
     for index, amount, reversal in moved:
@@ -53,6 +69,12 @@ def lines(session: Session, account_id: str, after: int, limit: int | None) -> l
             )
         )
     return found
+
+
+def _balance(session: Session, account_id: str, before: int) -> int:
+    total = select(func.sum(Posting.amount)).where(Posting.account_id == account_id)
+    # PostgreSQL sums integers as decimals.
+    return int(session.scalar(total.where(Posting.entry < before)) or 0)
 
 
 def _reference(event: entries.Event) -> str | None:

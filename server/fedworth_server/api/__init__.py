@@ -26,6 +26,7 @@ from fedworth_server.api.dependencies import ServerState
 from fedworth_server.api.middleware import AdmissionMiddleware
 from fedworth_server.api.observing import Observer
 from fedworth_server.api.openapi import App
+from fedworth_server.api.parameters import UnknownParameters
 from fedworth_server.config.limits import Limits
 from fedworth_server.home.folder import Home
 from fedworth_server.observability.metrics import Metrics
@@ -83,6 +84,7 @@ def create_app(
     )
     problems.install(app)
     # The last is outermost.
+    app.add_middleware(UnknownParameters)
     app.add_middleware(
         AdmissionMiddleware, market=home.market, limits=limits, console=console.install(app)
     )

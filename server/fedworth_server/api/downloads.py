@@ -19,6 +19,15 @@ ZIP_RESPONSE: dict[int | str, dict[str, Any]] = {
 }
 
 
+XML_RESPONSE: dict[int | str, dict[str, Any]] = {
+    200: {"description": "XML in UTF-8.", "content": {"application/xml": {}}}
+}
+
+
+def xml_file(content: bytes, stem: str) -> Response:
+    return _file(content, f"{stem}.xml", "application/xml")
+
+
 def zip_file(content: bytes, stem: str) -> Response:
     return _file(content, f"{stem}.zip", "application/zip")
 

@@ -26,7 +26,7 @@ from fedworth.proofs.notes import to_base64
 from fedworth.valuation import MAX_AMOUNT
 from fedworth_marketplace import audit
 from fedworth_marketplace.audit import excerpt
-from fedworth_marketplace.ledger import log, receipts
+from fedworth_marketplace.ledger import log, receipts, search
 from fedworth_server.api.dependencies import (
     Anyone,
     Body,
@@ -37,6 +37,7 @@ from fedworth_server.api.dependencies import (
     examples,
 )
 from fedworth_server.api.downloads import json_file
+from fedworth_server.api.filters import Filter
 from fedworth_server.api.paging import PAGE_SIZE, Limit, page_of
 
 router = APIRouter(tags=["log"])
@@ -124,12 +125,12 @@ def prove_consistency(
 
 @router.get("/log/entries")
 def list_entries(
-    server: Server, _: Overseer, after: AfterEntry = "", limit: Limit = PAGE_SIZE
+    server: Server, _: Overseer, wanted: Filter, after: AfterEntry = "", limit: Limit = PAGE_SIZE
 ) -> Page[LoggedEntry]:
     """The log's entries as they were hashed, oldest first. For the operator and auditors."""
     with server.market.read() as session:
-        found = log.page(session, _start(after), limit + 1)
-    items = [LoggedEntry(index=each.position, content=each.content.decode()) for each in found]
+        found = search.find(session, wanted, range(_start(after), MAX_AMOUNT), limit + 1)
+        items = [LoggedEntry(index, text.decode()) for index, text in log.contents(session, found)]
     return page_of(items, limit, lambda entry: str(entry.index))
 
 

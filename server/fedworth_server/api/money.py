@@ -4,8 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from fedworth.api import Page
-from fedworth.api.money import Deposit, Line, Reversal, Withdrawal
+from fedworth.api.money import Deposit, Reversal, StatementPage, Withdrawal
 from fedworth_marketplace.ledger import entries, log
 from fedworth_marketplace.money import accounts, reversals, spreadsheets, statements, withdrawals
 from fedworth_marketplace.parties import buyers, principals
@@ -20,6 +19,7 @@ from fedworth_server.api.dependencies import (
     examples,
 )
 from fedworth_server.api.downloads import CSV_RESPONSE, csv_file
+from fedworth_server.api.filters import Period
 from fedworth_server.api.paging import PAGE_SIZE, Limit, page_of
 
 router = APIRouter(tags=["money"])
@@ -100,23 +100,35 @@ def create_reversal(
 def get_statement(
     server: Server,
     caller: Anyone,
+    period: Period,
     account: _Whose = None,
     after: _AfterEntry = "",
     limit: Limit = PAGE_SIZE,
-) -> Page[Line]:
-    """Every movement of the caller's money, oldest first."""
+) -> StatementPage:
+    """The movements of the caller's money, oldest first, and the period's balances."""
     with server.market.read() as session:
         whose = accounts.readable(session, caller, account)
-        found = statements.lines(session, whose, int(after or 0), limit + 1)
-    return page_of(found, limit, lambda line: str(line.entry))
+        bounds = statements.bounds(session, whose, period)
+        rest = range(max(bounds.entries.start, int(after or 0) + 1), bounds.entries.stop)
+        found = statements.lines(session, whose, rest, limit + 1)
+    page = page_of(found, limit, lambda line: str(line.entry))
+    return StatementPage(
+        items=page.items,
+        next=page.next,
+        opening_balance=bounds.opening,
+        closing_balance=bounds.closing,
+    )
 
 
 @router.get("/statement.csv", response_class=Response, responses=CSV_RESPONSE)
 def export_statement(
-    server: Server, caller: Anyone, account: _Whose = None, after: _AfterEntry = ""
+    server: Server, caller: Anyone, period: Period, account: _Whose = None, after: _AfterEntry = ""
 ) -> Response:
-    """The whole statement as a spreadsheet."""
+    """The statement as a spreadsheet. That of a period has rows for its two balances."""
     with server.market.read() as session:
         whose = accounts.readable(session, caller, account)
-        found = statements.lines(session, whose, int(after or 0), limit=None)
-    return csv_file(spreadsheets.statement(found, server.market.currency), whose)
+        bounds = statements.bounds(session, whose, period, int(after or 0))
+        found = statements.lines(session, whose, bounds.entries, limit=None)
+    content = spreadsheets.statement(found, server.market.currency, bounds)
+    days = f"_{period.start or 'start'}_{period.end or 'now'}" if period else ""
+    return csv_file(content, whose + days)

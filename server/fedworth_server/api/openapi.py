@@ -25,6 +25,7 @@ _NARROWED = (
     ("Payment", "state", payments.State, "fedworth_marketplace__payments__State"),
     ("Valuation", "state", orders.State, "fedworth_marketplace__valuations__State"),
 )
+_STATEMENT = "Page_Line_"
 
 
 class App(FastAPI):
@@ -35,5 +36,9 @@ class App(FastAPI):
             schema = Schema(**TypeAdapter(kind).json_schema())
             schemas[name] = jsonable_encoder(schema, exclude_none=True)
             schemas[shape]["properties"][field] = {"$ref": f"#/components/schemas/{name}"}
+        if statement := schemas.pop("StatementPage", None):
+            schemas[_STATEMENT] = statement | {"title": "Page[Line]"}
+            answer = document["paths"]["/v1/statement"]["get"]["responses"]["200"]["content"]
+            answer["application/json"]["schema"] = {"$ref": f"#/components/schemas/{_STATEMENT}"}
         document["components"]["schemas"] = dict(sorted(schemas.items()))
         return document

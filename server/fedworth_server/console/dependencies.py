@@ -73,6 +73,11 @@ class PageContext:
         return self.auth.announce(self.auth.token(self.request), path, notice)
 
 
+def query_of(context: PageContext, *names: str) -> dict[str, str]:
+    """Those of these query parameters that are filled in, for a page's own form and links."""
+    return {name: text for name in names if (text := context.request.query_params.get(name))}
+
+
 def corrected_on(page: Endpoint) -> Callable[[Endpoint], Endpoint]:
     """Decorate a form's endpoint: a refusal shows `page` again, with the cause and the input."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from sqlalchemy import func, or_, select, tuple_
+from sqlalchemy import func, select, tuple_
 from sqlalchemy.orm import Session
 
 from fedworth_marketplace.db.records import (
@@ -11,13 +11,12 @@ from fedworth_marketplace.db.records import (
     Invitation,
     Node,
     Participant,
-    Payment,
     Pool,
     Posting,
     Principal,
     ValuationRecord,
 )
-from fedworth_marketplace.ledger import log
+from fedworth_marketplace.ledger import log, search
 from fedworth_marketplace.ledger.entries import RefundCause, Refunded, escrow_of
 from fedworth_marketplace.valuations.orders import State
 
@@ -84,11 +83,10 @@ def earned(session: Session, contributor_id: str) -> int:
     return int(session.scalar(query) or 0)
 
 
-def statement_entries(session: Session, account_id: str, before: int, limit: int) -> Sequence[int]:
+def statement_entries(session: Session, account_id: str, among: range, limit: int) -> Sequence[int]:
     """The indices of the log entries in the account's statement, newest first."""
-    payments = select(Payment.id).where(Payment.contributor_id == account_id)
-    concerns = or_(Posting.account_id == account_id, Posting.account_id.in_(payments))
-    query = select(Posting.entry).distinct().where(concerns, Posting.entry < before)
+    within = Posting.entry >= among.start, Posting.entry < among.stop
+    query = select(Posting.entry).distinct().where(search.moves(account_id), *within)
     return session.scalars(query.order_by(Posting.entry.desc()).limit(limit)).all()
 
 

@@ -80,6 +80,7 @@ def result_of(session: Session, valuation: ValuationRecord) -> Result:
             payout=payout.amount,
             validation_stderr=_error(payout.validation_stderr) if resampled else None,
             weight=payout.weight / UNITS_PER_VALUE,
+            entry=participant.payout_entry,
         )
         for participant, payout in payouts
     ]

@@ -78,6 +78,7 @@ def trade(stall):
     outcome = replace(outcome, row_vectors=b"vectors", challenge=jobs.Challenge(1, b"transcript"))
     jobs.settle(market, job.id, outcome, lease=job.lease)
     money.register(stall, ada)
+    money.confirm(stall, money.register(stall, ada, destination="Another").entry)
     money.reverse(stall, money.mark(stall, money.close(stall)[ada].id, "paid").entry)
     rotate(market)
     with market.write() as books:

@@ -153,7 +153,7 @@ def test_no_text_becomes_a_formula(earned):
         "a;=1": "a;'=1",
         'Zürich, "A-1"': 'Zürich, "A-1"',
     }.items():
-        money.register(earned, ada, typed, typed)
+        money.confirm(earned, money.register(earned, ada, typed, typed).entry)
         payment = money.close(earned)[ada]
         (row,) = export(earned, payment.batch_id)
         assert (row["payee"], row["destination"]) == (exported, exported)

@@ -11,7 +11,13 @@ from fedworth_marketplace.db.records.ledger import (
     Rotation,
     SignedCheckpoint,
 )
-from fedworth_marketplace.db.records.money import Batch, Payment, PaymentDetails, Reversal
+from fedworth_marketplace.db.records.money import (
+    Batch,
+    DetailsEntry,
+    Payment,
+    PaymentDetails,
+    Reversal,
+)
 from fedworth_marketplace.db.records.parties import (
     ApiKey,
     HandledRequest,
@@ -27,6 +33,7 @@ __all__ = [
     "ApiKey",
     "Batch",
     "Charter",
+    "DetailsEntry",
     "HandledRequest",
     "Invitation",
     "LogEntry",

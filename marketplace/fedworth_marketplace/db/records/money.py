@@ -33,6 +33,15 @@ class PaymentDetails(Record):
     """Of their hash in the log. Null in details of the first release, which logged none."""
 
 
+class DetailsEntry(Record):
+    """Where in the log the payment details with this hash were set, or confirmed."""
+
+    __tablename__ = "details_entries"
+
+    entry: Mapped[int] = mapped_column(ForeignKey("log_entries.position"), primary_key=True)
+    sha256: Mapped[str] = mapped_column(index=True)
+
+
 class Batch(Record):
     """`carried_over` holds the balances of those who had no payment details, by contributor."""
 

@@ -7,10 +7,12 @@ from sqlalchemy.orm import Session
 
 from fedworth_marketplace.db.records import Principal
 from fedworth_marketplace.errors import ForbiddenError
+from fedworth_marketplace.ledger import search
 from fedworth_marketplace.ledger.entries import FEES
 from fedworth_marketplace.money import accounts, statements, withdrawals
 from fedworth_marketplace.parties import buyers, corrections, keys, principals
 from fedworth_marketplace.parties.principals import Role
+from fedworth_server.api.filters import Period
 from fedworth_server.api.money import export_statement
 from fedworth_server.api.paging import page_of
 from fedworth_server.console import queries
@@ -23,6 +25,7 @@ from fedworth_server.console.dependencies import (
     Overseer,
     Text,
     corrected_on,
+    query_of,
 )
 
 router = APIRouter()
@@ -58,29 +61,41 @@ def create_auditor(context: Operator, name: Text = "") -> Response:
 
 
 @router.get("/accounts/{account}")
-def show_account(context: Anyone, account: str, before: Before = NEWEST) -> Response:
+def show_statement(
+    context: Anyone, account: str, period: Period, before: Before = NEWEST
+) -> Response:
     with context.read() as session:
         whose = accounts.readable(session, context.caller, _owner_id(session, account))
         owner = principals.named(session, _owner_id(session, whose))
-        indices = queries.statement_entries(session, whose, before, PAGE_SIZE + 1)
-        page = page_of(indices, PAGE_SIZE, str)
-        after = page.items[-1] - 1 if page.items else 0
+        bounds = statements.bounds(session, whose, period)
+        rest = range(bounds.entries.start, min(bounds.entries.stop, before))
+        page = page_of(
+            queries.statement_entries(session, whose, rest, PAGE_SIZE + 1), PAGE_SIZE, str
+        )
+        shown = range(page.items[-1], page.items[0] + 1) if page.items else range(0)
         return context.page(
             "account",
             account=whose,
             owner=owner,
             balance=accounts.balance(session, whose),
             held=accounts.held(session, owner),
-            lines=statements.lines(session, whose, after, len(page.items))[::-1],
+            lines=statements.lines(session, whose, shown, None)[::-1],
             page=page,
+            period=period,
+            bounds=bounds,
+            query=query_of(context, "from", "to"),
         )
 
 
+def show_account(context: Anyone, account: str) -> Response:
+    return show_statement(context, account, search.Period())
+
+
 @router.get("/accounts/{account}/statement.csv")
-def download_statement(context: Anyone, account: str) -> Response:
+def download_statement(context: Anyone, account: str, period: Period) -> Response:
     with context.read() as session:
         whose = _owner_id(session, account)
-    return export_statement(context.server, context.caller, whose)
+    return export_statement(context.server, context.caller, period, whose)
 
 
 @router.post("/accounts/{account}/deposits")

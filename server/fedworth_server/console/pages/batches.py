@@ -4,13 +4,20 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Response
 
-from fedworth_marketplace.money import payments
+from fedworth.valuation import MAX_AMOUNT
+from fedworth_marketplace.db.records import now
+from fedworth_marketplace.money import details, payments, sepa
+from fedworth_marketplace.parties import principals
+from fedworth_server.api.downloads import xml_file
+from fedworth_server.api.filters import Day
 from fedworth_server.api.paging import page_of
-from fedworth_server.api.payments import export_batch
+from fedworth_server.api.payments import describe_batch, export_batch
 from fedworth_server.console import queries
 from fedworth_server.console.dependencies import PAGE_SIZE, Operator, Overseer, Text, corrected_on
 
 router = APIRouter()
+
+Entry = Annotated[int, Form(ge=0, le=MAX_AMOUNT)]
 
 
 @router.get("/batches")
@@ -19,7 +26,11 @@ def list_batches(context: Overseer, after: str = "") -> Response:
         page = page_of(payments.page(session, after, PAGE_SIZE + 1), PAGE_SIZE, lambda b: b.id)
         standings = {batch.id: payments.payments_of(session, batch) for batch in page.items}
         return context.page(
-            "batches", page=page, standings=standings, held=queries.holdings(session)
+            "batches",
+            page=page,
+            standings=standings,
+            held=queries.holdings(session),
+            unconfirmed=sum(each.held for each in details.page(session, "", None)),
         )
 
 
@@ -36,21 +47,36 @@ def close_period(context: Operator, once: Text = "") -> Response:
 def show_batch(context: Overseer, batch: str) -> Response:
     with context.read() as session:
         found = payments.get_batch(session, batch)
-        standings = payments.payments_of(session, found)
-        return context.page(
-            "batch",
-            batch=found,
-            standings=standings,
-            details={
-                s.payment.id: payments.details_for(context.caller, s.payment) for s in standings
-            },
-            carried_over=payments.carried_over(session, found),
-        )
+        shown = describe_batch(context.server, session, context.caller, found)
+    return context.page("batch", batch=shown, today=now().date())
 
 
 @router.get("/batches/{batch}/pending.csv")
-def download_pending(context: Operator, batch: str) -> Response:
-    return export_batch(context.server, context.caller, batch)
+def download_pending(context: Operator, batch: str, without_sepa: bool = False) -> Response:
+    return export_batch(context.server, context.caller, batch, without_sepa)
+
+
+@router.post("/batches/{batch}/sepa")
+@corrected_on(show_batch)
+def download_sepa(
+    context: Operator,
+    batch: str,
+    payer: Text = "",
+    iban: Text = "",
+    bic: Text = "",
+    day: Annotated[Day, Form()] = None,
+) -> Response:
+    market = context.server.market
+    pending = payments.to_pay(market, batch)
+    return xml_file(sepa.write(pending, market.currency, sepa.Payer(payer, iban, bic), day), batch)
+
+
+@router.post("/batches/{batch}/confirmations")
+@corrected_on(show_batch)
+def confirm_in_batch(context: Operator, batch: str, entry: Entry) -> Response:
+    with context.read() as session:
+        found = payments.get_batch(session, batch)
+    return _confirm(context, entry, f"/batches/{found.id}")
 
 
 @router.post("/batches/{batch}/marks")
@@ -66,3 +92,22 @@ def mark_payment(
         standing = payments.mark(books, context.caller.id, payment, state, idempotency_key=once)
         text = f"The payment to {standing.payment.contributor.name} is {standing.state}."
     return context.done(f"/batches/{standing.payment.batch_id}", text)
+
+
+@router.get("/payees")
+def list_payees(context: Operator, after: str = "") -> Response:
+    with context.read() as session:
+        found = details.page(session, after and principals.clean_name(after), PAGE_SIZE + 1)
+    return context.page("payees", page=page_of(found, PAGE_SIZE, lambda each: each.name or ""))
+
+
+@router.post("/payees/confirmations")
+@corrected_on(list_payees)
+def confirm_details(context: Operator, entry: Entry) -> Response:
+    return _confirm(context, entry, "/payees")
+
+
+def _confirm(context: Operator, entry: int, back: str) -> Response:
+    with context.write() as books:
+        confirmed = details.confirm(books, entry)
+    return context.done(back, f"The payment details of {confirmed.name} are confirmed.")

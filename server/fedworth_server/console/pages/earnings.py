@@ -14,7 +14,7 @@ from fedworth_marketplace.db.records import (
 from fedworth_marketplace.errors import NotFoundError
 from fedworth_marketplace.ledger import log, receipts
 from fedworth_marketplace.ledger.entries import Payout
-from fedworth_marketplace.money import accounts, payments
+from fedworth_marketplace.money import accounts, details
 from fedworth_marketplace.valuations import challenges, orders
 from fedworth_server.api.paging import page_of
 from fedworth_server.console import queries
@@ -103,9 +103,7 @@ def download_excerpt(context: ContributorItself, valuation: str) -> Response:
 @router.get("/payment-details")
 def show_payment_details(context: ContributorItself) -> Response:
     with context.read() as session:
-        return context.page(
-            "payment_details", details=session.get(PaymentDetails, context.caller.id)
-        )
+        return context.page("payment_details", details=details.find(session, context.caller.id))
 
 
 @router.post("/payment-details")
@@ -114,8 +112,9 @@ def set_payment_details(
     context: ContributorItself, payee: Text = "", destination: Text = ""
 ) -> Response:
     with context.write() as books:
-        payments.set_details(books, context.caller.id, payee, destination)
-    return context.done("/payment-details", "Saved. The next batch pays you there.")
+        saved = details.register(books, context.caller.id, payee, destination)
+    when = "Once the operator has confirmed them, batches pay" if saved.held else "Batches pay"
+    return context.done("/payment-details", f"Saved. {when} you there.")
 
 
 def _participant(session: Session, caller: Principal, valuation_id: str) -> Participant:

@@ -13,8 +13,9 @@ from fedworth_marketplace import audit
 from fedworth_marketplace.audit import naming
 from fedworth_marketplace.db.records import LogEntry, Reversal, now
 from fedworth_marketplace.errors import DamagedError, NotFoundError
-from fedworth_marketplace.ledger import entries, log
+from fedworth_marketplace.ledger import entries, log, search
 from fedworth_marketplace.money import reversals
+from fedworth_server.api.filters import Filter
 from fedworth_server.api.log import export_log
 from fedworth_server.console import queries
 from fedworth_server.console.dependencies import (
@@ -25,6 +26,7 @@ from fedworth_server.console.dependencies import (
     Overseer,
     Text,
     corrected_on,
+    query_of,
 )
 from fedworth_server.console.downloads import download
 
@@ -44,14 +46,20 @@ class Row:
 
 
 @router.get("/ledger")
-def list_entries(context: Overseer, before: Before = NEWEST) -> Response:
+def list_entries(context: Overseer, wanted: Filter, before: Before = NEWEST) -> Response:
     with context.read() as session:
-        size = log.latest_checkpoint(session).size
-        end = min(before, size)
-        start = max(end - PAGE_SIZE, 0)
-        rows = [_row(session, index) for index in reversed(range(start, end))]
+        try:
+            found = search.find(session, wanted, range(before), PAGE_SIZE + 1, newest_first=True)
+        except InputError as error:
+            found, context = [], replace(context, refusal=error)
+        rows = [_row(session, index) for index in found[:PAGE_SIZE]]
         return context.page(
-            "ledger", rows=rows, names=_names(session, rows), size=size, start=start
+            "ledger",
+            rows=rows,
+            names=_names(session, rows),
+            older=rows[-1].index if len(found) > PAGE_SIZE else None,
+            kinds=search.KINDS,
+            query=query_of(context, "party", "kind", "valuation", "from", "to"),
         )
 
 
