@@ -1,5 +1,7 @@
 """A marketplace, and the transactions in which it is read and changed."""
 
+import math
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
@@ -11,6 +13,7 @@ from sqlalchemy.orm import Session
 from fedworth.errors import FedworthError, InputError
 from fedworth.proofs import Signer, VerifierKey, root_hash, sign_handover
 from fedworth_marketplace.db.database import transaction
+from fedworth_marketplace.db.faults import Fault, fault_of
 from fedworth_marketplace.db.records import Charter, Rotation
 from fedworth_marketplace.errors import ConflictError
 from fedworth_marketplace.ledger import log
@@ -70,6 +73,8 @@ class Marketplace:
     currency: Currency
     load_signer: Callable[[VerifierKey], Signer] | None = None
     published: Published | None = None
+    last_full: float = field(default=-math.inf, init=False)
+    """When a write last failed for want of space, by `time.monotonic`."""
     _follower: Follower = field(default_factory=Follower, init=False, repr=False)
 
     @property
@@ -111,10 +116,13 @@ class Marketplace:
     @contextmanager
     def checked(self) -> Iterator[tuple[Session, Replay]]:
         """A reader that is also given what the signed log says now. Writers wait for it."""
-        with self._locked() as books:
-            size, key = books.charter.log_size, self._present_signer(books).verifier_key
-            with self._follower.signed(books.session, size, key) as signed:
-                yield books.session, signed
+        with self._locked() as books, self.signed(books) as signed:
+            yield books.session, signed
+
+    def signed(self, books: Books) -> AbstractContextManager[Replay]:
+        """What the signed log says, for a writer that has not yet recorded anything."""
+        key = self._present_signer(books).verifier_key
+        return self._follower.signed(books.session, books.charter.log_size, key)
 
     def rotate(self, make_successor: Callable[[Signer], Signer]) -> VerifierKey:
         """Hand signing over to a new key, which `make_successor` has stored when it returns."""
@@ -133,10 +141,15 @@ class Marketplace:
     @contextmanager
     def _locked(self) -> Iterator[Books]:
         self._follower.start(self.engine)
-        with transaction(self.engine, writes=True) as session:
-            # Without this lock, two writers could spend one balance, claim one job, give two
-            # entries the same place in the log, or sign with a key that was just retired.
-            yield Books(session, session.scalars(select(Charter).with_for_update()).one())
+        try:
+            with transaction(self.engine, writes=True) as session:
+                # Without this lock, two writers could spend one balance, claim one job, give two
+                # entries the same place in the log, or sign with a key that was just retired.
+                yield Books(session, session.scalars(select(Charter).with_for_update()).one())
+        except Exception as error:
+            if fault_of(error) is Fault.FULL:
+                self.last_full = time.monotonic()
+            raise
 
     def _sign(self, books: Books, size_before: int, key: VerifierKey, signer: Signer) -> str:
         """`key` signed the checkpoint before."""

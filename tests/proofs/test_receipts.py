@@ -123,3 +123,15 @@ def test_a_steady_receipt_needs_its_sums_and_another_rules_does_not():
     with pytest.raises(VerificationError, match="lacks the sums"):
         steady(25, row_sum=None)
     assert steady(60, rule="later-v1", row_sum=None).basis is None
+
+
+def test_a_proofs_optional_extra_line_is_passed_over():
+    def with_line(line):
+        return receipt().replace("@v1\\nindex", f"@v1\\n{line}\\nindex")
+
+    for data in (b"", b"a", b"ab", b"for another application"):
+        text = with_line(f"extra {base64.b64encode(data).decode()}")
+        assert (text.count("extra"), proofs.verify_receipt(text, KEY).amount) == (2, 33)
+    for line in ("extra", "extra not base64", "extra YQ", "extra YQ==\\nextra YQ=="):
+        with pytest.raises(VerificationError, match="not in the form"):
+            proofs.verify_receipt(with_line(line), KEY)

@@ -13,6 +13,7 @@ from fedworth_client.node.journal import Journal
 from fedworth_client.node.policy import read_policy
 from fedworth_client.node.releases import Releases
 from fedworth_marketplace import audit
+from fedworth_marketplace.money import payments
 from fedworth_server.app import serving
 from fedworth_server.home.folder import verifier_key
 
@@ -47,6 +48,12 @@ def test_a_home_serves_its_results_and_extends_its_log(stored):
         assert buyer.result(valuation).scores is None
         for share in buyer.result(valuation).values:
             assert (share.weight, share.validation_stderr) == (max(share.value, 0), None)
+        # Its payments have no hash of their details, and can still be exported and marked.
+        (batch,) = operator.batches()
+        paid = batch.payments[0]
+        operator.reverse(paid.entry, "Marked too early.")
+        assert [each.id for each in payments.to_pay(server.home.market, batch.id)] == [paid.id]
+        operator.mark_payment(paid.id, "paid")
         operator.deposit("buyer", 1)
         market = server.home.market
         report = audit.verify_live(market.engine, market.verifier_key, folder / "export/checkpoint")

@@ -5,12 +5,14 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+from fedworth_cli.admin import recovery
 from fedworth_cli.arguments.options import Json
 from fedworth_cli.audit import Home
 from fedworth_cli.printing import output
 from fedworth_cli.serve import Database
 
 app = Typer()
+app.add_typer(recovery.app)
 
 
 @app.command()

@@ -1,19 +1,24 @@
 """A node's view of the log: the checkpoint that it last saw, and its contributor's receipts."""
 
-from collections.abc import Iterable
+import logging
+import secrets
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from fedworth.api.log import Inclusion
 from fedworth.errors import InputError, VerificationError
-from fedworth.files import write_file
+from fedworth.files import move_file, write_file
 from fedworth.proofs import Receipt, open_proof, verify_receipt
+from fedworth.proofs.receipts import parts_of
 from fedworth_client._memory import Memory
 from fedworth_client._watching import Watcher
 from fedworth_client.node.journal import Journal
 
+log = logging.getLogger(__name__)
+
 AUTHORITY = "ca.pem"
-_LOG, _RECEIPTS = "log", "receipts"
+_LOG, _RECEIPTS, _LOST = "log", "receipts", "lost"
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,13 @@ class Witness:
     def collect(self) -> list[Receipt]:
         """Follow the log, and keep and return the receipts that are new."""
         with _NodeWatcher(self) as watcher:
-            new = watcher.receipts(after=max(self._files(), default=None))
+            last = max(self._files(), default=None)
+            issued = watcher.receipts(after=last and last - 1)
+            if last and not any(self._keeps(each) for each in issued[:1]):
+                issued = watcher.receipts()
+                self._set_aside(besides={each.entry for each in issued if self._keeps(each)})
+        files = self._files()
+        new = [each for each in issued if each.entry not in files]
         for receipt in new:
             self._check_owner(receipt)
             # A job that has paid is over, even if its coordinator never says so.
@@ -86,6 +97,25 @@ class Witness:
                     f"The receipt for {receipt.valuation} states an ask of {receipt.ask:,} minor "
                     f"units, but the node agreed on {ask:,}. Keep it, and show it to an auditor."
                 )
+
+    def _keeps(self, receipt: Receipt) -> bool:
+        try:
+            kept = (self.receipt_folder / f"{receipt.entry}.json").read_bytes()
+            return parts_of(kept)[0][0] == parts_of(receipt.text)[0][0]
+        except (OSError, VerificationError):
+            return False
+
+    def _set_aside(self, besides: Container[int]) -> None:
+        """After a fork, the log gives their indices to other entries. They are still claims."""
+        for entry, path in self._files().items():
+            if entry not in besides:
+                lost = path.parent / _LOST / f"{entry}-{secrets.token_hex(4)}.json"
+                try:
+                    lost.parent.mkdir(exist_ok=True)
+                    move_file(path, lost)
+                except OSError as error:
+                    raise InputError(f"Cannot write to {lost.parent}: {error.strerror}.") from error
+                log.warning("The log lacks the payout in %s. Send it to the operator.", lost)
 
     def _check_owner(self, receipt: Receipt) -> None:
         if receipt.contributor != self.contributor:

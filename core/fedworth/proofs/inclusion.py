@@ -10,7 +10,11 @@ from fedworth.proofs.notes import Checkpoint, from_base64, to_base64
 
 _TITLE = "c2sp.org/tlog-proof@v1"
 _PROOF = re.compile(
-    re.escape(_TITLE) + r"\nindex (0|[1-9][0-9]{0,19})\n((?:[A-Za-z0-9+/]{43}=\n)*)\n(.+)", re.S
+    re.escape(_TITLE)
+    # Nothing signs this line, and it is for other applications, so it is passed over.
+    + r"(?:\nextra (?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?)?"
+    + r"\nindex (0|[1-9][0-9]{0,19})\n((?:[A-Za-z0-9+/]{43}=\n)*)\n(.+)",
+    re.S,
 )
 
 

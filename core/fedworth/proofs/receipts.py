@@ -101,7 +101,7 @@ def verify_receipt(receipt: str | bytes, key: str) -> Receipt:
     Raises VerificationError if any of that fails, and InputError if `key` is no verifier key.
     """
     first = VerifierKey.parse(key)
-    payout, founding, handovers = _read(receipt)
+    payout, founding, handovers = parts_of(receipt)
     keys = KeyChain(first).extended(handovers)
     index, checkpoint = open_proof(payout[1], payout[0], keys)
     if open_proof(founding[1], founding[0], keys) != (0, checkpoint):
@@ -142,7 +142,8 @@ def verify_receipt(receipt: str | bytes, key: str) -> Receipt:
     )
 
 
-def _read(receipt: str | bytes) -> tuple[tuple[bytes, str], tuple[bytes, str], list[str]]:
+def parts_of(receipt: str | bytes) -> tuple[tuple[bytes, str], tuple[bytes, str], list[str]]:
+    """The arguments of `write_receipt`, unverified."""
     try:
         content = json.loads(receipt)
         # JSON can spell text that UTF-8 cannot, and that no signer could have signed.

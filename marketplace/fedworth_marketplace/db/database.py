@@ -5,12 +5,15 @@ from contextlib import closing, contextmanager
 from sqlite3 import Connection as SqliteConnection
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
-from sqlalchemy.exc import ArgumentError, DataError
+from sqlalchemy.exc import ArgumentError, DataError, InternalError, OperationalError
 from sqlalchemy.orm import Session
 
 from fedworth.errors import InputError
 
 _LOCK_WAIT_MILLISECONDS = 60_000
+_IDLE_WRITER_MILLISECONDS = 45_000
+"""Less than the wait, so that those who wait behind a hung writer get through."""
+_ENDED_AS_IDLE = "25P03"
 _WRITE_LOCK = int.from_bytes(b"fedworth")
 _DRIVERS = {
     "sqlite": "sqlite",
@@ -51,6 +54,11 @@ def transaction(engine: Engine, *, writes: bool = False) -> Iterator[Session]:
         if "NUL" not in str(error.orig):
             raise
         raise InputError("Text cannot hold the character NUL. Remove it.") from error
+    except InternalError as error:
+        if getattr(error.orig, "sqlstate", None) != _ENDED_AS_IDLE:
+            raise
+        # Like any lost connection, this is no fault of what was being written.
+        raise OperationalError(error.statement, None, error.orig or error) from error
 
 
 def flush_journal(engine: Engine) -> None:
@@ -86,10 +94,19 @@ def _begin_on_sqlite(connection: Connection) -> None:
 
 
 def _begin_on_postgresql(connection: Connection) -> None:
-    if connection.get_execution_options().get("writes"):
+    # For each transaction, since a pooler such as PgBouncer keeps no session's settings.
+    wait = f"SET LOCAL lock_timeout = {_LOCK_WAIT_MILLISECONDS}"
+    if not connection.get_execution_options().get("writes"):
+        connection.exec_driver_sql(f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; {wait}")
+        return
+    connection.exec_driver_sql(
         # Each statement must see what the writer before it committed while this one waited.
-        connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-        # Unlike a row's lock, this also parts two servers that migrate or found one database.
-        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})")
-    else:
-        connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {wait};"
+        f"SET LOCAL idle_in_transaction_session_timeout = {_IDLE_WRITER_MILLISECONDS};"
+        # A commit lost in a crash would fork a log whose checkpoint someone has already seen.
+        # Every other level is durable, and says how long to wait for replicas.
+        "SELECT set_config('synchronous_commit', 'on', true)"
+        " WHERE current_setting('synchronous_commit') = 'off'"
+    )
+    # Unlike a row's lock, this also parts two servers that migrate or found one database.
+    connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})")

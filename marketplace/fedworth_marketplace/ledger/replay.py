@@ -162,6 +162,9 @@ class Replay:
             if self.balances[due.payment] > 0 and not self._movements.is_held(due.details_sha256)
         ]
 
+    def has_joined(self, contributor: str) -> bool:
+        return contributor in self._contributors
+
     def owed(self, receipt: Receipt, payee: str) -> int:
         """The receipt's amount, less what this log has paid for that valuation."""
         had = self._movements.credited(receipt.valuation, receipt.contributor, payee)

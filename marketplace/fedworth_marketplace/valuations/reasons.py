@@ -12,6 +12,10 @@ _LOGGED = "The operator has the details in the server's log."
 class Reason(StrEnum):
     BUYER_CANCELLED = "The buyer cancelled this valuation."
     OPERATOR_CANCELLED = "The operator cancelled this valuation."
+    RESULT_LOST = (
+        "This valuation was settled, but its result was lost when the server was restored from a "
+        "backup. Its contributors are paid from their receipts, as the statement shows."
+    )
     TOO_MANY_REFUNDS = (
         "The job was not started, since you have had as many refunds in a day as this server "
         "allows. Order again later."

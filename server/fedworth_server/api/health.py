@@ -8,6 +8,7 @@ from prometheus_client import generate_latest
 
 from fedworth_marketplace.ledger import log
 from fedworth_server.api.dependencies import Overseer, Server
+from fedworth_server.observability import disk
 
 router = APIRouter(tags=["health"])
 
@@ -25,10 +26,12 @@ async def check_health() -> Health:
 
 @router.get("/readyz")
 def check_readiness(server: Server) -> Health:
-    """The database answers, the log may be signed, and the coordinator works the queue."""
+    """The database answers and has room, the log may be signed, and the coordinator works."""
     with server.market.read() as session:
         log.first_key(session)
     server.market.check_published()
+    if disk.is_full(server.market):
+        raise HTTPException(503, "The database's disk is full. Make room on it.")
     if not server.statistics().alive:
         raise HTTPException(503, "The coordinator is not working the queue. See the server's log.")
     return Health("ok")

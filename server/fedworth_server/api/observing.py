@@ -35,10 +35,10 @@ class Observer:
 
         try:
             await self._app(scope, receive, noting)
-        except Exception:
+        except Exception as error:
             log.exception("Request %s failed.", request, extra={"fields": {"request": request}})
             if not status:
-                await problems.failure(request)(scope, receive, noting)
+                await problems.failure(request, error)(scope, receive, noting)
         finally:
             self._record(scope, request, status, time.perf_counter() - started)
 

@@ -16,6 +16,7 @@ from starlette.types import Receive, Scope, Send
 
 from fedworth.errors import InputError
 from fedworth_marketplace import errors
+from fedworth_marketplace.db.faults import Fault, fault_of
 from fedworth_server.orders.reading import UnconfirmedError
 
 log = logging.getLogger(__name__)
@@ -41,6 +42,14 @@ _STATUSES = {
 _UNSERVED = {
     HTTPStatus.NOT_FOUND: "There is no such route. /openapi.json lists them.",
     HTTPStatus.METHOD_NOT_ALLOWED: "This route takes other methods. /openapi.json lists them.",
+}
+_FAULTS = {
+    Fault.FULL: (
+        "The server's disk is full, or refuses writes. Nothing was done. Try again once the "
+        "operator has made room."
+    ),
+    Fault.LOCKED: "Another writer has held the server's database for too long. Try again later.",
+    None: "The server cannot reach its database. Try again later.",
 }
 
 
@@ -93,6 +102,9 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     async def unserved(_: Request, error: HTTPException) -> JSONResponse:
+        # FastAPI blames the caller if it cannot spool an upload.
+        if fault_of(error) is Fault.FULL:
+            return answer_to(error)
         status = HTTPStatus(error.status_code)
         return _answer(status, _UNSERVED.get(status, error.detail), error.headers)
 
@@ -122,11 +134,13 @@ def answer_to(error: Exception) -> JSONResponse:
             "Nothing was done. The operator must restore it."
         )
     else:
-        detail = "The server cannot reach its database. Try again later."
+        detail = _FAULTS[fault_of(error)]
     return _answer(HTTPStatus.SERVICE_UNAVAILABLE, detail)
 
 
-def failure(request: str) -> JSONResponse:
+def failure(request: str, error: Exception) -> JSONResponse:
+    if fault_of(error) is Fault.FULL:
+        return answer_to(error)
     detail = f"The server failed. The cause is in its log, under the request {request}."
     return _answer(HTTPStatus.INTERNAL_SERVER_ERROR, detail)
 

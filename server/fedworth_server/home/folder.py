@@ -128,6 +128,15 @@ def read_home(folder: Path, database: str | None = None) -> Iterator[Engine]:
             engine.dispose()
 
 
+@contextmanager
+def signing(
+    folder: Path, database: str | None = None, passphrase: bytes | None = None
+) -> Iterator[Marketplace]:
+    """The marketplace of an existing home, also while a server runs. Raises BehindError."""
+    with read_home(folder, database) as engine:
+        yield _guarded(_reopen(Keys(folder, passphrase), engine, None), folder)
+
+
 def rotate_key(
     folder: Path,
     database: str | None = None,

@@ -11,6 +11,7 @@ from fedworth_marketplace.errors import BehindError
 from fedworth_marketplace.ledger import log
 from fedworth_marketplace.market import Marketplace
 from fedworth_marketplace.valuations import orders
+from fedworth_server.observability import disk
 
 if TYPE_CHECKING:
     from fedworth_server.jobs.coordinator import Statistics
@@ -58,6 +59,7 @@ class Metrics(Collector):
         for name, meaning, value in (
             ("log_entries", "The log's size.", size),
             ("log_behind", "1 while the server refuses to sign.", self._is_behind()),
+            ("disk_full", "1 while the database has no room.", disk.is_full(self._market)),
             ("nodes_online", "Connected nodes.", len(self._online())),
             ("coordinator_up", "1 while the coordinator works the queue.", now.alive),
             ("running_jobs", "Jobs that this server is running.", now.running_jobs),

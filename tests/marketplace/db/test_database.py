@@ -1,8 +1,11 @@
 import pytest
-from sqlalchemy.exc import IntegrityError
+from sqlalchemy import text
+from sqlalchemy.exc import IntegrityError, OperationalError
 
 from fedworth.errors import InputError
-from fedworth_marketplace.db.database import connect
+from fedworth_marketplace.db import database as databases
+from fedworth_marketplace.db.database import connect, transaction
+from fedworth_marketplace.db.faults import Fault, fault_of
 from fedworth_marketplace.db.records import Record
 from fedworth_marketplace.money import accounts
 from tests.support.databases import unprotect
@@ -57,3 +60,42 @@ def test_a_wrong_url_is_refused_without_showing_it(url):
     with pytest.raises(InputError, match="postgresql://USER") as refusal:
         connect(url)
     assert "secret" not in str(refusal.value)
+
+
+def test_a_writer_waits_only_so_long_for_another(database, monkeypatch):
+    monkeypatch.setattr(databases, "_LOCK_WAIT_MILLISECONDS", 100)
+    engine = connect(database)
+    with transaction(engine, writes=True) as hung:
+        hung.connection()
+        with pytest.raises(OperationalError) as caught, transaction(engine, writes=True) as second:
+            second.connection()
+    engine.dispose()
+    assert fault_of(caught.value) is Fault.LOCKED
+
+
+def test_postgresql_ends_a_hung_writer_so_that_the_next_gets_through(postgres_url, monkeypatch):
+    engine = connect(postgres_url)
+    monkeypatch.setattr(databases, "_IDLE_WRITER_MILLISECONDS", 500)
+
+    def hang():
+        with transaction(engine, writes=True) as hung:
+            hung.execute(text("CREATE TABLE lost (n int)"))
+            monkeypatch.undo()
+            with transaction(engine, writes=True) as second:
+                assert second.scalar(text("SELECT to_regclass('lost')")) is None
+            hung.execute(text("SELECT 1"))
+
+    with pytest.raises(OperationalError):
+        hang()
+    engine.dispose()
+
+
+@pytest.mark.parametrize(("given", "used"), [("off", "on"), ("remote_apply", "remote_apply")])
+def test_a_commit_on_postgresql_is_durable_whatever_the_default(postgres_url, given, used):
+    engine, show = connect(postgres_url), text("SHOW synchronous_commit")
+    run(engine, f"ALTER DATABASE {engine.url.database} SET synchronous_commit = {given}")
+    engine.dispose()
+    for _ in range(7):
+        with transaction(engine, writes=True) as writer, transaction(engine) as reader:
+            assert (reader.scalar(show), writer.scalar(show)) == (given, used)
+    engine.dispose()
