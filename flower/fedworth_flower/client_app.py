@@ -46,7 +46,7 @@ def _round(message: Message, context: Context) -> Message:
     document, request = unpack(message.content)
     cells, _, players = _players(settings, data)
     site = settings.model.site(data, players)
-    tasks = settings.model.tasks(data.features.shape[1:], data.classes, len(cells))
+    tasks = settings.model.tasks(data.shape, data.classes, len(cells))
     continuing = {name for name, task in tasks.items() if task.continues}
 
     def answer(task: str, arrays: Arrays) -> Arrays:

@@ -90,6 +90,12 @@ Label = Annotated[
     str | None, Option(metavar="COL", help="The column to predict; for images, y by default.")
 ]
 Owner = Annotated[str | None, Option(metavar="COL", help="Names each row's owner.")]
+FreeText = Annotated[
+    list[str] | None,
+    Option(
+        metavar="COL", help="A column of sentences, or '' for none. Repeatable. By default found."
+    ),
+]
 Ignore = Annotated[list[str] | None, Option(metavar="COL", help="Repeatable.")]
 Regression = Annotated[bool, Option("--regression", help="The label is a number.")]
 L2 = Annotated[
@@ -122,6 +128,7 @@ def reading(given: Mapping[str, Any]) -> dict[str, Any]:
         **{name: given[name] for name in ("label", "owner", "regression")},
         **file_options(given),
         "ignore": given["ignore"] or (),
+        "free_text": [*filter(None, given["free_text"])] if given["free_text"] else None,
         "image_size": parse_image_size(given["image_size"]),
     }
 

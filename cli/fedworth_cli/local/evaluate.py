@@ -33,6 +33,7 @@ def evaluate(
         Option(metavar="FILE", help="Rows to score curves on. By default, half of --validation."),
     ] = None,
     ignore: settings.Ignore = None,
+    free_text: settings.FreeText = None,
     header: Header = None,
     sheet: Sheet = None,
     encoding: TextEncoding = None,

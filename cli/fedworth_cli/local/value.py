@@ -50,6 +50,7 @@ def value(
     ] = None,
     base: settings.Base = None,
     ignore: settings.Ignore = None,
+    free_text: settings.FreeText = None,
     header: Header = None,
     sheet: Sheet = None,
     encoding: TextEncoding = None,

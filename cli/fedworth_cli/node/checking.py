@@ -113,6 +113,7 @@ def describe(rows: "Rows", rules: "Policy") -> dict[str, Any]:
         "schema": rows.schema.to_json(),
         "notes": list(rows.notes),
         "zeroed": [asdict(each) for each in zeroed],
+        "zeroed_words": disclosure.zeroed_words(rows, served),
         "small_classes": disclosure.small_classes(rows, fewest),
         "sparse_columns": disclosure.sparse_columns(served, fewest),
     }
@@ -153,6 +154,8 @@ def say_rows(report: Mapping[str, Any]) -> None:
         + ("since it is rare." if each["rare"] else "as cover for the few rows with no level.")
         for each in report["zeroed"]
     ]
+    if (share := report["zeroed_words"]) is not None:
+        remarks.append(WORDS.format(share))
     for key, warning in _WARNINGS.items():
         if found := [f"{name} ({count})" for name, count in report[key].items()]:
             remarks.append(f"Warning: {warning.format(', '.join(found))}")
@@ -160,6 +163,11 @@ def say_rows(report: Mapping[str, Any]) -> None:
         output.say("\n".join(remarks) + "\n")
 
 
+WORDS = (
+    "Warning: free text is hashed, which does not hide it. {:.0%} of its words and word pairs are "
+    "zeroed as rare. The operator and the buyer can test whether your rows hold any other, so take "
+    "names out first."
+)
 _WARNINGS = {
     "small_classes": "few rows have the class {}. Sums by class can show them, under any model but "
     "private_ridge. Class-wise jobs are refused.",

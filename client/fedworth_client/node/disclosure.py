@@ -20,16 +20,40 @@ class Zeroed:
 
 
 def hide_rare_levels(rows: Rows, fewest: int, *, by_class: bool) -> tuple[Rows, list[Zeroed]]:
-    """These rows, such that in each player no level, nor its lack, marks fewer than `fewest`."""
+    """These rows, such that in each player no level, nor its lack, marks fewer than `fewest`.
+
+    Nor does a hashed word, or a pair of words.
+    """
+    rows = _without_rare_words(rows, fewest, by_class)
     if not by_class or not any(column.levels for column in rows.schema.columns):
         return _hide(rows, fewest)
     values, zeroed = rows.values.copy(), []
     for label in np.unique(rows.labels):
         inside = rows.labels == label
-        cell, of_cell = _hide(Rows(rows.schema, values[inside], rows.labels[inside]), fewest)
+        cell, of_cell = _hide(rows.take(inside), fewest)
         values[inside] = cell.values
         zeroed += of_cell
     return replace(rows, values=values), zeroed
+
+
+def _without_rare_words(rows: Rows, fewest: int, by_class: bool) -> Rows:
+    if rows.sparse is None or fewest < 2:
+        return rows
+    kept = rows.sparse.copy()
+    held = kept.indices.astype(np.int64)
+    if by_class:
+        held += np.repeat(rows.labels * kept.shape[1], np.diff(kept.indptr))
+    _, places, counts = np.unique(held, return_inverse=True, return_counts=True)
+    kept.data[counts[places] < fewest] = 0
+    kept.eliminate_zeros()
+    return replace(rows, sparse=kept)
+
+
+def zeroed_words(rows: Rows, served: Rows) -> float | None:
+    """The share of the rows' words and word pairs that are not served, if they have any."""
+    if rows.sparse is None or served.sparse is None or not rows.sparse.nnz:
+        return None
+    return 1 - served.sparse.nnz / rows.sparse.nnz
 
 
 def _hide(rows: Rows, fewest: int) -> tuple[Rows, list[Zeroed]]:
@@ -63,7 +87,7 @@ def encoding_singles_out(
     """
     if not encoding.standardise or rows.schema.image:
         return False
-    numbers = rows.values[:, [column.kind != "text" for column in rows.schema.columns]]
+    numbers = rows.values[:, [column.is_number for column in rows.schema.columns]]
     for player in np.unique(players):
         held = numbers[players == player]
         with np.errstate(over="ignore"):
@@ -82,7 +106,7 @@ def sparse_columns(rows: Rows, fewest: int) -> dict[str, int]:
     """The numbers and dates in which only a few rows differ from the rest, with their count."""
     found = {}
     for at, column in enumerate(rows.schema.columns):
-        if column.kind != "text":
+        if column.is_number:
             # A missing number encodes as one more value.
             values = np.nan_to_num(rows.values[:, at], nan=np.inf)
             if 0 < (count := _unusual(values)) < fewest:

@@ -60,7 +60,7 @@ approval = {approval}
 fewest_rows_per_player = {fewest_rows_per_player}
 
 # A text level that fewer rows hold is zeroed. 2 hides a level of one row; rules for health data
-# often ask for 5 or more.
+# often ask for 5 or more. So is such a word, or pair of words, in free text.
 fewest_rows_per_level = {fewest_rows_per_level}
 
 # The most requests that the node answers in one job. Trees take one for each level of each tree.

@@ -27,7 +27,7 @@ class Family:
 
 
 def _linear(arrays: Arrays, features: NDArray[Any]) -> NDArray[np.float64]:
-    flat = features.reshape(len(features), -1)
+    flat = features.reshape(features.shape[0], -1)
     return np.asarray(arrays["weight"] @ flat.T + arrays["bias"][:, None])
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Unpack
@@ -15,6 +15,7 @@ from fedworth.errors import InputError
 from fedworth.files import FileOptions
 from fedworth.tables import Encoding, conform
 from fedworth.tables.sources import Source, as_table
+from fedworth.tables.sparse import side_by_side
 
 if TYPE_CHECKING:
     from fedworth.engine.projection import Projection
@@ -122,6 +123,11 @@ class TrainedModel:
             )
         if self.projection or self.encoding.schema.image:
             raise InputError("Only a model of a table's columns exports to ONNX, not of images.")
+        if (schema := self.encoding.schema).sparse:
+            raise InputError(
+                f"A model of {schema.sparse_named} cannot be exported to ONNX. Predict with "
+                "fedworth.load_model, or train without that column."
+            )
         if not find_spec("onnx"):
             raise InputError("Export needs the package onnx. Install the extra `fedworth[onnx]`.")
         from fedworth.delivery.onnx_export import export
@@ -144,8 +150,11 @@ class TrainedModel:
     def _estimator(self) -> Any:
         return self.parameters["estimator"] if self._name == "estimator" else None
 
-    def _inputs(self, rows: Source, device: str, options: FileOptions) -> Iterator[NDArray[Any]]:
-        """The encoded rows, a part at a time: their bins for trees, and else their features."""
+    def _inputs(self, rows: Source, device: str, options: FileOptions) -> Iterator[Any]:
+        """The encoded rows, a part at a time: their bins for trees, and else their features.
+
+        They are in a sparse matrix where any features are sparse.
+        """
         encoding, projection = self.encoding, self.projection
         schema = projection.schema if projection else encoding.schema
         table = as_table(rows, "the rows", schema.image_size, **options)
@@ -155,13 +164,14 @@ class TrainedModel:
 
             place = pick_device(device)
             inputs = projection.apply(inputs, place) if projection else inputs
-        step = max(1, _NUMBERS_AT_ONCE // encoding.width)
+        step = max(1, _NUMBERS_AT_ONCE // max(encoding.schema.dense_width, 1))
         for first in range(0, len(inputs), step):
-            some, binning = (
-                replace(inputs, values=inputs.values[first : first + step]),
-                encoding.binning,
-            )
-            yield binning.codes(some) if binning else encoding.features(some).astype(float)
+            some = inputs.take(slice(first, first + step))
+            if encoding.binning:
+                yield encoding.binning.codes(some)
+            else:
+                dense = encoding.features(some).astype(float)
+                yield dense if some.sparse is None else side_by_side(dense, some.sparse)
 
     def _outputs(self, inputs: NDArray[Any]) -> NDArray[np.float64]:
         """`[rows, outputs]`"""

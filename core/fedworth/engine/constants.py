@@ -45,7 +45,13 @@ def with_constants(
             f"The guarantee lacks {', '.join(guarantee.missing())}. Constants are derived only for "
             "the theorem `strongly_convex`, a standardised `logistic` model and `log_loss`."
         )
-    # Encoded numbers are clipped, a text column has one 1, and the intercept adds another.
+    if any(column.kind == "sparse" for column in schema.columns):
+        raise InputError(
+            f"The guarantee lacks {', '.join(guarantee.missing())}. No constants are derived for a "
+            "sparse matrix, whose numbers have no bound."
+        )
+    # Encoded numbers are clipped, and free text is as long as the largest of them. A column of
+    # levels has one 1, and the intercept adds another.
     longest_row = 1 + sum(1 if column.kind == "text" else CLIP**2 for column in schema.columns)
     longest_row += schema.width * CLIP**2 if schema.image else 0
     derived = {

@@ -68,4 +68,6 @@ def encode(
         len(encoding.schema.classes),
         torch.from_numpy(binning.codes(rows)).to(device) if binning else None,
         binning,
+        sparse=rows.sparse,
+        words=sum(column.width for column in rows.schema.sparse if column.kind == "words"),
     )

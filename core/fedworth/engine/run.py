@@ -244,18 +244,25 @@ class Run:
         prepared, parameters = self._prepared, self._game.parameters(paid[self._players.owners])
         model, validation = prepared.settings.model, prepared.validation
         encoding = prepared.encoding
-        if prepared.fits > 1:
+        if prepared.fits > 1 or (model.sparse and validation.sparse is not None):
             # The delivered model has seen the validation rows. Those of the folds have not.
+            # And only a trainer applies a model to sparse features.
             outputs = self._game.outputs(paid[self._players.owners])
         else:
             inputs = validation.codes if model.bins else validation.features.double()
             assert inputs is not None
             outputs = model.predict(parameters, inputs.cpu()).to(inputs.device)
-        scored = score_model(
+        scores, warnings = score_model(
             prepared.settings.metric, outputs, self._game.baseline(), validation, encoding
         )
+        if encoding.schema.sparse and not model.sparse:
+            warnings.append(
+                f"The model `{model.name}` saw only whether a row has "
+                f"{encoding.schema.sparse_named}, so nobody is valued for its content."
+            )
         encoding = encoding if model.bins else replace(encoding, binning=None)
-        return Delivery(TrainedModel(model, encoding, parameters, prepared.projection), *scored)
+        trained = TrainedModel(model, encoding, parameters, prepared.projection)
+        return Delivery(trained, scores, warnings)
 
     def _trained(self, batch: Scores) -> None:
         self._table.add(batch)

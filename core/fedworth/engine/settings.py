@@ -1,6 +1,6 @@
 """What a valuation is asked to do, apart from its data and its seed."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
@@ -142,6 +142,15 @@ class Settings:
     def by_row(self) -> bool:
         return self.players == "rows"
 
+    def free_text(self, named: object) -> Sequence[str] | None:
+        """Local data's columns of sentences. None has them found, if the model can use them."""
+        if named is None:
+            return None if self.model.sparse else ()
+        names = [named] if isinstance(named, str) else named
+        if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
+            raise InputError(f"`free_text` is a list of columns' names, not {named!r}.")
+        return names
+
     def inputs(self, schema: Schema) -> Schema:
         """What the model sees of data of this schema."""
         return projected(schema, self.backbone) if self.backbone else schema
@@ -153,6 +162,12 @@ class Settings:
             raise InputError(
                 f"An image has {schema.width:,} numbers, and a model takes up to {MAX_WIDTH:,}. "
                 "Use smaller images (--image-size), or a backbone (--backbone resnet18)."
+            )
+        # Trees pass over sparse columns, since `auto` may choose them for the others.
+        if schema.sparse and not (self.model.sparse or (self.model.bins and schema.dense_width)):
+            raise InputError(
+                f"The model `{self.model.name}` cannot train on {schema.sparse_named}. Choose "
+                "`auto`, `logistic` or `ridge`, or do without that column."
             )
         self.model.check(schema.shape, len(schema.classes))
         if self.model.private:

@@ -35,6 +35,7 @@ class Auto(Model):
     payout_rule: ClassVar[str] = "steady"
     rows_per_site: ClassVar[int] = Trees.rows_per_site
     plans_by_cost: ClassVar[bool] = True
+    sparse: ClassVar[bool] = True
 
     class_weight: str | None = None
     allowed: frozenset[str] | None = field(default=None, init=False, repr=False)
@@ -83,7 +84,7 @@ class Auto(Model):
         }
 
     def site(self, data: Data, players: Tensor) -> Site:
-        shape = data.features.shape[1:]
+        shape = data.shape
         sites: dict[str, Site] = {}
         for family in self.families(shape, data.classes):
             tasks = family.tasks(shape, data.classes, 1)
@@ -95,10 +96,10 @@ class Auto(Model):
 
     def chosen(self, cohort: Cohort, validation: Data) -> Model:
         candidates: list[Candidate] = []
-        for family in self.families(validation.features.shape[1:], validation.classes):
+        for family in self.families(validation.shape, validation.classes):
             if isinstance(family, Logistic | Ridge):
                 candidates.append(tune_linear(family, cohort, validation))
-            else:
+            elif validation.features.numel() or not candidates:  # trees read no sparse features
                 weighed = replace(TREES, class_weight=self.class_weight)
                 sizes = [replace(weighed, depth=depth, trees=trees) for depth, trees in SIZES]
                 to_beat = min((each.loss for each in candidates), default=math.inf)

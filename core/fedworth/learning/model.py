@@ -28,6 +28,8 @@ LABEL_METRICS = ("accuracy", "balanced_accuracy", "f1", "auc", "recall", "averag
 """These need only a model's choice or order of classes, and no probability."""
 CLASS_METRICS = ("log_loss", *LABEL_METRICS, "brier")
 NUMBER_METRICS = ("squared_error", "mae", "r2")
+_SPARSE_COST = 1000
+"""A text of a hundred words costs about as much as so many dense features."""
 
 
 class Trainer(Protocol):
@@ -54,6 +56,8 @@ class Model(ABC):
     name: ClassVar[str]
     private: ClassVar[bool] = False
     """Whether a node sends one differentially private release under it, and nothing else."""
+    sparse: ClassVar[bool] = False
+    """Whether it trains on `Data.sparse` too: free text, and sparse matrices."""
     payout_rule: ClassVar[str] = "proportional"
     """The default for local files. Under a strong model, values are small beside their noise."""
     rows_per_site: ClassVar[int] = 256
@@ -126,7 +130,9 @@ class Model(ABC):
         """What one row costs its site's core in so many trainings, by a fixed formula. Limits on a
         job's work go by it. By default, each round passes once over the weights."""
         passes = self.expected_rounds(sites=1, batches=1)
-        return 2e-10 * trainings * passes * self.size(inputs.shape, len(inputs.classes))
+        shape = (inputs.dense_width + _SPARSE_COST * len(inputs.sparse),)
+        size = self.size(shape if inputs.sparse else inputs.shape, len(inputs.classes))
+        return 2e-10 * trainings * passes * size
 
     def expected_batch(self, schema: Schema) -> int | None:
         """About how many coalitions nodes train at once. With None, as many as fit a message."""

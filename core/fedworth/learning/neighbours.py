@@ -5,11 +5,16 @@ With classes it is the number of those with the right label, over k. With a numb
 squared error of their labels' sum over k. The paper's recursions are written as running sums.
 """
 
+from typing import TYPE_CHECKING
+
 import torch
 from torch import Tensor
 
 from fedworth.learning.devices import chunks, working_bytes
 from fedworth.learning.sites import Data
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _SHARED_PASS = 32
 """Validation rows that should share one pass over the features, even if that outgrows a cache."""
@@ -21,6 +26,9 @@ class Neighbours:
         """Of rows at the same distance, the earlier counts as nearer."""
         self._features, self._targets, self._k = data.features.flatten(1).double(), data.targets, k
         self._lengths = torch.einsum("rf,rf->r", self._features, self._features)
+        self._sparse = None if data.sparse is None else data.sparse.T.tocsr()
+        if data.sparse is not None:
+            self._lengths += _squared_lengths(data.sparse).to(self._lengths)
         self._places = torch.arange(len(data.targets), device=data.targets.device)
         self._place_bits = (1 << len(data.targets).bit_length()) - 1
 
@@ -39,7 +47,7 @@ class Neighbours:
         rows, total = len(self._places), torch.zeros_like(self._own)
         cached = working_bytes(total.device) // (8 * rows)
         for part in chunks(len(weights), max(cached, min(_SHARED_PASS, _MOST_PAIRS // rows))):
-            order = self._nearest_first(validation.features[part].flatten(1).double())
+            order = self._nearest_first(validation.take(part))
             labels, truth = self._targets.take(order), validation.targets[part, None]
             if validation.classes:
                 ranked = self._of_single_terms((labels == truth).double())
@@ -48,11 +56,15 @@ class Neighbours:
             total.addmv_(torch.empty_like(ranked).scatter_(1, order, ranked).T, weights[part])
         return total
 
-    def _nearest_first(self, queries: Tensor) -> Tensor:
+    def _nearest_first(self, asked: Data) -> Tensor:
         """`[queries, rows]`. A distance's last bits give way to its row's place, since sorting
         numbers is several times as fast as finding their order, and settles every tie."""
+        queries = asked.features.flatten(1).double()
         distances = torch.addmm(self._lengths, queries, self._features.T, alpha=-2)
         distances += queries.square().sum(1, keepdim=True)
+        if asked.sparse is not None and self._sparse is not None:
+            products = torch.from_numpy((asked.sparse @ self._sparse).toarray())
+            distances += (_squared_lengths(asked.sparse)[:, None] - 2 * products).to(distances)
         # To the nearest, so that a rounding error on either side of a whole number is a tie.
         keys = distances.abs_().view(torch.int64).add_(self._place_bits // 2)
         keys.bitwise_and_(~self._place_bits).bitwise_or_(self._places)
@@ -76,6 +88,10 @@ class Neighbours:
         )
         singles = self._of_single_terms(labels * (2 * truth - labels / self._k))
         return singles.sub_(pairs, alpha=2 / self._k**2)
+
+
+def _squared_lengths(rows: "csr_array") -> Tensor:
+    return torch.as_tensor(rows.power(2).sum(axis=1))
 
 
 def _farther(terms: Tensor) -> Tensor:

@@ -19,6 +19,7 @@ from fedworth.learning.linear.model import with_intercept
 from fedworth.learning.linear.ridge import Ridge
 from fedworth.learning.model import Model
 from fedworth.learning.sites import Arrays, Cohort, Data, Holding
+from fedworth.tables.schema import SparseShape
 
 VALIDATION_WEIGHT = 0.001
 """Of all training rows together. More would bend the step, and less drown in the solver's error."""
@@ -26,7 +27,8 @@ VALIDATION_WEIGHT = 0.001
 
 def linear_model(model: Model, shape: tuple[int, ...], classes: int) -> Model | None:
     """What a site must serve for the vectors of a job with `model`. None if it may send no more."""
-    if model.private:
+    # A vector for free text would list the validation set's words.
+    if model.private or isinstance(shape, SparseShape):
         return None
     if isinstance(model, Logistic | Ridge):
         return model

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 import torch
@@ -18,6 +18,11 @@ from torch.nn.functional import one_hot, pad
 
 from fedworth.learning.faults import UNLIKE_ITS_COUNT, Fault, NotFiniteError, SiteError
 from fedworth.tables.binning import Binning
+from fedworth.tables.schema import SparseShape
+from fedworth.tables.sparse import stacked
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 Arrays = dict[str, Tensor]
 Shapes = Mapping[str, tuple[int, ...]]
@@ -51,6 +56,17 @@ class Data:
     """Whether every class counts for the same in a loss, however few its rows."""
     known: "Data | None" = None
     """For test rows, of which no model may know anything: the rows that give shares and prior."""
+    sparse: "csr_array | None" = None
+    """`[rows, more]`, on the CPU: the features that follow `features`, where there are such."""
+    words: int = 0
+    """How many of those, from the first, are of free text."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one row, as its schema has it."""
+        if self.sparse is None:
+            return tuple(self.features.shape[1:])
+        return SparseShape([self.features.shape[1] + self.sparse.shape[1]])
 
     @classmethod
     def joined(cls, parts: Sequence["Data"]) -> "Data":
@@ -62,11 +78,16 @@ class Data:
             features=torch.cat([part.features for part in parts]),
             targets=torch.cat([part.targets for part in parts]),
             codes=torch.cat(codes) if codes else None,
+            sparse=stacked([part.sparse for part in parts]),
         )
 
     def take(self, rows: Tensor | slice) -> "Data":
         codes = None if self.codes is None else self.codes[rows]
-        return replace(self, features=self.features[rows], targets=self.targets[rows], codes=codes)
+        taken = replace(self, features=self.features[rows], targets=self.targets[rows], codes=codes)
+        if self.sparse is None:
+            return taken
+        on_cpu = rows if isinstance(rows, slice) else rows.cpu().numpy()
+        return replace(taken, sparse=self.sparse[on_cpu])
 
     def shares(self) -> Tensor:
         """`[classes]`, with half a row added to each, so that no class is ruled out."""
@@ -244,6 +265,7 @@ class Cohort:
         models: Tensor,
         shapes: Shapes,
         fits: Fits | None = None,
+        columns: Sequence[Tensor] | None = None,
         /,
         **common: Tensor,
     ) -> Arrays:
@@ -251,7 +273,8 @@ class Cohort:
 
         `members` is `[coalitions, players]`, `models` is `[coalitions, ...]`, and each sum is
         `[coalitions, *shape]`, with every site's answer times its weight. Sites whose answers
-        fail `fits` are blamed.
+        fail `fits` are blamed. With `columns`, a site is sent only its own of the models' last
+        axis, and answers for those.
         """
         if self._one_site and not self.remote:
             whole = {name: (len(models), *shape) for name, shape in shapes.items()}
@@ -267,6 +290,9 @@ class Cohort:
                 own = {"members": present[index], "models": models.index_select(0, index)}
                 requests[site] = own | common
                 expected[site] = {name: (len(index), *shape) for name, shape in shapes.items()}
+                if columns:
+                    narrow = requests[site]["models"] = own["models"][..., columns[site]]
+                    expected[site] |= {name: narrow.shape for name in shapes if shapes[name]}
         sums = {name: models.new_zeros(len(models), *shape) for name, shape in shapes.items()}
         replies = self.ask(task, requests, expected)
         if false := [
@@ -276,7 +302,11 @@ class Cohort:
         for site, reply in replies.items():
             weight = self.holdings[site].weight
             for name, total in sums.items():
-                total.index_add_(0, chosen[site], reply[name].to(total.dtype), alpha=weight)
+                part = reply[name].to(total.dtype)
+                if columns and shapes[name]:
+                    wide = total.new_zeros(len(part), *shapes[name])
+                    part = wide.index_copy_(-1, columns[site], part)
+                total.index_add_(0, chosen[site], part, alpha=weight)
         return sums
 
     def blame(self, players: Tensor, fault: Fault) -> SiteError:

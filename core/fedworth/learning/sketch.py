@@ -6,9 +6,12 @@ from numpy.typing import NDArray
 
 from fedworth.learning.devices import chunks
 from fedworth.learning.sites import Data
+from fedworth.tables.sparse import from_parts
 
 PROBES = 16
 _NUMBERS_AT_ONCE = 2**22
+_FOLDED = 1024
+"""Sparse features that lie so far apart have the same weights in the probes."""
 
 Sketch = NDArray[np.float64]
 """`[probes + 2, probes + 2]`: the sums of products of the probes' outputs, the label and 1."""
@@ -28,9 +31,14 @@ def probes(width: int) -> NDArray[np.float64]:
 def probe(data: Data) -> NDArray[np.float64]:
     """`[rows, probes + 2]`: each row's outputs, its class's number or its label, and 1."""
     features = data.features.flatten(1)
-    weights = torch.from_numpy(probes(features.shape[1])).to(features.device)
-    parts = chunks(len(features), max(1, _NUMBERS_AT_ONCE // features.shape[1]))
+    width, more = features.shape[1], 0 if data.sparse is None else data.sparse.shape[1]
+    every = probes(width + min(more, _FOLDED))
+    weights = torch.from_numpy(every[:width]).to(features.device)
+    parts = chunks(len(features), max(1, _NUMBERS_AT_ONCE // max(width, 1)))
     outputs = torch.cat([features[part].double() @ weights for part in parts]).cpu().numpy()
+    if (sparse := data.sparse) is not None:
+        folded = (sparse.data, sparse.indices % _FOLDED, sparse.indptr)
+        outputs += from_parts(folded, (len(outputs), len(every) - width)) @ every[width:]
     return np.column_stack([outputs, data.targets.cpu().numpy(), np.ones(len(outputs))])
 
 

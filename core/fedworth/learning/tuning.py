@@ -11,8 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fedworth.learning.devices import chunks
 from fedworth.learning.linear.logistic import Logistic
-from fedworth.learning.linear.ridge import Ridge
+from fedworth.learning.linear.ridge import Ridge, SparseRidgeTrainer
 from fedworth.learning.metrics import row_losses
 from fedworth.learning.model import Model
 from fedworth.learning.sites import Cohort, Data
@@ -22,6 +23,8 @@ from fedworth.learning.trees.splits import Bools
 
 PENALTIES = (300, 100, 30, 10, 3, 1, 0.3, 0.1)
 """l2 · N, which is 1 / C in scikit-learn. A stronger one takes fewer rounds."""
+SPARSE_PENALTIES = (*PENALTIES[1:], 0.03)
+"""A word is in few rows, and needs a weaker one."""
 ROUGH_TOLERANCE = 3e-4
 """Enough to rank them, in a quarter of the rounds."""
 NEAR = 0.003
@@ -57,14 +60,19 @@ def cheapest_of_the_best(candidates: Sequence[Candidate], doubt: float = 0) -> C
 
 
 def tune_linear(model: Logistic | Ridge, cohort: Cohort, validation: Data) -> Candidate:
-    """All penalties are trained at once."""
-    middle = PENALTIES[len(PENALTIES) // 2]
+    """All penalties are trained at once, or as many as fit if the features are sparse."""
+    penalties = PENALTIES if validation.sparse is None else SPARSE_PENALTIES
+    middle, count = penalties[len(penalties) // 2], len(penalties)
     rough = replace(model, tolerance=ROUGH_TOLERANCE) if isinstance(model, Logistic) else model
     trainer = replace(rough, l2=middle / cohort.total_rows).trainer(cohort, validation, 0)
-    trainer.strengths = trainer.validation.new_tensor(PENALTIES) / middle
-    everyone = torch.ones(len(PENALTIES), cohort.n_players, dtype=torch.bool, device=cohort.device)
-    losses = trainer.utilities(everyone, lambda outputs: row_losses(outputs, validation))
-    models = (replace(model, l2=float(f"{each / cohort.total_rows:.2g}")) for each in PENALTIES)
+    if isinstance(trainer, SparseRidgeTrainer):
+        trainer.solver = replace(trainer.solver, tolerance=ROUGH_TOLERANCE)
+    everyone = torch.ones(count, cohort.n_players, dtype=torch.bool, device=cohort.device)
+    losses: list[Tensor] = []
+    for part in chunks(count, count if validation.sparse is None else trainer.batch_size):
+        trainer.strengths = trainer.validation.new_tensor(penalties[part]) / middle
+        losses += trainer.utilities(everyone[part], lambda each: row_losses(each, validation))
+    models = (replace(model, l2=float(f"{each / cohort.total_rows:.2g}")) for each in penalties)
     return cheapest_of_the_best([*map(Candidate, models, losses)])
 
 

@@ -20,7 +20,8 @@ class Binning:
     """`cuts` has an ascending entry for each column.
 
     For a number or date it holds the edges: a cell's bin is 1 plus the edges below it. For text it
-    holds the indices of the levels that have bins 1, 2, …; other levels count as missing.
+    holds the indices of the levels that have bins 1, 2, …; other levels count as missing. A sparse
+    column has none, so trees see only whether its cell is empty.
     """
 
     schema: Schema
@@ -30,7 +31,7 @@ class Binning:
         if not 0 < len(self.cuts) == len(self.schema.columns) or max(self.sizes) > MAX_BINS:
             raise InputError(f"A binning has up to {MAX_BINS} bins for each column of a table.")
         for column, cuts in zip(self.schema.columns, self.cuts, strict=True):
-            known = column.kind != "text" or {*cuts} <= {*range(len(column.levels))}
+            known = column.is_number or {*cuts} <= {*range(len(column.levels))}
             if not (known and np.isfinite(cuts).all() and (np.diff(cuts) > 0).all()):
                 raise InputError(f"The bins of {column.name!r} are out of order or out of range.")
 
@@ -44,7 +45,7 @@ class Binning:
                 counts = np.bincount(present.astype(np.intp), minlength=len(column.levels))
                 cuts.append(sorted((-counts).argsort(stable=True)[: MAX_BINS - 1].tolist()))
             else:
-                cuts.append(_edges(np.unique(present), bins - 1))
+                cuts.append(_edges(np.unique(present), bins - 1) if column.is_number else [])
         return cls(rows.schema, tuple(map(tuple, cuts)))
 
     @property

@@ -3,7 +3,7 @@
 from difflib import get_close_matches
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, Field, StrictBool, StrictStr, ValidationError
+from pydantic import BaseModel, Field, StrictBool, StrictInt, StrictStr, ValidationError
 
 from fedworth.errors import InputError
 from fedworth.tables.cells.spelling import listed, quoted
@@ -41,6 +41,7 @@ class ColumnDocument(Document):
     levels: _Texts = []
     least: _Number | StrictStr | None = None
     most: _Number | StrictStr | None = None
+    size: StrictInt | None = None
 
 
 class ImageDocument(Document):

@@ -15,6 +15,7 @@ from fedworth.tables.images import Pixels, brightness
 from fedworth.tables.limits import MAX_ENCODED
 from fedworth.tables.rows import Rows
 from fedworth.tables.schema import Schema
+from fedworth.tables.words import LENGTH
 
 CLIP = 5.0
 _BLOCK = 2**18  # features at a time, so that no step needs a copy of them all
@@ -22,7 +23,7 @@ _BLOCK = 2**18  # features at a time, so that no step needs a copy of them all
 
 @dataclass(frozen=True)
 class Encoding:
-    """`means` and `scales` have an entry for each column that is not text, or each channel.
+    """`means` and `scales` have an entry for each number and date, or each channel.
 
     `bounded` marks the encoding of `from_bounds`, and no other can be constructed with it.
     """
@@ -39,7 +40,7 @@ class Encoding:
 
     def __post_init__(self) -> None:
         image = self.schema.image
-        count = image.channels if image else sum(c.kind != "text" for c in self.schema.columns)
+        count = image.channels if image else sum(c.is_number for c in self.schema.columns)
         if not len(self.means) == len(self.scales) == count:
             raise InputError(
                 f"The encoding has {len(self.means)} means and {len(self.scales)} scales, "
@@ -67,7 +68,7 @@ class Encoding:
         moments = [
             measure(values) if standardise else (0.0, 1.0)
             for at, values in enumerate(validation_rows.values.swapaxes(0, 1))
-            if schema.image or schema.columns[at].kind != "text"
+            if schema.image or schema.columns[at].is_number
         ]
         label = (0.0, 1.0) if schema.classes else _moments(_labels(validation_rows))
         means = tuple(mean for mean, _ in moments)
@@ -81,11 +82,12 @@ class Encoding:
     @property
     def largest_norm(self) -> float:
         """No encoded row is longer (Euclidean, with no intercept), whatever its file holds."""
-        if not self.standardise:
+        sparse = self.schema.sparse
+        if not self.standardise or any(column.kind == "sparse" for column in sparse):
             return math.inf
         texts = sum(column.kind == "text" for column in self.schema.columns)
         numbers = self.width if self.schema.image else len(self.means)
-        return math.sqrt(texts + numbers * self.clip**2)
+        return math.sqrt(texts + numbers * self.clip**2 + len(sparse) * LENGTH**2)
 
     @property
     def clip(self) -> float:
@@ -94,28 +96,30 @@ class Encoding:
 
     @property
     def feature_names(self) -> tuple[str, ...]:
-        """In the schema's order: `age` for a number, and `pain=typical` for each level."""
+        """Of `features`: `age` for a number, and `pain=typical` for each level."""
         return tuple(
             name
             for column in self.schema.columns
+            if not column.is_sparse
             for name in [f"{column.name}={level}" for level in column.levels] or [column.name]
         )
 
     def features(self, rows: Rows, dtype: DTypeLike = np.float64) -> NDArray[Any]:
         """[rows, width] of `dtype`, with no intercept; or float32 [rows, channels, height, width].
 
-        Numbers are standardised in float64, and rounded to `dtype` after that.
+        Numbers are standardised in float64, and rounded to `dtype` after that. Sparse features
+        are left out. They follow these in a model's inputs, as `rows.sparse` holds them.
         """
         _check_schema(rows, self.schema)
-        if len(rows) * self.width > MAX_ENCODED:
+        if len(rows) * (width := self.schema.dense_width) > MAX_ENCODED:
             raise InputError(
-                f"{len(rows):,} rows of {self.width:,} features are over the limit of "
+                f"{len(rows):,} rows of {width:,} features are over the limit of "
                 f"{MAX_ENCODED:,} numbers. Use fewer rows, columns or levels."
             )
         if self.schema.image:
             return self._of_images(rows.values)
-        features = np.zeros((len(rows), self.width), dtype)
-        step = max(_BLOCK // self.width, 256)
+        features = np.zeros((len(rows), width), dtype)
+        step = max(_BLOCK // max(width, 1), 256)
         for first in range(0, len(rows), step):
             self._fill(features[first : first + step], rows.values[first : first + step])
         return features
@@ -130,22 +134,23 @@ class Encoding:
         return features
 
     @cached_property
-    def _places(self) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-        """Each column's first feature, and whether it is text."""
+    def _places(self) -> tuple[NDArray[np.int64], NDArray[np.bool_], NDArray[np.bool_]]:
+        """Each column's first feature, whether it is a number, and whether it is text."""
         columns = self.schema.columns
-        starts = np.cumsum([0, *(column.width for column in columns[:-1])])
-        return starts, np.array([column.kind == "text" for column in columns])
+        starts = np.cumsum([0, *(0 if c.is_sparse else c.width for c in columns[:-1])])
+        is_number, is_text = np.array([(c.is_number, c.kind == "text") for c in columns]).T
+        return starts, is_number, is_text
 
     def _fill(self, features: NDArray[Any], values: NDArray[np.float64]) -> None:
-        starts, is_text = self._places
-        numbers = values[:, ~is_text]
+        starts, is_number, is_text = self._places
+        numbers = values[:, is_number]
         if self.standardise:
             with np.errstate(over="ignore"):  # whatever overflows is clipped
                 numbers = np.clip((numbers - self.means) / self.scales, -self.clip, self.clip)
-        features[:, starts[~is_text]] = np.where(np.isnan(numbers), 0.0, numbers)
+        features[:, starts[is_number]] = np.where(np.isnan(numbers), 0.0, numbers)
 
         places = values[:, is_text] + starts[is_text]
-        places += np.arange(0, features.size, features.shape[1])[:, None]
+        places += np.arange(len(features))[:, None] * features.shape[1]
         features.reshape(-1)[places[~np.isnan(places)].astype(np.intp)] = 1.0
 
     def targets(self, rows: Rows) -> NDArray[Any]:
@@ -193,7 +198,9 @@ class Encoding:
 
 def _by_bounds(schema: Schema) -> tuple[tuple[float, ...], tuple[float, ...], bool, float, float]:
     """An encoding's fields after its schema: the middle and half the range of all bounds."""
-    named = {column.name: column.bounds for column in schema.columns if column.kind != "text"}
+    if schema.sparse:
+        raise InputError(f"An encoding from bounds cannot hold {schema.sparse_named}.")
+    named = {column.name: column.bounds for column in schema.columns if column.is_number}
     named[schema.label] = (-1.0, 1.0) if schema.classes else schema.label_bounds
     if lacking := [name for name, bounds in named.items() if bounds is None]:
         raise InputError(

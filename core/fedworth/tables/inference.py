@@ -32,6 +32,7 @@ from fedworth.tables.limits import MAX_CLASSES, MAX_LEVELS, MAX_NAME_LENGTH
 from fedworth.tables.rows import check_kind
 from fedworth.tables.schema import Column, Kind, Schema
 from fedworth.tables.table import Table, Written
+from fedworth.tables.words import is_free_text
 
 _SAMPLE = 10_000
 # Measurements that are not plain numbers: $1,200, 71.5 kg, 120/80.
@@ -47,23 +48,28 @@ def infer_schema(
     ignore: Iterable[str] = (),
     others: Sequence[Table] = (),
     regression: bool = False,
+    free_text: Sequence[str] | None = None,
 ) -> Schema:
     """Columns, levels and images' size are `table`'s. Classes are also those of the `others`.
 
     A column to `ignore` must be in one of the tables, so that a misspelling is not passed over.
+    `free_text` names all the columns of the kind `words`. By default they are found.
     """
     ignore = [ignore] if isinstance(ignore, str) else list(ignore)
     for other in others:
         check_kind(other, images=isinstance(table, Images))
     table, *others = (each.labelled_as(label) for each in (table, *others))
     table.require(label, *(name for name in ignore if not any(t.has(name) for t in others)))
+    free_text = [free_text] if isinstance(free_text, str) else free_text
+    table.require(*free_text or ())
+    named = None if free_text is None else {fold(name) for name in free_text}
     label = next(name for name in table.columns if fold(name) == fold(label))
     left_out = {fold(name) for name in (label, *ignore)}
 
     notes: list[str] = []
     images = [each for each in (table, *others) if isinstance(each, Images)]
     wanted = [] if images else [name for name in table.columns if fold(name) not in left_out]
-    columns = tuple(column for name in wanted if (column := _column(table, name, notes)))
+    columns = tuple(column for name in wanted if (column := _column(table, name, named, notes)))
     if not columns and not images:
         raise InputError(
             " ".join([f"{table.name} has no column to learn from besides the label.", *notes])
@@ -74,17 +80,30 @@ def infer_schema(
     return Schema(columns, label, classes, tuple(notes), image, bounds)
 
 
-def _column(table: Table, name: str, notes: list[str]) -> Column | None:
+def _column(table: Table, name: str, free_text: set[str] | None, notes: list[str]) -> Column | None:
     """None, with a note, for a column that nothing can be learned from."""
     where = f"{table.name}: column {quoted(name)}"
+    if free_text and fold(name) in free_text:
+        return Column(name, "words")
+    if (matrix := table.matrices.get(fold(name))) is not None:
+        return Column(name, "sparse", size=matrix.shape[1])
     kind = _kind(table, name)
     if kind is None:
         notes.append(f"{where} has no values, so it was left out.")
         return None
     could_be_id = kind == "text" or (kind == "number" and named_like_id(name))
     counts = _counts(_sample_if_varied(table, name), name) if could_be_id else Counter()
+    sentences = kind == "text" and not named_like_id(name) and is_free_text(counts)
+    if sentences and free_text is None:
+        notes.append(f"{where} was taken as free text. If it names people, ignore it (--ignore).")
+        return Column(name, "words")
     if could_be_id and _identifies(name, kind, counts):
-        notes.append(f"{where} looks like an id, so it was left out.")
+        notes.append(
+            f"{where} holds free text, and was left out. The models `auto`, `logistic` and `ridge` "
+            "can use it."
+            if sentences
+            else f"{where} looks like an id, so it was left out."
+        )
         return None
     if kind == "text":
         levels = _levels(table, name, _counts(table, name) if len(counts) > MAX_LEVELS else counts)

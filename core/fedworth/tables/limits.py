@@ -13,6 +13,8 @@ MAX_CLASSES = 1_000
 MAX_NAME_LENGTH = 200  # of a column, a level or a class
 MAX_WIDTH = 20_000  # features of one encoded row
 MAX_ENCODED = 250_000_000  # rows × features: 2 GB of float64
+MAX_SPARSE_WIDTH = 2**22  # a row's features of free text and sparse matrices, besides those
+MAX_NONZEROS = 50_000_000  # of a file's sparse features: 600 MB
 MAX_MAGNITUDE = 1e100  # so that sums of squares stay finite
 
 MAX_SHEET_ELEMENTS = 10_000_000  # of a workbook's XML; a cell takes two or three
@@ -28,6 +30,14 @@ MAX_ARCHIVE_PIXELS = 2_000_000_000  # of all the picture files in a .zip, before
 
 def too_large(what: str, most_bytes: int, remedy: str = "Use less data.") -> InputError:
     return InputError(f"{what} is over the limit of {most_bytes / 2**20:,g} MiB. {remedy}")
+
+
+def check_nonzeros(name: str, nonzeros: int) -> None:
+    if nonzeros > MAX_NONZEROS:
+        raise InputError(
+            f"{name} is over the limit of {MAX_NONZEROS:,} words, word pairs or sparse numbers in "
+            "a column. Use less data."
+        )
 
 
 def check_extent(name: str, rows: int, columns: int) -> None:

@@ -6,21 +6,30 @@ from typing import Any
 import numpy as np
 
 from fedworth.errors import InputError
-from fedworth.tables.cells.spelling import clean, quoted
+from fedworth.tables.cells.spelling import clean, fold, quoted
 from fedworth.tables.formats.npz import images_from
 from fedworth.tables.limits import MAX_COLUMNS
-from fedworth.tables.table import Cells, Table, cells_from
+from fedworth.tables.sparse import is_sparse, matrix_from
+from fedworth.tables.table import Cells, Table, Written, cells_from
 
 _CODED = ("str", "large_string", "category", "boolean", "datetime64")
+_NO_CELLS = "it is a sparse matrix, where single values are needed. Give a dense array."
 
 
 def table_from(data: object, *, name: str) -> Table:
     """A table from a pandas DataFrame, a mapping of columns or a 2-D array.
 
     An array's columns are named "1", "2", …, and rows are always counted from 1. An array of
-    three or four axes, alone or in a mapping, holds images.
+    three or four axes, alone or in a mapping, holds images. A SciPy sparse matrix is one column,
+    which is named "x" if it comes alone.
     """
     named = _named_columns(data, name)
+    matrices = {
+        fold(str(key)): matrix_from(values, name, str(key))
+        for key, values in named
+        if is_sparse(values)
+    }
+    named = [(k, np.zeros(v.shape[0]) if is_sparse(v) else v) for k, v in named]
     if any(_holds_images(values) for _, values in named):
         return images_from({str(key): _stacked(values, name) for key, values in named}, name)
     if not 0 < len(named) <= MAX_COLUMNS:
@@ -37,7 +46,11 @@ def table_from(data: object, *, name: str) -> Table:
             )
     if len(arrays[0]) == 0:
         raise InputError(f"{name} has no rows.")
-    return Table(name, columns, tuple(map(_cells, arrays)), np.arange(1, len(arrays[0]) + 1))
+    cells = tuple(
+        Written.unusable(len(array), _NO_CELLS) if fold(column) in matrices else _cells(array)
+        for column, array in zip(columns, arrays, strict=True)
+    )
+    return Table(name, columns, cells, np.arange(1, len(arrays[0]) + 1), matrices=matrices)
 
 
 def _is_coded(values: Any) -> bool:
@@ -54,6 +67,8 @@ def _cells(values: Any) -> Cells:
 
 
 def _named_columns(data: Any, name: str) -> list[tuple[object, Any]]:
+    if is_sparse(data):
+        return [("x", data)]
     # Going by a DataFrame's attributes spares the import of pandas.
     if isinstance(data, Mapping) or (hasattr(data, "columns") and hasattr(data, "items")):
         return list(data.items())

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,7 +15,12 @@ from fedworth.tables.cells.spelling import counted, fold, listed, quoted
 from fedworth.tables.images import Images, brightness, pixels_in
 from fedworth.tables.levels import places, spelling_notes
 from fedworth.tables.schema import Column, Schema
+from fedworth.tables.sparse import fingerprints, row_hashes, side_by_side, stacked
 from fedworth.tables.table import Table
+from fedworth.tables.words import hashed
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,15 +28,22 @@ class Rows:
     """Read-only rows in the order of their table.
 
     values: float64 [rows, the schema's columns]. A number, days since 1970, or the index of a
-        level. NaN where the cell is missing or its level is not in the schema.
+        level. NaN where the cell is missing or its level is not in the schema. For a sparse
+        column, only a fingerprint of the cell.
         For images, [rows, channels, height, width] of uint8, or of float32 where 1 is white.
     labels: [rows] of int64 class indices, or of float64 for regression. Empty if unlabelled.
+    sparse: [rows, features] of the schema's `sparse` columns, if it has any.
     """
 
     schema: Schema
     values: NDArray[Any] = field(repr=False)
     labels: NDArray[Any] = field(repr=False)
     notes: tuple[str, ...] = ()
+    sparse: "csr_array | None" = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        held = None if self.sparse is None else self.sparse.shape[0]
+        assert held == (len(self) if self.schema.sparse else None), "copy rows with `take`"
 
     def __len__(self) -> int:
         return len(self.values)
@@ -44,7 +56,8 @@ class Rows:
         if len({each.dtype for each in values}) > 1:
             values = list(map(brightness, values))
         labels = np.concatenate([part.labels for part in parts])
-        return cls(parts[0].schema, np.concatenate(values), labels)
+        sparse = stacked([part.sparse for part in parts])
+        return cls(parts[0].schema, np.concatenate(values), labels, sparse=sparse)
 
     def take(self, indices: ArrayLike | slice) -> Self:
         """The rows at these indices, under this mask, or in this slice, which copies nothing."""
@@ -52,7 +65,8 @@ class Rows:
         if not isinstance(rows, slice) and not rows.size:
             rows = slice(0)
         labels = self.labels[rows] if len(self.labels) else self.labels
-        return replace(self, values=self.values[rows], labels=labels)
+        sparse = None if self.sparse is None else self.sparse[rows]
+        return replace(self, values=self.values[rows], labels=labels, sparse=sparse)
 
     def distinct(self, owners: NDArray[np.int64]) -> NDArray[np.int64]:
         """How many different rows each owner has. `owners` numbers each row's from 0."""
@@ -110,6 +124,10 @@ class Rows:
         content[np.isnan(content)] = np.inf
         digest = hashlib.sha256(b"fedworth rows v1\n" + json.dumps(meaning).encode() + b"\n")
         rows = content.view(f"S{content.shape[1] * 8}").ravel()
+        if self.sparse is not None:
+            # A fingerprint is too short to commit to.
+            whole = side_by_side(self.sparse, content)
+            digest.update(b"".join(sorted(row_hashes(whole))))
         rows.sort()
         digest.update(rows.data)
         return digest.digest()
@@ -146,15 +164,19 @@ def conform(
     known = {fold(name) for name in (*needed, schema.label, *ignore)}
     if extra := [name for name in table.columns if fold(name) not in known]:
         notes.append(f"{table.name}: ignored {counted(len(extra), 'column')}: {listed(extra)}.")
+    sparse = {column: _sparse(table, column, notes) for column in schema.sparse}
     if isinstance(table, Images) and schema.image:
         values = pixels_in(table, schema.image)
     else:
         values = np.empty((len(table), len(schema.columns)), order="F")
         for at, column in enumerate(schema.columns):
-            values[:, at] = _values(table, column, notes)
+            values[:, at] = (
+                fingerprints(sparse[column]) if column.is_sparse else _values(table, column, notes)
+            )
     labels = _labels(table, schema, notes) if labelled else np.empty(0, dtype=np.int64)
     values.flags.writeable = labels.flags.writeable = False
-    return Rows(schema, values, labels, tuple(notes))
+    features = side_by_side(*sparse.values()) if sparse else None
+    return Rows(schema, values, labels, tuple(notes), features)
 
 
 def check_kind(table: Table, *, images: bool) -> None:
@@ -164,6 +186,22 @@ def check_kind(table: Table, *, images: bool) -> None:
         )
     if not images and isinstance(table, Images):
         raise InputError(f"{table.name} holds images, and a table is needed, such as a CSV file.")
+
+
+def _sparse(table: Table, column: Column, notes: list[str]) -> "csr_array":
+    where = f"{table.name}: column {quoted(column.name)}"
+    if column.kind == "words":
+        matrix = hashed(table, column.name, column.width)
+    elif (given := table.matrices.get(fold(column.name))) is None:
+        raise InputError(f"{where} must be a SciPy sparse matrix, given in Python.")
+    elif (matrix := given).shape[1] != column.width:
+        raise InputError(
+            f"{where} is a sparse matrix of {matrix.shape[1]:,} columns, and must have "
+            f"{column.width:,}. Make all matrices with one fitted vectoriser."
+        )
+    if not matrix.nnz:
+        notes.append(f"{where} has no values.")
+    return matrix
 
 
 def _values(table: Table, column: Column, notes: list[str]) -> NDArray[np.float64]:

@@ -14,15 +14,24 @@ from fedworth.tables.limits import (
     MAX_LEVELS,
     MAX_NAME_LENGTH,
     MAX_SIDE,
+    MAX_SPARSE_WIDTH,
     MAX_WIDTH,
 )
 
-Kind = Literal["number", "date", "text"]
+Kind = Literal["number", "date", "text", "words", "sparse"]
+WORDS_SIZE = 2**18
+"""The features of free text, unless a schema says. Stored schemas and models depend on it."""
+
+
+class SparseShape(tuple[int, ...]):
+    """The shape of a row of which some features are sparse."""
 
 
 @dataclass(frozen=True)
 class Column:
     """A text column has levels. A date is encoded as a number, of days.
+
+    `words` are free text, hashed to `size` features. A `sparse` column is a matrix of that width.
 
     `bounds` are public, and only `Encoding.from_bounds` uses them. A value may lie outside.
     """
@@ -31,6 +40,7 @@ class Column:
     kind: Kind
     levels: tuple[str, ...] = ()
     bounds: Bounds | None = None
+    size: int | None = None
 
     def __post_init__(self) -> None:
         what = f"Column {quoted(self.name)} of the schema"
@@ -39,18 +49,45 @@ class Column:
                 f"{what} has the kind {quoted(self.kind)}. Use one of {listed(get_args(Kind))}."
             )
         if self.kind == "text" and not self.levels:
-            raise InputError(f"{what} is text, so it needs levels: the values that it can hold.")
+            raise InputError(
+                f"{what} is text, so it needs levels: the values that it can hold. For sentences, "
+                "give it the kind 'words'."
+            )
+        is_ = f"{what} is {_CALLED[self.kind]}"
         if self.kind != "text" and self.levels:
-            raise InputError(f"{what} is a {self.kind}, so it cannot have levels. Remove them.")
-        if self.bounds and self.kind == "text":
-            raise InputError(f"{what} is text, so it cannot have 'least' and 'most'. Remove them.")
+            raise InputError(f"{is_}, so it cannot have levels. Remove them.")
+        if self.bounds and not self.is_number:
+            raise InputError(f"{is_}, so it cannot have 'least' and 'most'. Remove them.")
+        if self.kind == "words" and self.size is None:
+            object.__setattr__(self, "size", WORDS_SIZE)
+        if self.size is not None and not self.is_sparse:
+            raise InputError(f"{is_}, so it cannot have a size. Remove it.")
+        if self.is_sparse and not 0 < (self.size or 0) <= MAX_SPARSE_WIDTH:
+            raise InputError(f"{is_}, so it needs a size from 1 to {MAX_SPARSE_WIDTH:,}.")
         if self.bounds:
             check_bounds(self.bounds, what, dates=self.kind == "date")
         _check_names(self.levels, f"{what}: its levels", MAX_LEVELS)
 
     @property
     def width(self) -> int:
-        return len(self.levels) or 1
+        return self.size or len(self.levels) or 1
+
+    @property
+    def is_number(self) -> bool:
+        return self.kind in ("number", "date")
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.kind in ("words", "sparse")
+
+
+_CALLED = {
+    "number": "a number",
+    "date": "a date",
+    "text": "text",
+    "words": "free text",
+    "sparse": "a sparse matrix",
+}
 
 
 @dataclass(frozen=True)
@@ -113,11 +150,30 @@ class Schema:
             )
         if self.label_bounds:
             check_bounds(self.label_bounds, "The schema's label", dates=False)
-        if self.columns and self.width > MAX_WIDTH:
+        if self.columns and self.dense_width > MAX_WIDTH:
             raise InputError(
-                f"The schema's numbers and levels come to {self.width:,} features. "
+                f"The schema's numbers and levels come to {self.dense_width:,} features. "
                 f"The limit is {MAX_WIDTH:,}: leave out a text column with many levels."
             )
+        if (sparse := self.width - self.dense_width) > MAX_SPARSE_WIDTH:
+            raise InputError(
+                f"The schema's free text and sparse matrices come to {sparse:,} features. "
+                f"The limit is {MAX_SPARSE_WIDTH:,}: leave a column out, or lower its size."
+            )
+
+    @property
+    def sparse(self) -> tuple[Column, ...]:
+        """The columns whose features follow all others, in their order: free text comes first."""
+        return tuple(c for kind in ("words", "sparse") for c in self.columns if c.kind == kind)
+
+    @property
+    def sparse_named(self) -> str:
+        """Those columns, for a message."""
+        return " or ".join(f"{_CALLED[c.kind]} ({quoted(c.name)})" for c in self.sparse[:3])
+
+    @property
+    def dense_width(self) -> int:
+        return self.width - sum(column.width for column in self.sparse)
 
     @property
     def width(self) -> int:
@@ -126,7 +182,8 @@ class Schema:
     @property
     def shape(self) -> tuple[int, ...]:
         """Of one encoded row."""
-        return self.image.shape if self.image else (sum(c.width for c in self.columns),)
+        shape = self.image.shape if self.image else (sum(c.width for c in self.columns),)
+        return SparseShape(shape) if self.sparse else shape
 
     @property
     def image_size(self) -> tuple[int, int] | None:
@@ -137,6 +194,7 @@ class Schema:
             {"name": column.name, "kind": column.kind}
             | ({"levels": list(column.levels)} if column.levels else {})
             | bounds_to_json(column.bounds, dates=column.kind == "date")
+            | ({"size": column.size} if _states_size(column) else {})
             for column in self.columns
         ]
         inputs = {"image": asdict(self.image)} if self.image else {"columns": columns}
@@ -159,6 +217,11 @@ class Schema:
         )
 
 
+def _states_size(column: Column) -> bool:
+    """Without the key, a reader of the first release names the kind as what it does not know."""
+    return column.is_sparse and (column.kind, column.size) != ("words", WORDS_SIZE)
+
+
 def _column(document: object, position: int) -> Column:
     from fedworth.tables.documents import ColumnDocument
 
@@ -166,8 +229,8 @@ def _column(document: object, position: int) -> Column:
     what = f"Column {quoted(name) if isinstance(name, str) else position} of the schema"
     given = ColumnDocument.checked(document, what)
     # The kind first: a wrong one is the cause of whatever else looks wrong.
-    column = Column(given.name, cast(Kind, given.kind), tuple(given.levels))
-    dates = given.kind == "date" or (given.kind == "text" and isinstance(given.least, str))
+    column = Column(given.name, cast(Kind, given.kind), tuple(given.levels), size=given.size)
+    dates = given.kind == "date" or (not column.is_number and isinstance(given.least, str))
     return replace(column, bounds=bounds_from_json(vars(given), what, dates=dates))
 
 

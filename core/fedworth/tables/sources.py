@@ -14,6 +14,7 @@ from fedworth.tables.cells.spelling import listed
 from fedworth.tables.images import Size
 from fedworth.tables.memory import table_from
 from fedworth.tables.reading import read_table
+from fedworth.tables.sparse import is_sparse
 from fedworth.tables.table import Table
 
 Source: TypeAlias = Any
@@ -25,7 +26,8 @@ def as_table(
 ) -> Table:
     if isinstance(source, str | os.PathLike):
         return read_table(Path(source), image_size=image_size, **options)
-    return table_from(_spread(source, name) if isinstance(source, Mapping) else source, name=name)
+    is_mapping = isinstance(source, Mapping) and not is_sparse(source)
+    return table_from(_spread(source, name) if is_mapping else source, name=name)
 
 
 def _spread(arrays: Mapping[Any, Any], name: str) -> Mapping[Any, Any]:
@@ -37,6 +39,9 @@ def _spread(arrays: Mapping[Any, Any], name: str) -> Mapping[Any, Any]:
     for key, values in arrays.items():
         if hasattr(values, "columns") and hasattr(values, "items"):
             columns += values.items()
+            continue
+        if is_sparse(values):
+            columns.append((key, values))
             continue
         array = np.asarray(values, dtype=None if hasattr(values, "dtype") else object)
         if array.ndim != axes[key]:

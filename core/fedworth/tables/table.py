@@ -1,7 +1,7 @@
 """A table as its owner wrote it: named columns of cells, not yet held to any schema."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple, Self
@@ -32,6 +32,8 @@ from fedworth.tables.dialect import Dialect
 from fedworth.tables.limits import MAX_MAGNITUDE
 
 if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
     from fedworth.tables.cells.texts import Texts
 
 
@@ -115,6 +117,8 @@ class Table:
     lines: NDArray[np.int64] = field(repr=False)
     notes: tuple[str, ...] = ()
     dialect: Dialect = field(default_factory=Dialect, repr=False)
+    matrices: "Mapping[str, csr_array]" = field(default_factory=dict, repr=False)
+    """The columns that are sparse matrices, by their folded names. Their cells are unusable."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -122,7 +126,13 @@ class Table:
     def take(self, indices: ArrayLike) -> Self:
         """The rows at these indices, or under this mask, with their original line numbers."""
         rows = self.rows_at(indices)
-        return replace(self, cells=tuple(c[rows] for c in self.cells), lines=self.lines[rows])
+        cells, matrices = (c[rows] for c in self.cells), self.matrices.items()
+        return replace(
+            self,
+            cells=tuple(cells),
+            lines=self.lines[rows],
+            matrices={name: matrix[rows] for name, matrix in matrices},
+        )
 
     def rows_at(self, indices: ArrayLike) -> NDArray[np.intp]:
         chosen = np.asarray(indices)

@@ -33,6 +33,6 @@ def get_row_vectors(server: Server, contributor: Contributor, valuation: str) ->
             return vectors
     raise ConflictError(
         "This job has no vectors for you. They are deleted with the buyer's validation set. There "
-        "are none under a private model, for a contributor that was dropped or merged as a copy, "
-        "or for one whose nodes did not serve the linear model."
+        "are none under a private model, in a pool with free text, for a contributor that was "
+        "dropped or merged as a copy, or for one whose nodes did not serve the linear model."
     )

@@ -43,7 +43,7 @@ class Offer:
         self._classes = classes if prepared.settings.by_class else range(WHOLE, WHOLE + 1)
         self._most_rows = MAX_PLAYERS if prepared.settings.by_row else MAX_ROWS
         self._sketched = job.terms.merge_copies and not prepared.settings.model.private
-        self._side = sketch_side(prepared.validation.features[0].numel())
+        self._side = sketch_side(prepared.encoding.width)
         inputs = prepared.encoding.schema
         families = prepared.settings.model.families(inputs.shape, len(inputs.classes))
         self.models = [family.name for family in families]

@@ -150,7 +150,7 @@ def _count_outside(column: Column, values: Numbers, bounds: Bounds) -> int:
 def _measures(rows: Rows) -> dict[Column, Numbers]:
     """The numbers and dates that are present, by column. A numeric label is one too."""
     schema = rows.schema
-    found = {c: rows.values[:, at] for at, c in enumerate(schema.columns) if not c.levels}
+    found = {c: rows.values[:, at] for at, c in enumerate(schema.columns) if c.is_number}
     if not schema.classes:
         found[Column(schema.label, "number", bounds=schema.label_bounds)] = rows.labels
     present = {column: values[~np.isnan(values)] for column, values in found.items()}

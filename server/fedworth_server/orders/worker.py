@@ -27,6 +27,7 @@ from pydantic import TypeAdapter
 
 from fedworth.errors import InputError
 from fedworth.tables import Rows, Schema, conform, read_table
+from fedworth.tables.sparse import from_parts
 from fedworth_marketplace.errors import TooLargeError
 from fedworth_server.config.limits import MIB, READERS, Limits
 from fedworth_server.orders.inspection import File, Findings, inspect
@@ -60,8 +61,9 @@ def inspect_files(
 def read_rows(limits: Limits, schema: Schema, content: bytes, name: str | None) -> Rows:
     """For a job. Its file was within the caps when it was ordered, and gets twice as much now."""
     caps = 2 * limits.max_read_seconds, 2 * limits.max_read_mib
-    notes, (values, labels) = _ask("rows", schema, [(name or "the file", content)], *caps)
-    return Rows(schema, values, labels, tuple(notes))
+    notes, (values, labels, *parts) = _ask("rows", schema, [(name or "the file", content)], *caps)
+    shape = len(values), schema.width - schema.dense_width
+    return Rows(schema, values, labels, tuple(notes), from_parts(parts, shape) if parts else None)
 
 
 class _Worker:
@@ -161,7 +163,9 @@ def _answer(task: str, schema: Schema, files: list[File]) -> Answer:
         return asdict(found), [labels]
     ((name, content),) = files
     rows = conform(read_table(content, name=name, image_size=schema.image_size), schema)
-    return rows.notes, [rows.values, rows.labels]
+    sparse = rows.sparse
+    parts = [] if sparse is None else [sparse.data, sparse.indices, sparse.indptr]
+    return rows.notes, [rows.values, rows.labels, *parts]
 
 
 def _serve_one(line: Connection) -> None:

@@ -58,7 +58,7 @@ class Transcript:
 
     def exchange(self, model: Model, validation: Data, holdings: Sequence[Holding]) -> Exchange:
         """Rounds with sites that answer from here."""
-        shape, classes = tuple(validation.features.shape[1:]), validation.classes
+        shape, classes = validation.shape, validation.classes
         return in_process(
             [
                 TranscriptSite(held.name, node.rounds, model.tasks(shape, classes, len(held.rows)))

@@ -46,7 +46,7 @@ class Folds:
         rows = parts[0] if len(parts) == 1 else Rows.joined(parts)
         if len(self.scored) == len(rows):
             return rows
-        return Rows(rows.schema, rows.values[self.scored], rows.labels[self.scored])
+        return replace(rows.take(self.scored), notes=())
 
     def splits(self, validation: Data) -> list["Split"]:
         of_rows = torch.from_numpy(self.of_rows).to(validation.targets.device)

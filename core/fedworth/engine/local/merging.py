@@ -4,13 +4,11 @@ from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fedworth.engine.copies import UNCHECKED, copies_warnings, find_copies
 from fedworth.engine.local.sources import Pooled
 from fedworth.engine.preparation import Preparation
 from fedworth.learning.sketch import probe, sketches_of
-from fedworth.tables import Rows
 from fedworth.valuation import Estimate
 from fedworth.valuation.sharing import player_numbers, shared
 
@@ -52,16 +50,12 @@ def merge(pooled: Pooled, prepared: Preparation) -> Merged:
     players = replace(
         pooled,
         parts=tuple(
-            _only(p, mask) for p, mask in zip(pooled.parts, masks, strict=True) if mask.any()
+            p.take(mask) for p, mask in zip(pooled.parts, masks, strict=True) if mask.any()
         ),
         owners=(plays.cumsum() - 1)[pooled.owners[kept]],
         names=tuple(name for number, name in enumerate(names) if plays[number]),
-        validation=pooled.validation if scored is None else _only(pooled.validation, scored),
+        validation=pooled.validation if scored is None else pooled.validation.take(scored),
         held_out=held_out if scored is None else tuple(compress(held_out, scored)),
         notes=(*pooled.notes, *copies_warnings(groups)),
     )
     return Merged(names, players, groups)
-
-
-def _only(rows: Rows, kept: NDArray[np.bool_]) -> Rows:
-    return replace(rows, values=rows.values[kept], labels=rows.labels[kept])

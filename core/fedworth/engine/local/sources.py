@@ -69,9 +69,13 @@ def gather(
     image_size: Size | None = None,
     base: Source | None = None,
     cross_fit: bool = False,
+    free_text: Sequence[str] | None = (),
     **options: Unpack[FileOptions],
 ) -> Pooled:
-    """`cross_fit` holds no row out, where rows are the players and there is no `validation`."""
+    """`cross_fit` holds no row out, where rows are the players and there is no `validation`.
+
+    `free_text` names the columns of sentences. With None they are found.
+    """
     if not sources:
         raise InputError("There is no data to value. Give at least one file.")
     names = ["the data"] if len(sources) == 1 else [str(n + 1) for n in range(len(sources))]
@@ -118,7 +122,7 @@ def gather(
     notes += [note for table in own for note in table.notes]
 
     scored, others = (tables, own) if cross_fit else (held_tables, [*tables, *own])
-    schema = _schema(scored, others, label, ignore, regression)
+    schema = _schema(scored, others, label, ignore, regression, free_text)
     rows, held_rows, own_rows = (
         [conform(t, schema, ignore=ignore) for t in ts] for ts in (tables, held_tables, own)
     )
@@ -198,10 +202,22 @@ def _hold_out(
 
 
 def _schema(
-    held: list[Table], others: list[Table], label: str, ignore: Sequence[str], regression: bool
+    held: list[Table],
+    others: list[Table],
+    label: str,
+    ignore: Sequence[str],
+    regression: bool,
+    free_text: Sequence[str] | None,
 ) -> Schema:
     def infer(table: Table) -> Schema:
-        return infer_schema(table, label=label, ignore=ignore, others=others, regression=regression)
+        return infer_schema(
+            table,
+            label=label,
+            ignore=ignore,
+            others=others,
+            regression=regression,
+            free_text=free_text,
+        )
 
     if len(held) == 1:
         return infer(held[0])
@@ -218,9 +234,7 @@ def _schema(
         for key in ordered
         if key not in left_out and 2 * sum(table.has(key) for table in held) > len(held)
     ]
-    joined = {
-        name: [text for table in held for text in table.optional_texts(name)] for name in columns
-    }
+    joined = {name: _joined(held, name) for name in columns}
     try:
         return infer(table_from(joined, name="the held-out rows"))
     except InputError:
@@ -228,3 +242,10 @@ def _schema(
         for table in held:
             infer(table)
         raise
+
+
+def _joined(tables: list[Table], name: str) -> Any:
+    """A column's cells. Of a sparse matrix, a schema needs only the width."""
+    if (matrix := tables[0].matrices.get(fold(name))) is not None:
+        return type(matrix)((sum(map(len, tables)), matrix.shape[1]))
+    return [text for table in tables for text in table.optional_texts(name)]

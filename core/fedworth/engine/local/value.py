@@ -108,6 +108,7 @@ def value(
     cross_fit: bool | None = None,
     base: Source | None = None,
     ignore: Sequence[str] = (),
+    free_text: Sequence[str] | None = None,
     header: bool | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
@@ -141,7 +142,7 @@ def value(
     Args:
         data: A table or images, or a list of them. A table is a file's path or a DataFrame.
             Images are the path of an .npz file or of a folder per class. Either may be arrays, as
-            in `{"x": rows, "y": labels}`.
+            in `{"x": rows, "y": labels}`, where the rows may be a SciPy sparse matrix.
         label: The column to predict. For images it is `y` by default.
         owner: The column that names each row's owner, or an owner for each row. Without it the
             players are the files, if there are several, and otherwise the rows, numbered from 1.
@@ -152,6 +153,8 @@ def value(
             models `auto` and `trees`, and the methods `knn` and `oob`.
         base: Your own training rows. They are in every coalition and get no value, so an owner
             is paid for what it adds to them.
+        free_text: All the columns that hold sentences, of which a model sees hashed words and word
+            pairs. By default they are found, under `auto`, `logistic` and `ridge`.
         header: False names the columns "1", "2", … True takes a header that looks like data.
         sheet: The name of each workbook's sheet. By default, the one with the most values.
         encoding: Of every text file, such as "cp1250". By default each one's is detected.
@@ -214,6 +217,7 @@ def value(
         label=label,
         owner=owner,
         ignore=[ignore] if isinstance(ignore, str) else ignore,
+        free_text=settings.free_text(free_text),
         header=header,
         encoding=encoding,
         sheet=sheet,

@@ -52,6 +52,9 @@ def row_steps(
         raise InputError(
             f"The estimator `influence` needs the model `logistic` or `ridge`, not `{model.name}`."
         )
+    if validation.sparse is not None:
+        named = prepared.encoding.schema.sparse_named
+        raise InputError(f"The estimator `influence` cannot take {named}. The method `oob` can.")
     steps = GameSteps(prepared, cohort, objective, metric, by_class, game, on_trained)
     if not steps.smooth and steps.scored > MAX_SCORED:
         raise InputError(

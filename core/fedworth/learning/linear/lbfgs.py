@@ -44,8 +44,7 @@ class Solver:
         moments. A problem's path depends on no other problem, and a solved one leaves the batch.
         A loss that was divided by one of `divisors` has its tolerance divided too.
         """
-        axes = self.preconditioner.axes
-        width = len(axes)
+        axes, width = self.preconditioner.axes, self.preconditioner.width
         solutions = axes.new_zeros(len(curvature), outputs, width)
         live = torch.arange(len(curvature), device=axes.device)
         unsolved, left = torch.ones_like(live, dtype=torch.bool), len(live)
@@ -105,7 +104,7 @@ class _Search:
     def __init__(self, solver: Solver, curvature: Tensor, outputs: int) -> None:
         self.l2, self.memory, self.preconditioner = solver.l2, solver.memory, solver.preconditioner
         self.curvature = curvature
-        self.point = curvature.new_zeros(len(curvature), outputs * len(self.preconditioner.axes))
+        self.point = curvature.new_zeros(len(curvature), outputs * self.preconditioner.width)
         self.gradient = torch.zeros_like(self.point)
         self.value = torch.zeros_like(curvature)
         self.damping = torch.ones_like(curvature)

@@ -1,6 +1,5 @@
 """Logistic regression. Sites add up losses and gradients, so the model is the pooled one."""
 
-import itertools
 import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
@@ -9,36 +8,28 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from fedworth.errors import InputError, TrainingError
-from fedworth.learning.devices import batch_bytes
-from fedworth.learning.faults import SLACK, Fault, NotFiniteError
+from fedworth.errors import InputError
+from fedworth.learning.faults import SLACK, Fault
 from fedworth.learning.influence.objective import Objective
-from fedworth.learning.linear.fault_attribution import attribute_faults
-from fedworth.learning.linear.lbfgs import Loss, Solver, StallError
-from fedworth.learning.linear.logistic_site import LogisticSite, census
-from fedworth.learning.linear.model import (
-    AVERAGES,
-    DEFAULT_L2,
-    LinearModel,
-    LinearTrainer,
+from fedworth.learning.linear.gradients import (
+    DEFAULT_TOLERANCE,
+    EASY_ROUNDS,
+    HARD_ROUNDS,
+    MAX_ROUNDS,
+    GradientTrainer,
 )
-from fedworth.learning.linear.preconditioner import Preconditioner
+from fedworth.learning.linear.logistic_site import LogisticSite, census
+from fedworth.learning.linear.model import AVERAGES, DEFAULT_L2, LinearModel
+from fedworth.learning.linear.sparse import SparseSite, log_loss, sparse_tasks
 from fedworth.learning.model import CLASS_METRICS
-from fedworth.learning.sites import Arrays, Cohort, Data
+from fedworth.learning.sites import Arrays, Cohort, Data, Fits, Site
 from fedworth.learning.tasks import COALITIONS, Shape, Task
 from fedworth.parameters import choice, flag, number, whole
+from fedworth.tables.schema import SparseShape
 
 if TYPE_CHECKING:
     from fedworth.learning.linear.fused.solver import FusedSolver
 
-DEFAULT_TOLERANCE = 1e-6
-MILD_CONDITION = 10
-"""Up to this condition number, the features' axes save no rounds."""
-MAX_AXES = 32
-SUSPICIOUS = 5
-"""Times the expected rounds. Nodes are then examined, long before the solver gives up."""
-TAME_WEIGHT = 1e12
-"""No true loss overflows at weights up to this."""
 MAX_COUNTED = 2**24
 """Single precision counts exactly up to here."""
 FUSED_PLAYERS = 8
@@ -64,7 +55,7 @@ class Logistic(LinearModel):
     standardise: bool = True
     tolerance: float | None = None
     """On the largest gradient entry: 1e-6, or less in proportion to a penalty under 0.1."""
-    max_rounds: int = 1000
+    max_rounds: int = MAX_ROUNDS
     prior: bool | None = None
     """Whether the penalty pulls the intercept to the validation set's class shares, not to 0."""
     class_weight: str | None = None
@@ -90,13 +81,16 @@ class Logistic(LinearModel):
             )
 
     def expected_rounds(self, sites: int, batches: int) -> int:
-        return batches * (20 if self.well_conditioned else 100)
+        return batches * (EASY_ROUNDS if self.well_conditioned else HARD_ROUNDS)
 
     def tasks(self, shape: tuple[int, ...], classes: int, players: int) -> dict[str, Task]:
-        weights = (COALITIONS, 1 if classes == 2 else classes, math.prod(shape) + 1)
+        outputs, width = 1 if classes == 2 else classes, math.prod(shape)
+        weights = (COALITIONS, outputs, width + 1)
         by_class: dict[str, Shape] = {"class_weights": (classes,)} if self.class_weight else {}
-        return {
-            "census": Task({}, {"counts": (players, classes)}, "the rows of each class"),
+        counted = {"census": Task({}, {"counts": (players, classes)}, "the rows of each class")}
+        if isinstance(shape, SparseShape):
+            return counted | sparse_tasks(width, outputs, players, **by_class)
+        return counted | {
             "gradient": Task(
                 {"members": (COALITIONS, players), "models": weights} | by_class,
                 {"losses": (COALITIONS,), "gradients": weights},
@@ -122,8 +116,8 @@ class Logistic(LinearModel):
 
     def seconds(self, validation: Data, rows: float) -> float | None:
         # The first release's models keep their default number of trainings.
-        if not self.plans_by_cost:
-            return None
+        if not self.plans_by_cost or validation.sparse is not None:
+            return super().seconds(validation, rows)
         weights = self.size(validation.features.shape[1:], validation.classes)
         per_round = rows * (2e-10 * weights + 2e-8 * validation.classes) + 1e-7 * weights
         return 0.5 * self.expected_rounds(1, 1) * per_round
@@ -142,49 +136,41 @@ class Logistic(LinearModel):
     def dtype(self) -> torch.dtype:
         return torch.float32 if self.well_conditioned else torch.float64
 
-    def site(self, data: Data, players: Tensor) -> LogisticSite:
+    def site(self, data: Data, players: Tensor) -> Site:
+        if data.sparse is not None:
+            return SparseSite(data, players, log_loss)
         return LogisticSite(data, players, self.dtype)
 
     def trainer(self, cohort: Cohort, validation: Data, seed: int) -> "LogisticTrainer":
         return LogisticTrainer(self, cohort, validation)
 
 
-class LogisticTrainer(LinearTrainer):
+class LogisticTrainer(GradientTrainer):
     def __init__(self, model: Logistic, cohort: Cohort, validation: Data) -> None:
-        super().__init__(cohort, validation, model.average)
         self.model, self.classes = model, validation.classes
-        # At zero, a sigmoid's second derivative is 1/4, and a softmax's is 1 / classes.
-        self.bend = 1 / (4 if self.classes == 2 else self.classes)
-        self.shape = (1 if self.classes == 2 else self.classes, self.validation.shape[1])
-        self.centre = self.validation.new_zeros(self.shape)
-        """What the penalty pulls to. The solver's weights are counted from here."""
-        if model.prior:
-            self.centre[:, -1] = validation.prior()
-        self.common = {"class_weights": validation.class_weights()} if model.class_weight else {}
-        l2 = model.penalty(cohort.total_rows)
-        # Weights are off by up to the gradient over l2, so a weak penalty needs a small gradient.
-        tolerance = DEFAULT_TOLERANCE * min(max(l2 / DEFAULT_L2, 1e-4), 1)
-        self.solver = Solver(
-            self._preconditioner(l2),
-            l2=l2,
-            tolerance=model.tolerance or tolerance,
+        super().__init__(
+            cohort,
+            validation,
+            model.average,
+            outputs=1 if self.classes == 2 else self.classes,
+            # At zero, a sigmoid's second derivative is 1/4, and a softmax's is 1 / classes.
+            bend=1 / (4 if self.classes == 2 else self.classes),
+            l2=model.penalty(cohort.total_rows),
+            tolerance=model.tolerance,
             max_rounds=model.max_rounds,
-            memory=2 if model.well_conditioned else 20,
+            easy=model.well_conditioned,
         )
+        self.intercepts = self.validation.new_zeros(self.shape[0])
+        """Of the untrained model."""
+        if model.prior:
+            self.intercepts = validation.prior()
+            self.centre = pad(self.intercepts[:, None], (self.shape[1] - 1, 0))
+        if model.class_weight:
+            self.common = {"class_weights": validation.class_weights()}
         self._fused: FusedSolver | None = None
         self._pooled: LogisticSite | None = None
-        self.counts = self._pool() if cohort.poolable else self._ask_census()
+        self.counts = self._pool() if cohort.poolable and not self.held else self._ask_census()
         """`[players, classes]`"""
-        self._examined = False
-
-        model_bytes = self.shape[0] * self.shape[1] * model.dtype.itemsize
-        state_bytes = model_bytes * (2 * self.solver.memory + 6) + 8 * cohort.n_players
-        if cohort.message_bytes is None:
-            # Wide models outgrow any cache, and then gain from sharing each pass over the rows.
-            room = max(batch_bytes(cohort.device), min(64 * state_bytes, 2**28))
-            self.batch_size = max(1, room // state_bytes)
-        else:
-            self.batch_size = max(1, min(cohort.message_bytes // model_bytes, 2**28 // state_bytes))
 
     def _pool(self) -> Tensor:
         """Take all local rows as one site's, and count them."""
@@ -199,7 +185,7 @@ class LogisticTrainer(LinearTrainer):
             from fedworth.learning.linear.fused.solver import CACHED, FusedSolver
 
             if CACHED:
-                offsets = self.centre[:, -1]
+                offsets = self.intercepts
                 self._fused = FusedSolver(self.solver, data, players, shares, offsets, dtype)
         if not self._fused:
             self._pooled = LogisticSite(
@@ -220,10 +206,8 @@ class LogisticTrainer(LinearTrainer):
         return counts
 
     def train(self, members: Tensor) -> Tensor:
-        weights = self._minimise(members)
-        if self.model.prior:
-            return weights + self.centre
-        if self.classes == 2:
+        weights = super().train(members)
+        if self.model.prior or self.classes == 2:
             return weights
         return _tie_absent_classes(weights, members.double() @ self.counts == 0)
 
@@ -232,85 +216,27 @@ class LogisticTrainer(LinearTrainer):
             weights, rounds = self._fused.minimise(members, *self._scales(members), self.strengths)
             self.cohort.rounds += rounds
             return weights
-        loss, curvature = self._problems(members)
-        try:
-            watched = self._watched(loss) if self.cohort.remote else loss
-            return self.solver.minimise(watched, curvature, self.shape[0], self.strengths).double()
-        except StallError:
-            self._attribute_faults()
-            raise
+        return super()._minimise(members)
 
-    def _scales(self, members: Tensor) -> tuple[Tensor, Tensor]:
-        """What each coalition's summed loss is multiplied by, and a guess of its curvature then."""
-        rows = (members.double() @ (self.cohort.weights * self.cohort.rows)).to(self.model.dtype)
-        scale = 1 / self.divisors(rows)
-        return scale, rows * scale * self.bend
-
-    def _problems(self, members: Tensor) -> tuple[Loss, Tensor]:
-        scale, curvature = self._scales(members)
-
-        def loss(live: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-            sums, factor = self._sums(members[live], weights), scale[live]
-            return sums["losses"].mul_(factor), sums["gradients"].mul_(factor[:, None, None])
-
-        return loss, curvature
-
-    def _sums(self, members: Tensor, weights: Tensor) -> Arrays:
-        """One round."""
-        models = weights + self.centre if self.model.prior else weights
+    def _sums(self, members: Tensor, weights: Tensor, fits: Fits | None = None) -> Arrays:
         if self._pooled:
             self.cohort.rounds += 1
-            return self._pooled.gradient(members, models, None)
-        shapes = {"losses": (), "gradients": self.shape}
-        fits = self._fits_census if self.cohort.remote and not weights.any() else None
-        return self.cohort.total("gradient", members, models, shapes, fits, **self.common)
+            return self._pooled.gradient(members, self._models(weights), None)
+        at_start = self.cohort.remote and not weights.any()
+        return super()._sums(members, weights, self._fits_census if at_start else fits)
 
     def _fits_census(self, site: int, members: Tensor, reply: Arrays) -> bool:
         """At the start only intercepts count, so the loss and their slopes follow from it."""
         if max(self.cohort.holdings[site].rows) > MAX_COUNTED:
             return True
         counts = members.double() @ self._census[site] * self.common.get("class_weights", 1)
-        log_shares = pad(self.centre[:, -1], (self.classes - self.shape[0], 0)).log_softmax(0)
+        log_shares = pad(self.intercepts, (self.classes - self.shape[0], 0)).log_softmax(0)
         losses, rows = -counts @ log_shares, counts.sum(1, keepdim=True)
         slopes = (rows * log_shares.exp() - counts)[:, -self.shape[0] :]
         return bool(
             ((reply["losses"] - losses).abs() <= SLACK * losses).all()
             and ((reply["gradients"][:, :, -1] - slopes).abs() <= SLACK * rows).all()
         )
-
-    def _watched(self, loss: Loss) -> Loss:
-        rounds, suspicious = itertools.count(), SUSPICIOUS * self.model.expected_rounds(1, 1)
-
-        def watched(live: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-            if next(rounds) == suspicious and not self._examined:
-                self._attribute_faults()
-            try:
-                return loss(live, weights)
-            except NotFiniteError:
-                if (weights.abs() <= TAME_WEIGHT).all():
-                    raise
-            # One node's false gradient can lead to weights at which the honest ones overflow.
-            self._attribute_faults()
-            raise TrainingError(
-                "Training diverged, and no node is shown to be the cause. Standardise the data, "
-                "or strengthen the penalty."
-            )
-
-        return watched
-
-    def _attribute_faults(self) -> None:
-        if self.cohort.remote:
-            self._examined, strengths, self.strengths = True, self.strengths, 1.0
-            attribute_faults(
-                self.cohort, self.solver, self._problems, self.shape[0], self.model.well_conditioned
-            )
-            self.strengths = strengths
-
-    def _preconditioner(self, l2: float) -> Preconditioner:
-        if not self.model.well_conditioned:
-            return Preconditioner.complete(self.validation)
-        negligible = MILD_CONDITION * l2 / self.bend
-        return Preconditioner.principal(self.validation, MAX_AXES, self.model.dtype, negligible)
 
 
 def _tie_absent_classes(weights: Tensor, absent: Tensor) -> Tensor:

@@ -32,6 +32,14 @@ def linear_outputs(parameters: Parameters, features: Tensor) -> Tensor:
 class LinearModel(Model):
     rows_per_site: ClassVar[int] = 2**62
     """Its trainer pools local rows, so a site for each owner would only copy them."""
+    sparse: ClassVar[bool] = True
+
+    def seconds(self, validation: Data, rows: float) -> float | None:
+        if validation.sparse is None:
+            return None
+        nonzeros = rows * validation.sparse.nnz / len(validation.targets)
+        held, outputs = min(nonzeros / 2, validation.shape[0]), self.size((0,), validation.classes)
+        return outputs * (5e-8 * (nonzeros + rows * validation.features.shape[1]) + 1e-6 * held)
 
     def local_sites(self, players: int) -> Callable[[Data, Tensor], Site]:
         return partial(LocalSite, self.site)
@@ -57,11 +65,18 @@ class LinearTrainer(ABC):
         models = self.train(members)
         most = working_bytes(models.device) // (8 * models.shape[1] * len(self.validation))
         parts = chunks(len(models), most)
-        return torch.cat([score(models[part] @ self.validation.T) for part in parts])
+        return torch.cat([score(self._outputs(models[part])) for part in parts])
 
     def parameters(self, members: Tensor) -> Parameters:
-        model = self.train(members[None])[0].cpu()
+        model = self._in_full(self.train(members[None])[0]).cpu()
         return {"weight": model[:, :-1].contiguous(), "bias": model[:, -1].contiguous()}
+
+    def _outputs(self, models: Tensor) -> Tensor:
+        return models @ self.validation.T
+
+    def _in_full(self, model: Tensor) -> Tensor:
+        """With a weight for each of the encoding's features."""
+        return model
 
     def divisors(self, rows: Tensor) -> Tensor:
         """N, by which each coalition's summed loss is divided, from its count of rows."""

@@ -22,6 +22,10 @@ class Preconditioner:
     """`[kept]`"""
     rest: float
 
+    @property
+    def width(self) -> int:
+        return len(self.axes)
+
     @classmethod
     def complete(cls, features: Tensor) -> "Preconditioner":
         """Every axis, in double precision, for problems that are hard in all directions."""
@@ -73,3 +77,31 @@ class Preconditioner:
 
     def _along(self, vectors: Tensor) -> Tensor:
         return vectors.view(len(vectors), -1, len(self.axes)) @ self.axes
+
+
+@dataclass(frozen=True)
+class SparsePreconditioner(Preconditioner):
+    """With so many `sparse` features before the others, each with the same mean square."""
+
+    sparse: int
+    sparse_spread: float
+
+    @property
+    def width(self) -> int:
+        return self.sparse + len(self.axes)
+
+    def solve(self, vectors: Tensor, curvature: Tensor, l2: float) -> Tensor:
+        sparse, dense = self._parts(vectors)
+        sparse.div_((curvature * self.sparse_spread + l2)[:, None, None])
+        solved = super().solve(dense.contiguous().flatten(1).clone(), curvature, l2)
+        dense.copy_(solved.view_as(dense))
+        return vectors
+
+    def weigh(self, vectors: Tensor, squared_lengths: Tensor) -> Tensor:
+        dense = self._parts(vectors)[1].contiguous().flatten(1)
+        own = dense.square().sum(1)
+        return super().weigh(dense, own) + (squared_lengths - own) * self.sparse_spread
+
+    def _parts(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        by_output = vectors.view(len(vectors), -1, self.width)
+        return by_output[..., : self.sparse], by_output[..., self.sparse :]

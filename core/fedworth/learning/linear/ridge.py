@@ -1,4 +1,7 @@
-"""Ridge regression. Sites send their players' moments once, and every coalition follows."""
+"""Ridge regression. Sites send their players' moments once, and every coalition follows.
+
+Sparse features are too many for that, so for them sites send gradients.
+"""
 
 import math
 from dataclasses import dataclass
@@ -12,6 +15,7 @@ from fedworth.errors import InputError, TrainingError
 from fedworth.learning.devices import batch_bytes, chunks, working_bytes
 from fedworth.learning.faults import SLACK, UNLIKE_ITS_COUNT
 from fedworth.learning.influence.objective import Objective
+from fedworth.learning.linear.gradients import GradientTrainer
 from fedworth.learning.linear.model import (
     AVERAGES,
     DEFAULT_L2,
@@ -19,11 +23,13 @@ from fedworth.learning.linear.model import (
     LinearTrainer,
     with_intercept,
 )
+from fedworth.learning.linear.sparse import SparseSite, half_squared_error, sparse_tasks
 from fedworth.learning.model import LABEL_METRICS
-from fedworth.learning.sites import Arrays, Cohort, Data
+from fedworth.learning.sites import Arrays, Cohort, Data, Site
 from fedworth.learning.tasks import Shape, Task
 from fedworth.parameters import choice, flag, number
 from fedworth.tables.encoding import CLIP
+from fedworth.tables.schema import SparseShape
 
 MAX_WIDTH = 4096
 """One player's moments then fill half of the largest message."""
@@ -50,24 +56,50 @@ class Ridge(LinearModel):
         flag("standardise", self.standardise)
 
     def check(self, shape: tuple[int, ...], classes: int) -> None:
-        if (width := math.prod(shape)) > MAX_WIDTH:
+        if (width := math.prod(shape)) > MAX_WIDTH and not isinstance(shape, SparseShape):
             raise InputError(
                 f"The model `ridge` takes at most {MAX_WIDTH:,} encoded columns, not {width:,}. "
                 "Leave columns out, or choose another model."
             )
 
     def tasks(self, shape: tuple[int, ...], classes: int, players: int) -> dict[str, Task]:
+        if isinstance(shape, SparseShape):
+            return sparse_tasks(shape[0], max(classes, 1), players)
         return {"moments": moments_task(shape, classes, players)}
 
     def objective(self, validation: Data, total_rows: int) -> Objective:
         origin = validation.targets.new_zeros(max(validation.classes, 1), dtype=torch.float64)
         return Objective(True, self.l2, total_rows if self.average == "all" else None, origin)
 
-    def site(self, data: Data, players: Tensor) -> "RidgeSite":
+    def site(self, data: Data, players: Tensor) -> Site:
+        if data.sparse is not None:
+            return SparseSite(data, players, half_squared_error)
         return RidgeSite(data, players)
 
-    def trainer(self, cohort: Cohort, validation: Data, seed: int) -> "RidgeTrainer":
+    def trainer(self, cohort: Cohort, validation: Data, seed: int) -> LinearTrainer:
+        if validation.sparse is not None:
+            return SparseRidgeTrainer(self, cohort, validation)
         return RidgeTrainer(self, cohort, validation)
+
+
+class SparseRidgeTrainer(GradientTrainer):
+    def __init__(self, model: Ridge, cohort: Cohort, validation: Data) -> None:
+        outputs = max(validation.classes, 1)
+        super().__init__(cohort, validation, model.average, outputs=outputs, bend=1, l2=model.l2)
+        if cohort.remote:
+            self._check_counts()
+
+    def _check_counts(self) -> None:
+        """From an intercept of 0 to one of 1, its slope grows by a site's count of rows."""
+        models, cohort = self.validation.new_zeros(2, *self.shape), self.cohort
+        models[1, :, -1] = 1
+
+        def counts(site: int, members: Tensor, reply: Arrays) -> bool:
+            rows, slopes = sum(cohort.holdings[site].rows), reply["gradients"][..., -1]
+            slack = SLACK * (rows + slopes[0].abs())
+            return bool(((slopes[1] - slopes[0] - rows).abs() <= slack).all())
+
+        self._sums(models.new_ones(2, cohort.n_players, dtype=torch.bool), models, counts)
 
 
 def moments_task(shape: tuple[int, ...], classes: int, players: int, remark: str = "") -> Task:

@@ -39,6 +39,7 @@ def evaluate(
     validation: Source | None = None,
     test: Source | None = None,
     ignore: Sequence[str] = (),
+    free_text: Sequence[str] | None = None,
     header: bool | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
@@ -101,6 +102,7 @@ def evaluate(
         label=label,
         owner=owner,
         ignore=ignore,
+        free_text=own.free_text(free_text),
         header=header,
         encoding=encoding,
         sheet=sheet,
@@ -119,6 +121,10 @@ def evaluate(
     if test is not None:
         table = as_table(test, "the test set", size, header=header, encoding=encoding, sheet=sheet)
         test_rows = _test_rows(table, pooled, [*ignore, *([] if owner is None else [owner])])
+    notes = [*pooled.notes, *(test_rows.notes if test_rows else ())]
+    if other and pooled.schema.sparse and not other.model.sparse:
+        unread = f"`{other.model.name}` cannot train on {pooled.schema.sparse_named}"
+        notes, other = [*notes, f"There is no test of transfer, since {unread}."], None
     retrained = [own, *([other] if other else [])]
     for settings in (*by_name.values(), *retrained):
         settings.check(pooled.schema)
@@ -129,7 +135,6 @@ def evaluate(
         second = replace(material, model=other.model)
     elif other:
         second = Material.of(other, pooled, test_rows, None, place)
-    notes = [*pooled.notes, *(test_rows.notes if test_rows else ())]
     if (count := len(material.trial(seed).test.targets)) < FEW_TEST_ROWS:
         notes.append(f"Only {count} rows score the curves, so they are rough. Give more (--test).")
 
