@@ -176,6 +176,11 @@ def test_rows_may_leave_out_their_last_empty_cells(delimiter, short):
     assert "too few cells, first row 2" in table.notes[0]
 
 
+def test_commas_between_spaces_are_not_taken_for_short_rows():
+    table = read("23,82 x,y yes\n23,29 red yes\n29,91 red no\n52,3 blue no\n", header=False)
+    assert table.numbers("1").tolist() == [23.82, 23.29, 29.91, 52.3]
+
+
 def test_short_rows_count_as_their_rectangle(monkeypatch):
     monkeypatch.setattr("fedworth.tables.limits.MAX_CELLS", 99)
     with pytest.raises(InputError, match="limit of 99 cells"):

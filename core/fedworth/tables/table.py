@@ -252,7 +252,8 @@ class Table:
 
     def _check_one_unit(self, column: str, cells: Written) -> None:
         """A bare number may stand among prices. Beside 5%, only 0 has one meaning."""
-        amounts = np.isnan(cells.plain)
+        if not (amounts := np.isnan(cells.plain)).any():
+            return
         amounts[amounts] = cells.texts.at(amounts).matching(AMOUNT)
         if not (amounts := amounts & (cells.uses > 0)).any():
             return

@@ -8,6 +8,8 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 
+import numpy as np
+
 from fedworth.errors import InputError
 from fedworth.tables.dialect import Dialect
 from fedworth.tables.formats import delimiters
@@ -15,6 +17,8 @@ from fedworth.tables.formats.grid import Body, Record, table_from_records
 from fedworth.tables.formats.regular import split_regular
 from fedworth.tables.limits import MAX_LINE_LENGTH, MAX_LINES
 from fedworth.tables.table import Table
+
+_BLOCK = 2**18  # bytes, in which NumPy counts lines far faster than `bytes.count`
 
 
 def load_delimited(content: bytes, name: str, dialect: Dialect, notes: list[str]) -> Table:
@@ -41,7 +45,10 @@ def _checked_lines(content: bytes, name: str) -> bytes:
     """Within the limits, and with every line ended."""
     if not content.endswith(b"\n") or content.endswith((b"\n\n", b"\x1a\n")):
         content = content.rstrip(b"\n\x1a") + b"\n"
-    if content.count(b"\n") > MAX_LINES + 1:  # and a header
+    blocks = np.array_split(np.frombuffer(content, np.uint8), 1 + len(content) // _BLOCK)
+    if (
+        sum(np.count_nonzero(block == ord("\n")) for block in blocks) > MAX_LINES + 1
+    ):  # and a header
         raise InputError(f"{name} is over the limit of {MAX_LINES:,} lines. Use fewer rows.")
     for start, end in _long_lines(content, MAX_LINE_LENGTH):
         if len(content[start:end].decode()) > MAX_LINE_LENGTH:

@@ -75,8 +75,13 @@ class _Cut:
             return False
         if other.delimiter != " ":
             return len(self.split) > len(other.split)
-        # A space in every row is no surprise, as in a date with a time. Runs of tabs are.
-        wins_a_tie = self.delimiter != "\t" and self.numbers >= other.numbers
+        # A space in every row is no surprise, as in a date with a time. Runs of tabs are, and so
+        # are commas within numbers.
+        within_words = sum(
+            any(self.delimiter in cell and not _is_number(cell) for cell in row[:100])
+            for row in other.split
+        )
+        wins_a_tie = self.delimiter != "\t" and within_words > 0.9 * len(other.split)
         return len(self.split) + wins_a_tie > other.agreeing
 
 
