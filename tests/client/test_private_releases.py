@@ -9,9 +9,11 @@ import numpy as np
 import pytest
 
 from fedworth import InputError
+from fedworth.engine import encode
 from fedworth.federation.participant import RefusalError
 from fedworth.learning import PrivateRidge
-from fedworth.tables import Rows, Schema
+from fedworth.learning.private.mechanism import GRID, Mechanism
+from fedworth.tables import Encoding, Rows, Schema
 from fedworth.tables.schema import Column
 from fedworth_client.node import releases
 from fedworth_client.node.releases import Releases
@@ -22,8 +24,8 @@ ROWS = rows_of(SCHEMA)
 LEDGER = "privacy-ledger.json"
 
 
-def ask(folder, rows=ROWS, limits=(2, 1e-5), **parameters):
-    site = Releases(folder, *limits).site(PrivateRidge(**parameters), rows.schema, rows, CPU)
+def ask(folder, rows=ROWS, limits=(2, 1e-5), cost=(), **parameters):
+    site = Releases(folder, *limits, *cost).site(PrivateRidge(**parameters), rows.schema, rows, CPU)
     return {name: array.tolist() for name, array in site.answer("moments", {}).items()}
 
 
@@ -33,7 +35,7 @@ def spent(folder):
 
 def test_a_release_is_the_moments_of_the_rows_clipped_to_their_bounds(tmp_path):
     rows = Rows(schema_of(1, 0), np.array([[10.0], [1e9], [2.5], [np.nan]]), np.array([0, 1, 1, 0]))
-    answer = ask(tmp_path, rows, limits=(1e6, 1e-5), epsilon=1e6)
+    answer = ask(tmp_path, rows, limits=(1e6, 1e-5), cost=[1e6], epsilon=1e6)
     np.testing.assert_allclose(answer["squares"], [[2.25, 1.5, 4]], atol=0.1)
     np.testing.assert_allclose(answer["products"], [[[1, 0.5], [2, 2]]], atol=0.1)
 
@@ -47,33 +49,54 @@ def test_one_release_serves_every_penalty_and_every_order_of_the_rows(tmp_path):
     assert spent(tmp_path) == (1, 1e-6)
 
 
-def test_other_rows_bounds_or_parameters_each_cost_a_release(tmp_path):
+def test_other_rows_or_bounds_each_cost_a_release(tmp_path):
     wider = replace(
         SCHEMA, columns=(Column("x0", "number", bounds=(0.0, 20.0)), *SCHEMA.columns[1:])
     )
     relabelled = replace(ROWS, labels=np.r_[1 - ROWS.labels[:1], ROWS.labels[1:]])
-    asked = [
-        {},
-        {"rows": relabelled},
-        {"rows": replace(ROWS, schema=wider)},
-        {"epsilon": 0.5},
-        {"delta": 1e-7},
-    ]
-    answers = [ask(tmp_path, limits=(4.5, 4.1e-6), **each) for each in asked]
-    assert len({json.dumps(answer) for answer in answers}) == 5
-    assert spent(tmp_path) == (4.5, 4.1e-6)
+    asked = [{}, {"rows": relabelled}, {"rows": replace(ROWS, schema=wider)}]
+    answers = [ask(tmp_path, limits=(3, 1e-5), **each) for each in asked]
+    assert len({json.dumps(answer) for answer in answers}) == 3
+    assert spent(tmp_path) == (3, 3e-6)
     assert ask(tmp_path) == answers[0]
+
+
+def test_every_order_gets_its_noise_or_is_told_of_more_and_none_decides_the_cost(tmp_path):
+    schema = schema_of(40, 0)
+    rows, own = rows_of(schema), Mechanism(schema, 1, 1e-6)
+    exact = own.exact(encode(Encoding.from_bounds(schema), rows, CPU))[: 41 * 21]
+    for epsilon, delta in [(1e-3, 1e-5), (0.7, 1e-6), (3, 1e-30), (3, 1e-5), (1, 1e-6)]:
+        answer = ask(tmp_path, rows, (3, 1e-5), epsilon=epsilon, delta=delta)
+        ordered = Mechanism(schema, epsilon, delta).scale
+        noise = np.array(answer["squares"][0]) * GRID**2 - exact
+        assert noise.std() == pytest.approx(max(ordered, own.scale), rel=0.13)
+        assert answer.get("noise") == ([own.scale / ordered] if ordered < own.scale else None)
+        assert ask(tmp_path, rows, (3, 1e-5), epsilon=epsilon, delta=delta) == answer
+        assert spent(tmp_path) == (1, 1e-6)
+
+
+def test_an_owner_who_raises_the_cost_pays_it_only_for_an_order_that_needs_it(tmp_path):
+    first = ask(tmp_path)
+    assert (ask(tmp_path, limits=(3, 1e-5), cost=[2]), spent(tmp_path)) == (first, (1, 1e-6))
+    assert "noise" in ask(tmp_path, limits=(2.5, 1e-5), cost=[2], epsilon=2)
+    assert "noise" not in ask(tmp_path, limits=(3, 1e-5), cost=[2], epsilon=2)
+    assert (ask(tmp_path), spent(tmp_path)) == (first, (3, 2e-6))
 
 
 @pytest.mark.parametrize("limits", [(0.3, 0.5), (100, 3e-6)], ids=["epsilon", "delta"])
 def test_a_budget_is_spent_to_the_last_and_then_refuses_with_a_reason(tmp_path, limits):
     for seed in range(3):
-        ask(tmp_path, rows_of(SCHEMA, seed=seed), limits, epsilon=0.1)
-    with pytest.raises(RefusalError, match=r"too little left.*Ask for less"):
-        ask(tmp_path, rows_of(SCHEMA, seed=3), limits, epsilon=0.1)
-    with pytest.raises(RefusalError, match=r"one that it has made: ε 0\.1 and δ 1e-06"):
-        ask(tmp_path, limits=limits, epsilon=0.05)
+        ask(tmp_path, rows_of(SCHEMA, seed=seed), limits, cost=[0.1])
+    with pytest.raises(RefusalError, match="too little left"):
+        ask(tmp_path, rows_of(SCHEMA, seed=3), limits, cost=[0.1])
     assert spent(tmp_path) == (0.3, 3e-6)
+
+
+def test_a_release_costs_no_more_than_the_limits_and_a_limit_of_zero_allows_none(tmp_path):
+    with pytest.raises(RefusalError, match="too little left"):
+        ask(tmp_path, limits=(0, 1e-5))
+    ask(tmp_path, limits=(0.5, 1e-7))
+    assert spent(tmp_path) == (0.5, 1e-7)
 
 
 NODE = """
@@ -166,10 +189,10 @@ def test_damage_stops_all_releases_and_names_the_file_only_on_the_node(tmp_path,
 def test_an_older_ledger_gives_no_budget_back(tmp_path):
     ask(tmp_path)
     older = (tmp_path / LEDGER).read_bytes()
-    ask(tmp_path, epsilon=0.9)
+    ask(tmp_path, rows_of(SCHEMA, seed=1))
     (tmp_path / LEDGER).write_bytes(older)
     with pytest.raises(RefusalError, match="too little left"):
-        ask(tmp_path, epsilon=0.8)
+        ask(tmp_path, rows_of(SCHEMA, seed=2))
 
 
 def test_a_schema_without_bounds_is_refused_at_no_cost(tmp_path):

@@ -253,10 +253,24 @@ def test_the_privacy_budget_survives_a_restart(rogue):
     node = rogue.node(models=("private_ridge",), epsilon_limit=1.5)
     first = release(1.0)
     assert torch.equal(release(1.0), first)
-    with pytest.raises(RefusalError, match="too little left"):
-        release(0.6)
+    assert torch.equal(release(3.0), first)
     assert not torch.equal(release(0.5), first)
-    assert Releases(node.path, 1.5, 1e-5).spent() == (1.5, 2e-6)
+    patients(seed=1).to_csv(node.data, index=False)
+    with pytest.raises(RefusalError, match="too little left"):
+        release(0.5)
+    assert Releases(node.path, 1.5, 1e-5).spent() == (1, 1e-6)
+
+
+def test_a_job_gets_one_release_and_a_noisier_one_only_if_its_server_can_be_told(rogue):
+    node, model = rogue.node(), {"name": "private_ridge", "epsilon": 2}
+    offer, older = (rogue.offer(model, encoding=BOUNDED) for _ in range(2))
+    del older["any_noise"]
+    with pytest.raises(RefusalError, match="at ε 1 and δ 1e-06 at most"):
+        accept(node, CPU, older)
+    assert accept(node, CPU, offer)[0].answer("moments", {})["noise"] > 1.5
+    write_policy(node.path, Policy(release_epsilon=2))
+    with pytest.raises(RefusalError, match="release has changed"):
+        accept(node, CPU, offer)
 
 
 def test_a_release_reads_each_row_in_the_dialect_of_the_day_that_the_node_joined(rogue):
@@ -265,7 +279,7 @@ def test_a_release_reads_each_row_in_the_dialect_of_the_day_that_the_node_joined
         site = rogue.site(node, {"name": "private_ridge", "epsilon": 1e6}, encoding=BOUNDED)
         return float(site.answer("moments", {})["products"][0, 0].sum())
 
-    node = rogue.node(epsilon_limit=1e7)
+    node = rogue.node(epsilon_limit=1e7, release_epsilon=1e6)
     assert sum_of_ages("1.5") == pytest.approx(sum_of_ages("1,5"), abs=1)
     assert node.read_rows().values[0, 0] == 1234
     # A node that an earlier release joined has none, and an offer never makes it infer one.

@@ -267,25 +267,6 @@ def test_a_node_that_comes_back_with_other_data_is_dropped(live, consent):
     assert_dropped(live, finish(live, job), "changed", "other data")
 
 
-def test_a_job_that_waits_for_approval_holds_up_no_other(live):
-    offers, approved = [], threading.Event()
-
-    def consent(node, device, offer):
-        offers.append(offer["terms"])
-        waits = offer["terms"] == offers[0] and not approved.is_set()
-        return (None, {"pending": True}) if waits else accept(node, device, offer)
-
-    live.pool("patient", VALIDATION, "target")
-    for at, name in enumerate(NAMES[:2]):
-        live.run(live.join("patient", name, TRAIN[at::4]), consent=consent if at else accept)
-    first = live.buyer.submit("patient", live.write(VALIDATION), budget=1000).id
-    eventually(lambda: offers)
-    assert live.order("patient", VALIDATION).state == "settled"
-    assert live.buyer.valuation(first).state == "running"
-    approved.set()
-    assert set(live.shares(finish(live, first))) == {"c0", "c1"}
-
-
 def test_the_job_goes_on_when_approval_does_not_come(live):
     start(live, consent=lambda *_: (None, {"pending": True}))
     ended = finish(live, submit(live))

@@ -37,7 +37,7 @@ def trade(live, kept):
     parts = [TRAIN[n::6] for n in range(6)]
     nodes = [live.run(live.join("wine", f"c{n}", p)) for n, p in enumerate([*parts, parts[1]])]
     for node in nodes:
-        write_policy(node.path, Policy(fewest_rows_per_player=1))
+        write_policy(node.path, Policy(fewest_rows_per_player=1, release_epsilon=2))
     ended = [live.order("wine", VALIDATION, **settings) for settings in ORDERS]
     rotate_key(live.server.home.folder)
     live.buyer.cancel(live.buyer.submit("wine", live.write(VALIDATION), budget=500).id)

@@ -69,7 +69,8 @@ class Rogue:
         with self.live.server.home.market.write() as books:
             index = books.record(Terms(**fields | changes))
         entry = next(self.live.operator.entries(after=index - 1))
-        return {"terms": entry.decode(), "encoding": encoding.to_json(), "projection": None}
+        inputs = {"encoding": encoding.to_json(), "projection": None}
+        return {"terms": entry.decode(), "any_noise": True} | inputs
 
     def site(self, node, *arguments, **changes):
         return accept(node, CPU, self.offer(*arguments, **changes))[0]

@@ -8,6 +8,7 @@ import hashlib
 import hmac
 import json
 import logging
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -25,6 +26,7 @@ from fedworth.federation.participant import MAX_JOBS, RefusalError
 from fedworth.federation.wire import PENDING
 from fedworth.learning import Model, PrivateRidge, Site
 from fedworth.learning.auto import SiteByTask
+from fedworth.learning.private.model import ReleasedSite
 from fedworth.learning.row_vectors import linear_model
 from fedworth.learning.sketch import probe, sketch
 from fedworth.proofs import decode_entry, hash_terms, sign_participation
@@ -42,6 +44,7 @@ from fedworth_client.node.journal import Job, Journal
 from fedworth_client.node.policy import Policy, read_policy
 from fedworth_client.node.releases import Releases
 from fedworth_client.node.terms import Terms, read_terms
+from fedworth_client.node.wild_cells import clip_wild_cells
 
 log = logging.getLogger(__name__)
 
@@ -145,8 +148,15 @@ def _consider(
     shape, classes = encoding.schema.shape, len(encoding.schema.classes)
     tasks = settings.model.tasks(shape, classes, int(players.max()) + 1)
     if settings.model.private:
-        releases = Releases(folder.path, policy.epsilon_limit, policy.delta_limit)
-        site = releases.site(cast(PrivateRidge, settings.model), folder.schema, rows, device)
+        site = released = _released(folder, policy, settings.model, rows, device)
+        if released.noise > 1 and offer.get("any_noise") is not True:
+            raise RefusalError(
+                f"The node's releases are at ε {policy.release_epsilon:g} and δ "
+                f"{policy.release_delta:g} at most. Order with those."
+            )
+        if job.acceptance and not math.isclose(job.acceptance.get("noise", 1), released.noise):
+            raise RefusalError("The node's release has changed since it agreed to the job.")
+        acceptance["noise"] = released.noise
     else:
         if projection:
             with _own_fault("run the backbone"):
@@ -158,6 +168,8 @@ def _consider(
                 "The validation set's means and scales would set a few of the node's rows apart. "
                 "Check its units against the pool's."
             )
+        # A standardising encoding clips the features itself, but never the label.
+        served = clip_wild_cells(served, features=not encoding.standardise)
         with _own_fault("encode its rows"):
             data = encode(encoding, served, device, settings.model.dtype)
         places = torch.from_numpy(players).to(device)
@@ -192,6 +204,18 @@ def _consider(
     log.info("Taking part in %s with %d rows.", job.valuation, len(rows))
     guarded = GuardedSite(site, folder, job, tasks, policy.most_rounds, policy.most_hours)
     return guarded, job.acceptance or acceptance
+
+
+def _released(
+    folder: NodeFolder, policy: Policy, model: Model, rows: Rows, device: torch.device
+) -> ReleasedSite:
+    limits, cost = (
+        (policy.epsilon_limit, policy.delta_limit),
+        (policy.release_epsilon, policy.release_delta),
+    )
+    return Releases(folder.path, *limits, *cost).site(
+        cast(PrivateRidge, model), folder.schema, rows, device
+    )
 
 
 def _players(

@@ -25,6 +25,7 @@ from fedworth_client.node.dialects import AGAIN, DIALECTS, described, keep_diale
 from fedworth_client.node.features import FeatureCache
 from fedworth_client.node.parsed import ParsedRows
 from fedworth_client.node.policy import POLICY, Policy, read_policy, write_policy
+from fedworth_client.node.wild_cells import wild_cell_notes
 from fedworth_client.node.witness import AUTHORITY, Witness
 
 FORMAT = "fedworth-node/1"
@@ -103,7 +104,7 @@ class NodeFolder(Enrolment):
 def read_rows(data: Path, schema: Schema, dialect: Dialect) -> Rows:
     table = read_as(data, dialect, image_size=schema.image_size)
     rows = conform(table, schema)
-    return replace(rows, notes=(*table.notes, *rows.notes))
+    return replace(rows, notes=(*table.notes, *rows.notes, *wild_cell_notes(table, rows)))
 
 
 def join_pool(

@@ -19,8 +19,16 @@ from fedworth.proofs.participation import MAX_ASK
 
 POLICY = "policy.toml"
 ANY, DEFAULT = "any", "default"
-_LATER = {"denied_buyers", "ask", "list_rows", "data_month", "most_hours"}
-"""Rules that a file of an earlier release lacks. Without them, it means what it did then."""
+_LATER = {
+    "denied_buyers",
+    "ask",
+    "list_rows",
+    "data_month",
+    "most_hours",
+    "release_epsilon",
+    "release_delta",
+}
+"""Rules that a file of an earlier release lacks. Without them, it allows no more than it did."""
 _MONEY = ("least_budget", "ask")
 
 _TEMPLATE = """\
@@ -77,6 +85,11 @@ row_level = {row_level}
 # The most that all releases of "private_ridge" may ever cost together.
 epsilon_limit = {epsilon_limit}
 delta_limit = {delta_limit}
+
+# What one release costs, whatever an order names. It serves every order until your rows change.
+# A larger epsilon gives less noise and less privacy.
+release_epsilon = {release_epsilon}
+release_delta = {release_delta}
 """
 
 
@@ -100,6 +113,8 @@ class Policy:
     data_month: str = ""
     most_hours: float | None = 4.0
     """None allows any."""
+    release_epsilon: float = 1.0
+    release_delta: float = 1e-6
 
     def ask_in(self, decimals: int) -> int | None:
         """In minor units, rounded up. No pot is larger than the most that this gives."""
@@ -219,4 +234,6 @@ _RULES: dict[str, Callable[[str, object], object]] = {
     "row_level": flag,
     "epsilon_limit": lambda key, value: number(key, value, zero=True),
     "delta_limit": lambda key, value: number(key, value, zero=True, below=1),
+    "release_epsilon": lambda key, value: number(key, value, below=1e9),
+    "release_delta": lambda key, value: number(key, value, below=0.01),
 }

@@ -18,14 +18,15 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from filelock import FileLock
+from numpy.typing import NDArray
 
 from fedworth.engine import encode
 from fedworth.errors import InputError
 from fedworth.federation.participant import RefusalError
 from fedworth.files import write_file
-from fedworth.learning import PrivateRidge, Site
+from fedworth.learning import PrivateRidge
 from fedworth.learning.private.mechanism import Mechanism
-from fedworth.learning.private.model import ReleasedSite
+from fedworth.learning.private.model import MIN_DELTA, MIN_EPSILON, ReleasedSite
 from fedworth.parameters import number
 from fedworth.tables import Encoding, Rows, Schema
 
@@ -52,18 +53,28 @@ class _Release:
 
 @dataclass(frozen=True)
 class Releases:
-    """`folder` is the node's. The limits hold for the sum of all releases ever made from it."""
+    """`folder` is the node's. The limits hold for the sum of all releases ever made from it.
+
+    A new release costs `epsilon` and `delta`, or the limits if they are less. No order has a say.
+    """
 
     folder: Path
     epsilon_limit: float
     delta_limit: float
+    epsilon: float = PrivateRidge.epsilon
+    delta: float = PrivateRidge.delta
 
     def __post_init__(self) -> None:
         number("epsilon_limit", self.epsilon_limit, zero=True)
         number("delta_limit", self.delta_limit, zero=True, below=1)
 
-    def site(self, model: PrivateRidge, schema: Schema, rows: Rows, device: torch.device) -> Site:
-        """Serve the release of these rows as one player, first paying for it if it is new.
+    def site(
+        self, model: PrivateRidge, schema: Schema, rows: Rows, device: torch.device
+    ) -> ReleasedSite:
+        """Serve a release of these rows as one player, first paying for it if it is new.
+
+        If the model asks for more noise than the release has, that is added. If it asks for less,
+        the site says how much there is.
 
         `schema` is the one that the owner approved. `rows` must be as they were read: zeroing
         rare levels lets one row change others, which the guarantee does not allow for.
@@ -85,21 +96,28 @@ class Releases:
             raise RefusalError(
                 "The node cannot account for a private release. The cause is in its own log."
             ) from error
-        return ReleasedSite(mechanism, [np.array(release.numbers, np.int64)], device)
+        numbers, scale = np.array(release.numbers, np.int64), _scale(schema, release)
+        if scale < mechanism.scale:
+            numbers += _more_noise(numbers, (mechanism.scale**2 - scale**2) ** 0.5)
+        return ReleasedSite(mechanism, [numbers], device, max(scale / mechanism.scale, 1.0))
 
     def spent(self) -> Spent:
         """Raises `InputError` if the ledger or a release is missing or damaged."""
         with self._locked():
             return Spent(*map(float, _cost(self._read().values())))
 
-    def _release(self, mechanism: Mechanism, encoding: Encoding, rows: Rows) -> _Release:
-        made, cost = self._read(), (mechanism.epsilon, mechanism.delta)
+    def _release(self, ordered: Mechanism, encoding: Encoding, rows: Rows) -> _Release:
+        """The noisiest that is good enough for the order, or else the best that there can be."""
+        made, schema = self._read(), ordered.schema
         described = json.dumps(encoding.schema.to_json(), sort_keys=True).encode()
         source = hashlib.sha256(rows.digest() + described).hexdigest()
-        of_these_rows = {(r.epsilon, r.delta): r for r in made.values() if r.source == source}
-        if (release := of_these_rows.get(cost)) is None:
-            self._check_affordable(mechanism, made.values(), of_these_rows)
-            numbers = mechanism.release(encode(encoding, rows, torch.device("cpu")))
+        by_scale = {_scale(schema, r): r for r in made.values() if r.source == source}
+        cost = min(self.epsilon, self.epsilon_limit), min(self.delta, self.delta_limit)
+        own = Mechanism(schema, *cost)
+        if enough := [scale for scale in by_scale if scale <= ordered.scale]:
+            release = by_scale[max(enough)]
+        elif self._can_afford(own, made.values()) and all(own.scale < s for s in by_scale):
+            numbers = own.release(encode(encoding, rows, torch.device("cpu")))
             release = _Release(source, *cost, numbers.tolist())
             content = json.dumps(asdict(release)).encode()
             name = hashlib.sha256(content).hexdigest()
@@ -109,22 +127,19 @@ class Releases:
             write_file(self.folder / _RELEASES / f"{name}.json", content)
             made[name] = release
             log.info("Made a private release at ε %g and δ %g.", *cost)
+        elif by_scale:
+            release = by_scale[min(by_scale)]
+        else:
+            raise RefusalError("The node's privacy budget has too little left for a new release.")
         # Also for an old release, in case a crash came between making it and listing it.
         _sync(self.folder / _RELEASES)
         self._list(made)
         return release
 
-    def _check_affordable(
-        self, mechanism: Mechanism, made: Iterable[_Release], free: Iterable[tuple[float, float]]
-    ) -> None:
+    def _can_afford(self, mechanism: Mechanism, made: Iterable[_Release]) -> bool:
         epsilon, delta = _cost([*made, mechanism])
-        if epsilon > _decimal(self.epsilon_limit) or delta > _decimal(self.delta_limit):
-            offers = ", or ".join(f"ε {e!r} and δ {d!r}" for e, d in sorted(free))
-            raise RefusalError(
-                f"The node's privacy budget has too little left for a release at ε "
-                f"{mechanism.epsilon!r} and δ {mechanism.delta!r}. "
-                + (f"Ask for one that it has made: {offers}." if offers else "Ask for less.")
-            )
+        within = epsilon <= _decimal(self.epsilon_limit) and delta <= _decimal(self.delta_limit)
+        return within and mechanism.epsilon >= MIN_EPSILON and mechanism.delta >= MIN_DELTA
 
     def _read(self) -> dict[str, _Release]:
         """Every release on disk counts, listed or not, so an old ledger gives nothing back."""
@@ -165,6 +180,18 @@ class Releases:
             raise InputError(
                 f"Cannot keep the privacy ledger in {self.folder}: {error.strerror}."
             ) from error
+
+
+def _scale(schema: Schema, release: _Release) -> float:
+    return Mechanism(schema, release.epsilon, release.delta).scale
+
+
+def _more_noise(numbers: NDArray[np.int64], scale: float) -> NDArray[np.int64]:
+    """It follows from the release alone, so it costs nothing, and a job gets the same each time."""
+    seed = hashlib.sha256(numbers.astype("<i8").tobytes() + repr(scale).encode()).digest()
+    # Unlike NumPy's newer generators, this one gives the same numbers in every version.
+    draw = np.random.RandomState(np.frombuffer(seed, "<u4"))
+    return np.rint(draw.normal(0, scale, len(numbers))).astype(np.int64)
 
 
 def _cost(releases: Iterable[_Release | Mechanism]) -> tuple[Fraction, Fraction]:

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 MAX_IN_HAND = 100
-"""More than a server has jobs, so that its offers never wait for its rounds."""
+"""More than a server has jobs at work, so that its offers never wait for its rounds."""
 EXIT_SECONDS = 2.0
 
 

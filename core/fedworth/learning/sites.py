@@ -173,6 +173,10 @@ class Cohort:
         """
         self.game_players = 1 + max(max(holding.players) for holding in holdings)
         self.total_rows = total_rows or round(sum(h.weight * sum(h.rows) for h in holdings))
+        self.nodes = len(holdings)
+        """How many sites come before the base."""
+        self.warnings: set[str] = set()
+        """What trainers have learnt from the replies, and the result should say."""
         self._base = {len(holdings): base[0]} if base else {}
         if base:
             holdings = [*holdings, Holding("The base", (self.game_players,), (base[1],))]
@@ -217,7 +221,12 @@ class Cohort:
         if self.remote and not all(map(_finite, requests.values())):
             # Nodes would refuse it, and be dropped for that.
             raise NotFiniteError({}, self._names())
-        replies = self.exchange(task, requests)
+        return self.checked(self.exchange(task, requests), shapes)
+
+    def checked(
+        self, replies: Mapping[int, Arrays], shapes: Mapping[int, Shapes]
+    ) -> dict[int, Arrays]:
+        """The replies on this device, if they are finite numbers of these shapes."""
         self._check(replies, shapes)
         return {
             site: {name: array.to(self.device) for name, array in reply.items()}

@@ -72,11 +72,6 @@ class Job:
     terms_hash: bytes
     schema: dict[str, Any]
     settings: dict[str, Any]
-    validation_name: str
-    validation: bytes
-    start: bytes | None
-    base_name: str | None
-    base: bytes | None
     nodes: tuple[PoolNode, ...]
     lease: int
     crashes: int
@@ -84,6 +79,15 @@ class Job:
     roster: rosters.LoggedRoster | None
     choice: Choice | None
     buyer_name: str
+
+
+@dataclass(frozen=True)
+class Files:
+    """The buyer's. A table is its content and its name."""
+
+    validation: tuple[bytes, str]
+    base: tuple[bytes, str] | None
+    start: bytes | None
 
 
 @dataclass(frozen=True)
@@ -127,6 +131,19 @@ def claim(
                 return _start(books.session, valuation, lease)
             endings.refund(books, valuation, "failed", Reason.CRASHED)
         return None
+
+
+def files_of(market: Marketplace, job_id: str, *, lease: int) -> Files:
+    with market.read() as session:
+        leases.held(session, job_id, lease)
+        validation = session.get_one(ValuationFile, (job_id, FileKind.VALIDATION))
+        base = session.get(ValuationFile, (job_id, FileKind.BASE))
+        start = session.get(ValuationFile, (job_id, FileKind.START))
+        return Files(
+            (validation.content, validation.name),
+            (base.content, base.name) if base else None,
+            start.content if start else None,
+        )
 
 
 def pin_inputs(
@@ -283,9 +300,6 @@ def _start(session: Session, valuation: ValuationRecord, lease: Lease) -> Job:
     valuation.state, valuation.started_at = State.RUNNING, started_at
     terms = orders.terms_of(session, valuation)
     terms_entry = log.entry_at(session, valuation.terms_entry)
-    validation = session.get_one(ValuationFile, (valuation.id, FileKind.VALIDATION))
-    start = session.get(ValuationFile, (valuation.id, FileKind.START))
-    base = session.get(ValuationFile, (valuation.id, FileKind.BASE))
     return Job(
         id=valuation.id,
         terms=terms,
@@ -293,11 +307,6 @@ def _start(session: Session, valuation: ValuationRecord, lease: Lease) -> Job:
         terms_hash=hash_terms(terms_entry),
         schema=session.get_one(Pool, valuation.pool_id).schema,
         settings=terms.ordered,
-        validation_name=validation.name,
-        validation=validation.content,
-        start=start.content if start else None,
-        base_name=base.name if base else None,
-        base=base.content if base else None,
         nodes=tuple(
             PoolNode(node.contributor_id, node.contributor.name, node.public_key, node.created_at)
             for node in contributors.nodes_of(session, valuation.pool_id)

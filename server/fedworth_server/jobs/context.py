@@ -40,7 +40,7 @@ class Counters:
 
 
 class JobContext:
-    """Only `end` is for other threads than the job's own."""
+    """Only `end` and `parked` are for other threads than the job's own."""
 
     def __init__(
         self,
@@ -59,6 +59,7 @@ class JobContext:
         )
         self._scheduler, self._on_change, self._ended = scheduler, on_change, threading.Event()
         self._working, self._alone = False, job.crashes >= SUSPECT_CRASHES
+        self.parked = False
         self._pool: tuple[float, set[str]] | None = None
         scheduler.enqueue(job.id, self._alone)
 
@@ -79,6 +80,7 @@ class JobContext:
         """Wait for a slot, unless this job has one."""
         self.meanwhile()
         if not self._working:
+            self.unpark()
             self._scheduler.enqueue(self.job.id, self._alone)
             self._scheduler.take(self.job.id, self.check)
             self._mark(working=True)
@@ -88,6 +90,18 @@ class JobContext:
         self._release_slot()
         self._ended.wait(seconds)
         self.check()
+
+    def park(self) -> None:
+        """Until its next `work`, the job counts against no limit, so it must hold no data."""
+        if not self.parked:
+            self.parked = True
+            self.counters.add(parked_jobs=1)
+            self._on_change()
+
+    def unpark(self) -> None:
+        if self.parked:
+            self.parked = False
+            self.counters.add(parked_jobs=-1)
 
     def may_be_reconnecting(self, key: str) -> bool:
         """Whether this node lost the server in a restart, and has had no time to come back."""

@@ -29,7 +29,8 @@ log = logging.getLogger(__name__)
 
 MAX_JOBS = 4
 MAX_WAITING = 64
-"""Claimed jobs beyond `most_jobs`. They wait for approval, a node or a slot, and hold memory."""
+"""Claimed jobs beyond `most_jobs`. They wait for a node or a slot, and hold memory. Those that wait
+for an owner's approval are parked, and do not count."""
 TICK_SECONDS = 1.0
 STOP_SECONDS = 5.0
 SILENT_SECONDS = 120.0
@@ -115,7 +116,8 @@ class Coordinator:
 
     def _claim(self) -> None:
         """One job. As it takes its slot, it wakes the loop for the next."""
-        room = len(self._claimed) < self._most_claimed and self._scheduler.has_room()
+        loaded = sum(not context.parked for context, _ in self._claimed.values())
+        room = loaded < self._most_claimed and self._scheduler.has_room()
         most_refunds = self._limits.max_refunds_per_day
         if room and (job := jobs.claim(self._market, list(self._claimed), most_refunds)):
             context = JobContext(
@@ -145,6 +147,7 @@ class Coordinator:
             log.exception("%s is left until its lease runs out, and is then resumed.", job.id)
         finally:
             self._counters.add(running_jobs=-1)
+            context.unpark()
             self._scheduler.leave(job.id)
             self.wake()
 

@@ -1,7 +1,7 @@
 """Who takes part in a job: the offer to the pool's nodes, and their checked answers."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import timedelta
 from typing import Any
 
@@ -26,6 +26,8 @@ from fedworth_server.jobs.roster import Acceptance, Roster
 
 MAX_ROWS = 10**9
 OFFER_SECONDS = 1.0
+REPEATS_PER_SECOND = 4
+"""Of their offers, by all jobs that wait for owners together. A node takes one offer at a time."""
 OFFLINE = Failure("away", "The node is offline.")
 
 
@@ -37,6 +39,8 @@ class Offer:
         self._document = {
             "terms": job.terms_entry.decode(),
             "buyer_name": job.buyer_name,
+            # A release may be noisier than the terms ask, if its reply says by how much.
+            "any_noise": True,
             **inputs_of(prepared),
         }
         classes = range(len(prepared.encoding.schema.classes))
@@ -120,8 +124,13 @@ def _count(name: str, given: object, most: int) -> int:
     return given
 
 
-def collect_roster(context: JobContext, offer: Offer) -> tuple[Roster, dict[str, str]]:
-    """The roster, and why the others stay out. A contributor takes part with all its nodes."""
+def collect_roster(
+    context: JobContext, offer: Offer, unload: Callable[[], object]
+) -> tuple[Roster, dict[str, str]]:
+    """The roster, and why the others stay out. A contributor takes part with all its nodes.
+
+    `unload` frees the job's memory, and is called if it has to wait for an owner.
+    """
     job, approval = context.job, context.job.terms.approval_seconds
     deadline = job.started_at + timedelta(seconds=approval)
     acceptances: dict[str, Acceptance] = {}
@@ -156,8 +165,17 @@ def collect_roster(context: JobContext, offer: Offer) -> tuple[Roster, dict[str,
                     refusals[node.contributor] = (
                         f"The job was not approved, or the node not ready, in {approval} seconds."
                     )
-        if unsettled():
-            context.wait(OFFER_SECONDS)
+        if not (nodes := unsettled()):
+            break
+        pause = OFFER_SECONDS
+        if any(node.public_key in undecided for node in nodes):
+            unload()
+            context.park()
+            # Never longer than it has waited, since a node that was only busy is soon ready.
+            waited = (now() - job.started_at).total_seconds()
+            spaced = context.counters.totals()["parked_jobs"] / REPEATS_PER_SECOND
+            pause = max(pause, min(spaced, waited, approval - waited))
+        context.wait(pause)
 
     agreed: defaultdict[str, list[Acceptance]] = defaultdict(list)
     present = context.pool_keys(fresh=True)

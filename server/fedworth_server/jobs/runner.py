@@ -21,6 +21,7 @@ from fedworth.errors import InputError
 from fedworth.federation.hub import Hub
 from fedworth.federation.wire import MESSAGE_BYTES
 from fedworth.learning import Cohort, model_from_json
+from fedworth.learning.caching import unlocked_cached_property
 from fedworth.learning.faults import SiteError
 from fedworth.tables import Schema
 from fedworth.valuation import Estimate, Evidence, Split, logged_rule, owners_in, recompute, sharing
@@ -56,10 +57,7 @@ class Runner:
             context.job,
             device,
         )
-        prepared = _prepare(context.market, context.job, device, limits)
-        # After the fit, since nodes know no limit of the server's, and expect the terms' bins.
-        fitting = narrowed(prepared.settings, Schema.from_json(context.job.schema), limits)
-        self._prepared, self._limits = prepared.with_model(fitting.model), limits
+        self._limits = limits
         self._rounds = Rounds(context, hub, self._prepared)
         self._pace = pace.Pace(partial(pace.store, context.market, context.job))
         self._names = {node.contributor: node.contributor_name for node in context.job.nodes}
@@ -86,12 +84,24 @@ class Runner:
         """Only once the job has ended, since the nodes will never take it up again."""
         self._rounds.close()
 
+    @unlocked_cached_property
+    def _prepared(self) -> Preparation:
+        """All that the job holds of the buyer's files."""
+        self._context.work()
+        prepared = _prepare(self._market, self._job, self._device, self._limits)
+        # After the fit, since nodes know no limit of the server's, and expect the terms' bins.
+        fitting = narrowed(prepared.settings, Schema.from_json(self._job.schema), self._limits)
+        return prepared.with_model(fitting.model)
+
+    def _unload(self) -> None:
+        vars(self).pop("_prepared", None)
+
     def _roster(self) -> tuple[Roster, int]:
         job = self._job
         if job.roster:
             return Roster.from_log(job.roster), job.roster.seed
         while True:
-            roster, refusals = collect_roster(self._context, self._rounds.offer)
+            roster, refusals = collect_roster(self._context, self._rounds.offer, self._unload)
             roster = roster.merged(self._prepared.validation)
             self._context.check()
             # A node that leaves in this very moment has the roster called again.
@@ -163,7 +173,7 @@ class Runner:
         split = checks.split_of(job.terms, owners_in(rows, result), roster.groups, asks)
         trained_on = checks.delivered(job.terms, split)
         delivery = run.deliver([owner in trained_on for owner in roster.owners])
-        common = self._notes(roster)
+        common = [*sorted(cohort.warnings), *self._notes(roster)]
         notes = [*delivery.warnings, *self._named_notes(roster, split), *common]
         summary = _summary(roster, result, split, notes) | {
             "contributor_warnings": [*result.warnings, *common],
@@ -268,10 +278,12 @@ class Runner:
 
 
 def _prepare(market: Marketplace, job: Job, device: torch.device, limits: Limits) -> Preparation:
-    validation, base = (job.validation, job.validation_name), job.base and (job.base, job.base_name)
+    files = jobs.files_of(market, job.id, lease=job.lease)
     pin = partial(jobs.pin_inputs, market, job.id, lease=job.lease)
     schema, read = Schema.from_json(job.schema), partial(read_rows, limits)
-    return prepare(job.settings, schema, validation, base or None, job.start, device, pin, read)
+    return prepare(
+        job.settings, schema, files.validation, files.base, files.start, device, pin, read
+    )
 
 
 def _summary(roster: Roster, result: Estimate, split: Split, notes: list[str]) -> dict[str, Any]:

@@ -124,6 +124,11 @@ def _model_notes(model: Model, inputs: Schema) -> list[str]:
             "The model is chosen once the job starts, and the rounds are for trees of a middling "
             "size. The largest take about twice as many, and a linear model far fewer."
         )
+    if model.private:
+        notes.append(
+            "Each node decides what its release spends, by default ε 1 and δ 1e-06. An order of "
+            "more gets that node's noise, and its result says so."
+        )
     if model.bins:
         notes.append(
             "Trees take a round for each level of each tree, for a batch of coalitions. Nodes "

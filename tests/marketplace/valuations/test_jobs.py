@@ -27,7 +27,8 @@ def seed(stall, job):
 def test_jobs_are_claimed_oldest_first_with_all_that_they_need(stall):
     first, second = stall.order(), stall.order()
     job = jobs.claim(stall.market)
-    assert (job.id, job.schema, job.validation) == (first, SCHEMA, VALIDATION)
+    files = jobs.files_of(stall.market, first, lease=job.lease)
+    assert (job.id, job.schema, files.validation[0]) == (first, SCHEMA, VALIDATION)
     assert [node.contributor_name for node in job.nodes] == ["Ada", "Ben", "Cyd"]
     assert decode_entry(job.terms_entry)["event"]["budget"] == 10_000
     assert (jobs.claim(stall.market).id, jobs.claim(stall.market)) == (second, None)

@@ -211,7 +211,8 @@ def test_the_form_keeps_entries_and_files_until_they_are_replaced_or_left_out(se
     assert "Check before" not in quote.text
     buyer.submit(quote, quote.path)
     job = jobs.claim(served.market)
-    assert (job.validation, job.base, job.start) == (csv(ROWS)[1], base[1], None)
+    files = jobs.files_of(served.market, job.id, lease=job.lease)
+    assert (files.validation[0], files.base[0], files.start) == (csv(ROWS)[1], base[1], None)
     assert len(job.terms.conditions.require) == 2
     assert "<b>`years`.csv" in buyer.get("/valuations").text
 

@@ -69,7 +69,7 @@ def test_a_base_reaches_the_job_and_its_hash_the_terms(served):
     frame = pd.DataFrame({"x": [7, 8], "y": ["a", "b"]})
     order = {"pool": "pool", "validation": served.validation, "budget": 10, "idempotency_key": "k"}
     placed, job = served.buyer.submit(**order, base=frame), jobs.claim(served.market)
-    assert (job.base, job.base_name) == (BASE, "the base")
+    assert jobs.files_of(served.market, job.id, lease=job.lease).base == (BASE, "the base")
     assert placed.base_sha256 == job.terms.base_sha256 == hashlib.sha256(BASE).hexdigest()
     assert served.buyer.submit(**order, base=frame).id == placed.id
     with pytest.raises(ApiError) as refusal:

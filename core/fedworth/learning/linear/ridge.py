@@ -5,15 +5,15 @@ Sparse features are too many for that, so for them sites send gradients.
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import ClassVar
 
 import torch
 from torch import Tensor
 
 from fedworth.errors import InputError, TrainingError
+from fedworth.learning.caching import unlocked_cached_property
 from fedworth.learning.devices import batch_bytes, chunks, working_bytes
-from fedworth.learning.faults import SLACK, UNLIKE_ITS_COUNT
+from fedworth.learning.faults import SLACK, UNLIKE_ITS_COUNT, Fault
 from fedworth.learning.influence.objective import Objective
 from fedworth.learning.linear.gradients import GradientTrainer
 from fedworth.learning.linear.model import (
@@ -25,6 +25,7 @@ from fedworth.learning.linear.model import (
 )
 from fedworth.learning.linear.sparse import SparseSite, half_squared_error, sparse_tasks
 from fedworth.learning.model import LABEL_METRICS
+from fedworth.learning.screening import blame_far_sites, sizes_of
 from fedworth.learning.sites import Arrays, Cohort, Data, Site
 from fedworth.learning.tasks import Shape, Task
 from fedworth.parameters import choice, flag, number
@@ -36,6 +37,12 @@ MAX_WIDTH = 4096
 MAX_MOMENT_BYTES = 2**29
 MOMENT_COST = 32
 """Keeping a player's moments takes about as long as adding so many rows to a coalition's."""
+ROUNDING = 1e-9
+"""Relative. Far more than double precision loses in a sum over rows."""
+FAR_LABELS = 10.0
+"""In deviations of the validation labels: the root mean square of a site's own."""
+
+_IMPOSSIBLE = Fault("false-gradients", "No rows can give its moments.")
 
 
 @dataclass(frozen=True)
@@ -194,14 +201,57 @@ class RidgeTrainer(LinearTrainer):
             1, batch_bytes(cohort.device) // (24 * width**2 + 8 * cohort.n_players)
         )
 
-    @cached_property
+    @unlocked_cached_property
     def moments(self) -> Arrays:
         if self._pooled:
             return player_moments(*self._pooled)
-        moments = self.cohort.per_player("moments", self.shapes)
-        if self.cohort.remote and not (fit := self._fit_rows(**moments)).all():
-            raise self.cohort.blame((~fit).nonzero()[:, 0], UNLIKE_ITS_COUNT)
+        replies = self.cohort.per_site("moments", self.shapes)
+        moments = {name: self.cohort.by_player([r[name] for r in replies]) for name in self.shapes}
+        if self.cohort.remote:
+            if not (fit := self._fit_rows(**moments)).all():
+                raise self.cohort.blame((~fit).nonzero()[:, 0], UNLIKE_ITS_COUNT)
+            self._screen(replies[: self.cohort.nodes])
         return moments
+
+    def _screen(self, replies: list[Arrays]) -> None:
+        """Raise `SiteError` for nodes whose moments no rows can give, or only wild labels."""
+        rows = [self.validation.new_tensor(holding.rows) for holding in self.cohort.holdings]
+        least = [
+            self._least_labels(own, **reply) for own, reply in zip(rows, replies, strict=False)
+        ]
+        most = 1 + SLACK if self.classes else math.inf
+        if false := [site for site, found in enumerate(least) if not found <= most]:
+            raise self.cohort.blame_sites(false, _IMPOSSIBLE)
+        if not self.classes:
+            blame_far_sites(self.cohort, [found**0.5 for found in least], FAR_LABELS)
+            alone = [
+                self._alone(float(own.sum()), **r) for own, r in zip(rows, replies, strict=False)
+            ]
+            blame_far_sites(self.cohort, sizes_of(torch.stack(alone)))
+
+    def _least_labels(self, rows: Tensor, squares: Tensor, products: Tensor) -> float:
+        """The least mean square of labels that give a site's moments: `(XᵀY)ᵀ (XᵀX)⁻¹ XᵀY` over
+        its rows. NaN if some `XᵀX` has a negative eigenvalue."""
+        width, total = products.shape[1], 0.0
+        for part in chunks(len(rows), self.batch_size):
+            whole = squares[part].double().index_select(1, self.places).view(-1, width, width)
+            diagonal = whole.diagonal(dim1=1, dim2=2)
+            diagonal += ROUNDING * (diagonal + rows[part, None])
+            factors, failures = torch.linalg.cholesky_ex(whole)
+            if failures.any():
+                return math.nan
+            solved = torch.linalg.solve_triangular(factors, products[part].double(), upper=False)
+            total += float(solved.square().sum())
+        return total / float(rows.sum())
+
+    def _alone(self, rows: float, squares: Tensor, products: Tensor) -> Tensor:
+        """The outputs of a site's own model. The penalty is not the buyer's, or a weak one would
+        make a small site look wild."""
+        whole = squares.double().sum(0)[self.places].view(products.shape[1], -1)
+        penalty = 1 + DEFAULT_L2 * max(rows, self.cohort.total_rows / self.cohort.nodes)
+        whole.diagonal().add_(penalty * self.validation.square().mean(0).clamp(min=1))
+        model: Tensor = torch.linalg.solve_ex(whole, products.double().sum(0))[0]
+        return self.validation @ model
 
     def _fit_rows(self, squares: Tensor, products: Tensor) -> Tensor:
         """`[players]`. The intercept's square counts the rows, as do its products with classes."""

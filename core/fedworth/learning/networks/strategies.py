@@ -1,10 +1,9 @@
 """The coordinator's half of training a network: who trains which model, and when."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import groupby
 
 import numpy as np
@@ -12,14 +11,19 @@ import torch
 from torch import Tensor
 
 from fedworth.errors import InputError, TrainingError
+from fedworth.learning.caching import unlocked_cached_property
 from fedworth.learning.devices import batch_bytes, chunks, working_bytes
 from fedworth.learning.faults import NotFiniteError
 from fedworth.learning.model import Parameters, Score
 from fedworth.learning.networks.network import DTYPE, Network
-from fedworth.learning.sites import Cohort, Data
+from fedworth.learning.screening import FAR, blame_far_sites, sizes_of
+from fedworth.learning.sites import Arrays, Cohort, Data, Exchange
 
 MAX_SHARED_BYTES = 2**27
 MAX_SAVED_BYTES = 2**30
+USUAL_RATE = 0.05
+"""Above it, a site's honest rows may be enough to make a network diverge."""
+_HUGE = 1e9
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,7 @@ class FedAvg(Strategy):
             models.addcdiv_(updates, rows)
         return models
 
-    @cached_property
+    @unlocked_cached_property
     def _first_updates(self) -> Tensor | None:
         """All coalitions start alike, so a player's first round serves them all."""
         start = self.course.start
@@ -123,7 +127,7 @@ class Replay(FedAvg):
         )
         return gained - self._score(models, score)[1:].sum(0)
 
-    @cached_property
+    @unlocked_cached_property
     def _history(self) -> tuple[Tensor, list[Tensor]]:
         """The full coalition's model before each round, and the players' updates in it."""
         models, updates = [self.course.start], []
@@ -154,7 +158,7 @@ class Sequential(Strategy):
                     models.index_copy_(0, index, trained)
         return models
 
-    @cached_property
+    @unlocked_cached_property
     def _tour(self) -> list[tuple[int, Tensor]]:
         """Each stop is a site, and those of its players that come next in a row."""
         rank = np.random.default_rng([self.course.seed, self.order, 2**32]).random(
@@ -192,10 +196,16 @@ class NetworkTrainer:
         if cohort.message_bytes is not None and strategy != "replay":
             room = min(room, cohort.message_bytes)
         self.batch_size = max(1, room // (course.start.nbytes + 8 * cohort.n_players))
+        self._screened = not cohort.remote or bool(course.validation.classes)
 
     def utilities(self, members: Tensor, score: Score) -> Tensor:
+        def screened(outputs: Tensor) -> Tensor:
+            if not self._screened and max(sizes_of(outputs)) > FAR:
+                self._screen()
+            return score(outputs)
+
         with self._diverging():
-            return torch.stack([order.utilities(members, score) for order in self.orders]).mean(0)
+            return torch.stack([each.utilities(members, screened) for each in self.orders]).mean(0)
 
     def parameters(self, members: Tensor) -> Parameters:
         with self._diverging():
@@ -214,7 +224,41 @@ class NetworkTrainer:
                 calm = replace(course, start=torch.zeros_like(course.start), rounds=1, orders=1)
                 alone = torch.eye(course.cohort.n_players, device=course.start.device).bool()
                 type(self.orders[0])(calm, 0).train(alone)
+            if not self._screened:
+                self._screen()
             raise TrainingError(
                 "The network diverged: its weights are not finite. Lower its `learning_rate`, "
                 "or standardise the data."
             ) from None
+
+    def _screen(self) -> None:
+        """Train each node alone, and raise `SiteError` for those whose labels are wild."""
+        self._screened, course, cohort = True, self.course, self.course.cohort
+        if course.learning_rate > USUAL_RATE:
+            return
+        alone = torch.zeros(cohort.nodes, cohort.n_players, dtype=torch.bool, device=cohort.device)
+        for members, players in zip(alone, cohort.players, strict=False):
+            members[players] = True
+        strategy = type(self.orders[0])(replace(course, cohort=cohort.through(_kept_finite)), 0)
+        sizes: list[float] = []
+        # The buyer's own rows can still overflow.
+        with suppress(NotFiniteError):
+            for part in chunks(len(alone), self.batch_size):
+                models = strategy.train(alone[part])
+                sizes += sizes_of(self.network.outputs(models, course.validation.features))
+            blame_far_sites(cohort, sizes)
+
+
+def _kept_finite(exchange: Exchange) -> Exchange:
+    """One site's overflow then ends no training but its own."""
+
+    def carry(task: str, requests: Mapping[int, Arrays]) -> dict[int, Arrays]:
+        return {
+            site: {
+                name: array.to(DTYPE).nan_to_num(_HUGE).clamp(-_HUGE, _HUGE)
+                for name, array in reply.items()
+            }
+            for site, reply in exchange(task, requests).items()
+        }
+
+    return carry

@@ -119,13 +119,21 @@ class ReleasedSite:
     """Holds a release for each player and no rows, so no request can get more out of it."""
 
     def __init__(
-        self, mechanism: Mechanism, releases: Sequence[NDArray[np.int64]], device: torch.device
+        self,
+        mechanism: Mechanism,
+        releases: Sequence[NDArray[np.int64]],
+        device: torch.device,
+        noise: float = 1.0,
     ) -> None:
+        """The releases have `noise` times the mechanism's."""
+        self.noise = noise
         width = mechanism.schema.width + 1
         numbers = torch.from_numpy(np.stack(releases) / GRID**2).to(device)
         triangle = width * (width + 1) // 2
         products = numbers[:, triangle:].reshape(len(numbers), width, -1) / mechanism.label_weight
         self._moments = {"squares": numbers[:, :triangle].contiguous(), "products": products}
+        if noise > 1:
+            self._moments["noise"] = numbers.new_full((len(numbers),), noise)
 
     def answer(self, task: str, request: Arrays) -> Arrays:
         choice("task", task, ("moments",))

@@ -1,14 +1,18 @@
 """Models from noisy moments. All of this is post-processing, so it costs no privacy."""
 
-from functools import cached_property
-
 import torch
 from torch import Tensor
 
+from fedworth.learning.caching import unlocked_cached_property
+from fedworth.learning.faults import SLACK, UNLIKE_ITS_COUNT
 from fedworth.learning.linear.ridge import Ridge, RidgeTrainer
 from fedworth.learning.model import Score
 from fedworth.learning.private.mechanism import GRID, Mechanism
 from fedworth.learning.sites import Arrays, Cohort, Data
+
+DEVIATIONS = 10
+"""Noise never moves a number by so many of its own."""
+MAX_NOISE = 1e12
 
 
 class PrivateTrainer(RidgeTrainer):
@@ -27,7 +31,7 @@ class PrivateTrainer(RidgeTrainer):
             if labels.min() < labels.max():
                 self.label_variance = float(labels.var(correction=0))
 
-    @cached_property
+    @unlocked_cached_property
     def estimates(self) -> Arrays:
         """Each player's `[width, width]` squares and `[width, outputs]` products, standardised.
 
@@ -36,9 +40,7 @@ class PrivateTrainer(RidgeTrainer):
         """
         held, width = len(self.validation), len(self.standardiser)
         rows = self.cohort.rows.double()[:, None, None]
-        nodes = torch.cat(self.cohort.players).bincount().double()[:, None, None]
-        nodes[self.cohort.game_players :] = 0  # The base has no noise.
-        noise = nodes * (self.mechanism.scale / GRID**2) ** 2
+        noisy, noise = self._releases()
         # Along the validation set's axes the noise is about even, while real rows vary with each
         # axis's spread. What the validation set lacks may still be in one row of as many.
         spread, axes = torch.linalg.eigh(self.validation.T @ self.validation / held)
@@ -46,8 +48,6 @@ class PrivateTrainer(RidgeTrainer):
         expected, spread = rows * spread.diag(), spread.clamp(min=0) + unseen
         most = (rows * self.mechanism.longest).square()
 
-        # Not `moments`, which holds replies to bounds that noise breaks.
-        noisy = self.cohort.per_player("moments", self.shapes)
         squares = noisy["squares"].double().index_select(1, self.places)
         departure = axes.T @ squares.view(-1, width, width) @ axes - expected
         by_chance = (rows + rows.square() / held) * spread.outer(spread)
@@ -60,6 +60,39 @@ class PrivateTrainer(RidgeTrainer):
 
         change = self.standardiser
         return {"squares": change @ squares @ change.T, "products": change @ products}
+
+    def _releases(self) -> tuple[Arrays, Tensor]:
+        """Each player's moments, and the variance of their noise, `[players, 1, 1]`.
+
+        A node whose policy allows less than the order's ε says how many times the noise it has.
+        """
+        cohort, each = self.cohort, {**self.shapes, "noise": ()}
+        counts = dict(enumerate(len(holding.rows) for holding in cohort.holdings))
+        sent = cohort.exchange("moments", {site: {} for site in counts})
+        replies = cohort.checked(
+            {site: {"noise": torch.ones(n)} | sent[site] for site, n in counts.items()},
+            {site: {k: (n, *shape) for k, shape in each.items()} for site, n in counts.items()},
+        ).values()
+        moments = {name: cohort.by_player([r[name] for r in replies]) for name in self.shapes}
+        factors = [reply["noise"].double().clamp(1, MAX_NOISE) for reply in replies]
+        if noisier := [float(own.max()) for own in factors if own.max() > 1]:
+            cohort.warnings.add(
+                f"Each node decides what its release spends, and {len(noisier)} of {cohort.nodes} "
+                f"allow less than the order's ε and δ. Their noise is up to {max(noisier):.3g} "
+                "times as large."
+            )
+        variances = cohort.by_player([own.square() for own in factors])
+        variances[cohort.game_players :] = 0  # The base has no noise.
+        variances *= (self.mechanism.scale / GRID**2) ** 2
+        if cohort.remote:
+            rows, squares = cohort.rows.double(), moments["squares"]
+            slack = SLACK * rows + DEVIATIONS * variances.sqrt()
+            fit = (squares[:, -1] - rows).abs() <= slack
+            for numbers in moments.values():
+                fit &= numbers.flatten(1).abs().amax(1) <= rows + slack
+            if not fit.all():
+                raise cohort.blame((~fit).nonzero()[:, 0], UNLIKE_ITS_COUNT)
+        return moments, variances[:, None, None]
 
     def train(self, members: Tensor) -> Tensor:
         squares, products = (
