@@ -3,6 +3,7 @@
 import threading
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 import torch
 
@@ -10,6 +11,7 @@ from fedworth.engine import Preparation, Settings
 from fedworth.errors import TrainingError
 from fedworth.learning import Cohort, Holding, in_process
 from fedworth.learning.faults import SiteError
+from fedworth.tables import Column, Schema, conform, table_from
 from tests.support.live import CPU, Wrapped
 from tests.support.trees import conformed
 
@@ -21,6 +23,10 @@ def train(
 ):
     """`labels` changes the standardised labels of all sites' rows, and `reply` the second's."""
     rows, held = conformed(task, sum(sizes))
+    if model == "on words":
+        model, frame = "ridge", pd.DataFrame({"note": ["a red box", "a blue cup"] * 90})
+        schema = Schema((Column("note", "words"),), "y", ())
+        rows = held = conform(table_from(frame.assign(y=range(180)), name="notes"), schema)
     if model == "private_ridge":
         columns = [replace(c, bounds=None if c.levels else (-9, 9)) for c in rows.schema.columns]
         schema = replace(rows.schema, columns=tuple(columns), label_bounds=(-30, 30))
@@ -44,7 +50,7 @@ def blamed(why, *arguments, **options):
     return list(caught.value.faults)
 
 
-@pytest.mark.parametrize("model", ["ridge", *NETWORKS], ids=str)
+@pytest.mark.parametrize("model", ["ridge", "on words", *NETWORKS], ids=str)
 @pytest.mark.parametrize("label", [1300, -1e7])
 @pytest.mark.parametrize("rows", [[70], [5, 170]], ids=str)
 def test_a_wild_label_is_traced_to_its_site(model, label, rows):
@@ -54,7 +60,9 @@ def test_a_wild_label_is_traced_to_its_site(model, label, rows):
     assert blamed("wild cells", model, wild) == [row // 60 for row in rows]
 
 
-@pytest.mark.parametrize("model", ["ridge", "mlp", {"name": "ridge", "l2": 1e-9}], ids=str)
+@pytest.mark.parametrize(
+    "model", ["ridge", "on words", "mlp", {"name": "ridge", "l2": 1e-9}], ids=str
+)
 def test_neither_a_small_site_nor_an_ordinary_outlier_nor_a_shift_of_all_is_blamed(model):
     def outlier(labels):
         return labels.index_fill(0, torch.tensor(62), 8)

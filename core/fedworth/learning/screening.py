@@ -19,8 +19,8 @@ four times the squared error of one that predicts the mean."""
 
 WILD_LABELS = Fault(
     "bad-reply",
-    "Trained on its rows alone, the model predicts far outside the labels' range, unlike with the "
-    "others' rows. Its owner should look for wild cells with `fedworth node check`.",
+    "Its replies show labels far outside the range of the validation set's and the other "
+    "contributors'. Its owner should look for wild cells with `fedworth node check`.",
 )
 
 

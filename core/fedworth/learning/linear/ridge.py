@@ -97,16 +97,20 @@ class SparseRidgeTrainer(GradientTrainer):
             self._check_counts()
 
     def _check_counts(self) -> None:
-        """From an intercept of 0 to one of 1, its slope grows by a site's count of rows."""
+        """From an intercept of 0 to one of 1, its slope grows by a site's count of rows. The
+        loss at 0 shows how large its labels are."""
         models, cohort = self.validation.new_zeros(2, *self.shape), self.cohort
         models[1, :, -1] = 1
+        sizes = [0.0] * len(cohort.holdings)
 
         def counts(site: int, members: Tensor, reply: Arrays) -> bool:
             rows, slopes = sum(cohort.holdings[site].rows), reply["gradients"][..., -1]
+            sizes[site] = (2 * abs(float(reply["losses"][0])) / rows) ** 0.5
             slack = SLACK * (rows + slopes[0].abs())
             return bool(((slopes[1] - slopes[0] - rows).abs() <= slack).all())
 
         self._sums(models.new_ones(2, cohort.n_players, dtype=torch.bool), models, counts)
+        blame_far_sites(cohort, sizes, FAR_LABELS)
 
 
 def moments_task(shape: tuple[int, ...], classes: int, players: int, remark: str = "") -> Task:
