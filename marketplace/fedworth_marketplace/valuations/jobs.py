@@ -119,7 +119,10 @@ def claim(
 
     A job that keeps bringing its coordinator down is refunded here. So is a queued one whose buyer
     has had `most_refunds` in a day, or placing many orders at once would get round that limit.
+    Raises BehindError if the database is behind its log.
     """
+    # A job that cannot be settled would be trained for nothing, and counted as crashing.
+    market.check_published()
     with market.write() as books:
         while valuation := leases.oldest_free(books.session, besides):
             barred = refund_limit.barred_until(books.session, valuation.buyer_id, most_refunds)

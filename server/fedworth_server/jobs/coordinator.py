@@ -14,7 +14,7 @@ from fedworth.federation.hub import Hub
 from fedworth.learning.interruption import interruptible
 from fedworth.parameters import whole
 from fedworth_marketplace.db.records import now
-from fedworth_marketplace.errors import TooLargeError
+from fedworth_marketplace.errors import BehindError, TooLargeError
 from fedworth_marketplace.market import Marketplace
 from fedworth_marketplace.valuations import jobs, leases
 from fedworth_marketplace.valuations.jobs import Job
@@ -100,6 +100,9 @@ class Coordinator:
                     self._renew()
                     self._claim()
                     self._last_tick = time.monotonic()
+                except BehindError:
+                    # /readyz says so, and the jobs stay as they are until the database is mended.
+                    self._last_tick = time.monotonic()
                 except Exception:
                     log.exception("The queue cannot be read or written.")
                     self._stop.wait(TICK_SECONDS)
@@ -168,8 +171,11 @@ class Coordinator:
         except (OperationalError, PoolTimeoutError):
             # A database that is away for a moment is no reason to give up an hour's work.
             raise
+        except BehindError as error:
+            log.error("%s waits, neither settled nor refunded. %s", job.id, error)
+            leases.release(self._market, job.id, job.lease)
         except FedworthError as error:
-            log.warning("%s was refunded: %s", job.id, error)
+            log.warning("%s failed: %s", job.id, error)
             self._fail(job, _reason(error) if runner else Reason.UNPREPARED)
         except Exception:
             log.exception("%s failed.", job.id)
@@ -179,7 +185,8 @@ class Coordinator:
             runner.close()
 
     def _fail(self, job: Job, reason: Reason) -> None:
-        jobs.fail(self._market, job.id, reason, lease=job.lease)
+        if jobs.fail(self._market, job.id, reason, lease=job.lease):
+            log.warning("%s was refunded.", job.id)
 
 
 def _reason(error: FedworthError) -> Reason:
