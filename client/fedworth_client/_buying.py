@@ -14,11 +14,12 @@ from fedworth.api.pools import Pool
 from fedworth.api.valuations import Quote, Result, Valuation
 from fedworth.errors import InputError
 from fedworth.files import FileOptions
+from fedworth.progress import progress_bar
 from fedworth_client._connection import ApiError, UnreachableError, is_transient
 from fedworth_client._money import MoneyCalls
 from fedworth_client._requests import given, path_of, whole
 from fedworth_client._uploads import Source, order_files
-from fedworth_client.progress import pace_of, progress_bar
+from fedworth_client.progress import pace_of
 
 if TYPE_CHECKING:
     from fedworth import TrainedModel

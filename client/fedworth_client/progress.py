@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 from fedworth.progress import Pace
-from fedworth.progress import progress_bar as progress_bar
 
 if TYPE_CHECKING:
     from fedworth.api.valuations import Valuation

@@ -56,8 +56,9 @@ def test_an_estimator_keeps_its_own_choice_and_probabilities():
     model, frame = train(estimator, table(400, 2, 0), table(400, 2, 1)), table(200, 2, 2)
     model = pickle.loads(pickle.dumps(model))
     fitted, features = model.parameters["estimator"], features_of(model, frame)
-    assert (fitted.predict(features) != fitted.predict_proba(features).argmax(1)).any()
-    assert model.predict(frame).tolist() == [model.classes[y] for y in fitted.predict(features)]
+    likeliest = fitted.classes_[fitted.predict_proba(features).argmax(1)]
+    assert (fitted.predict(features) != likeliest).any()
+    assert model.predict(frame).tolist() == fitted.predict(features).astype(str).tolist()
     assert np.array_equal(model.predict_proba(frame), fitted.predict_proba(features))
 
 

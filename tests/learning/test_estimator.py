@@ -6,9 +6,8 @@ from sklearn.base import clone
 from sklearn.cluster import KMeans
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.naive_bayes import GaussianNB
-from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC, SVR
@@ -74,8 +73,8 @@ def test_the_delivered_estimator_predicts_its_own_classes():
 
 
 def test_a_failed_fit_is_an_error_and_an_unfinished_one_a_warning():
-    with pytest.raises(TrainingError, match="KNeighborsClassifier failed on a coalition of 7 rows"):
-        outputs_of(trainer_for(KNeighborsClassifier(20), "wine")[0])
+    with pytest.raises(TrainingError, match=r"LogisticRegressionCV failed on .* 7 rows.*fallback"):
+        outputs_of(trainer_for(LogisticRegressionCV(cv=10), "wine")[0])
     with pytest.warns(ConvergenceWarning, match="did not converge"):
         outputs_of(trainer_for(LogisticRegression(max_iter=1), "wine")[0])
 

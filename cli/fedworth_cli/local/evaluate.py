@@ -91,7 +91,7 @@ def evaluate(
     fedworth evaluate rows.csv --label y --method delta --method delta:band=low --method classwise
     """
     import fedworth
-    from fedworth_client.progress import progress_bar
+    from fedworth.progress import progress_bar
 
     if transfer == "none" and transfer_option:
         raise InputError("--transfer-option needs a model, such as --transfer mlp.")

@@ -116,7 +116,7 @@ def value(
     )
 
     import fedworth
-    from fedworth_client.progress import progress_bar
+    from fedworth.progress import progress_bar
 
     chosen = settings.valuation(context.params)
     amount = None if budget is None else Currency().parse(budget)

@@ -14,12 +14,14 @@ from fedworth.delivery.families import FAMILIES, Arrays, Family, probabilities
 from fedworth.errors import InputError
 from fedworth.files import FileOptions
 from fedworth.tables import Encoding, conform
+from fedworth.tables.frames import collected
 from fedworth.tables.sources import Source, as_table
 from fedworth.tables.sparse import side_by_side
 
 if TYPE_CHECKING:
     from fedworth.engine.projection import Projection
     from fedworth.learning import Model, Parameters
+    from fedworth.learning.own.fitting import Fitted
 
 FORMAT = "fedworth-model/1"
 METADATA_KEY = "fedworth"
@@ -91,7 +93,7 @@ class TrainedModel:
         """
         from safetensors.torch import save
 
-        if self._estimator is not None:
+        if self._fitted:
             raise InputError(
                 "A scikit-learn estimator has no tensors to save as safetensors. The fitted one "
                 'is `parameters["estimator"]`; to keep the whole model, use joblib.dump.'
@@ -147,17 +149,22 @@ class TrainedModel:
         return FAMILIES.get(self._name, Family())
 
     @property
-    def _estimator(self) -> Any:
-        return self.parameters["estimator"] if self._name == "estimator" else None
+    def _fitted(self) -> "Fitted | None":
+        return self.parameters["fitted"] if self._name == "estimator" else None
 
     def _inputs(self, rows: Source, device: str, options: FileOptions) -> Iterator[Any]:
         """The encoded rows, a part at a time: their bins for trees, and else their features.
 
-        They are in a sparse matrix where any features are sparse.
+        They are in a sparse matrix where any features are sparse. An estimator that was fitted on
+        a frame gets one.
         """
         encoding, projection = self.encoding, self.projection
         schema = projection.schema if projection else encoding.schema
+        rows = collected(rows)
         table = as_table(rows, "the rows", schema.image_size, **options)
+        if self._fitted and (columns := self.parameters["columns"]):
+            yield self.model.variants[0].given(columns.frame([(rows, table)]))
+            return
         inputs = conform(table, schema, labelled=False)
         if projection or device not in ("auto", "cpu"):
             from fedworth.learning import pick_device
@@ -171,6 +178,7 @@ class TrainedModel:
                 yield encoding.binning.codes(some)
             else:
                 dense = encoding.features(some).astype(float)
+                dense = dense.reshape(len(dense), -1) if self._fitted else dense
                 yield dense if some.sparse is None else side_by_side(dense, some.sparse)
 
     def _outputs(self, inputs: NDArray[Any]) -> NDArray[np.float64]:
@@ -183,20 +191,15 @@ class TrainedModel:
 
     def _decide(self, inputs: NDArray[Any]) -> NDArray[Any]:
         """Each row's class by its number, or its standardised prediction."""
-        if (fitted := self._estimator) is not None:
+        if self._fitted:
             # Its own choice need not be its likeliest class, as with a tuned threshold.
-            return np.ravel(fitted.predict(inputs.reshape(len(inputs), -1)))
+            return self._fitted.choices(inputs)
         outputs = self._outputs(inputs)
         if not self.classes:
             return outputs[:, 0]
         return (outputs[:, 0] > 0).astype(int) if outputs.shape[1] == 1 else outputs.argmax(1)
 
     def _probabilities(self, inputs: NDArray[Any]) -> NDArray[np.float64]:
-        if (fitted := self._estimator) is None:
-            return probabilities(self._family, self._outputs(inputs))
-        found = np.zeros((len(inputs), len(self.classes)))
-        if hasattr(fitted, "predict_proba"):
-            found[:, fitted.classes_] = fitted.predict_proba(inputs.reshape(len(inputs), -1))
-        else:
-            found[np.arange(len(inputs)), self._decide(inputs)] = 1
-        return found
+        if self._fitted:
+            return self._fitted.probabilities(inputs)
+        return probabilities(self._family, self._outputs(inputs))

@@ -28,7 +28,10 @@ def check_order(settings: Settings, validation: Rows, start: Start | None) -> Se
             this machine cannot get the backbone.
     """
     settings.check(validation.schema)
-    _check_defined(settings, validation)
+    if settings.metric in _NEED_VARIETY:
+        schema, labels = validation.schema, torch.tensor(validation.labels)
+        data = Data(labels[:, None], labels, len(schema.classes))
+        check_defined(settings.metric, _as_asked(data, settings, schema))
     _check_label_scale(validation)
     if start:
         settings = replace(settings, model=start.model_for(settings, validation.schema))
@@ -132,17 +135,20 @@ class Preparation:
         return encode(self.encoding, inputs, device, dtype)
 
 
-def _check_defined(settings: Settings, validation: Rows) -> None:
-    if settings.metric not in _NEED_VARIETY:
+def check_defined(metric: str, data: Data, rows: str = "validation rows") -> None:
+    """Raise `InputError` if no model has a score on these rows."""
+    if metric not in _NEED_VARIETY:
         return
-    schema, labels = validation.schema, torch.tensor(validation.labels)
-    data = Data(labels[:, None], labels, len(schema.classes), positive=settings.positive_in(schema))
-    untrained = torch.zeros(1, max(data.classes, 1), len(labels), dtype=torch.float64)
-    if not METRICS[settings.metric](untrained, data).isfinite():
-        raise InputError(
-            f"The metric `{settings.metric}` is undefined on this validation set, which has only "
-            "one label or lacks the positive class. Add such rows, or choose another metric."
-        )
+    untrained = data.targets.new_zeros(1, max(data.classes, 1), len(data.targets)).double()
+    if METRICS[metric](untrained, data).isfinite():
+        return
+    counted = data.targets if (weights := data.weights()) is None else data.targets[weights > 0]
+    lack = "have one class" if data.classes else "have one label"
+    lack = lack if counted.min() == counted.max() else "lack the positive class"
+    raise InputError(
+        f"The {rows} {lack}, so the metric `{metric}` is undefined on this validation set. Give "
+        f"one with more {'classes' if data.classes else 'labels'}, or choose another metric."
+    )
 
 
 def _check_label_scale(validation: Rows) -> None:
@@ -159,4 +165,5 @@ def _check_label_scale(validation: Rows) -> None:
 
 def _as_asked(validation: Data, settings: Settings, schema: Schema) -> Data:
     balanced = settings.model.class_weight is not None
-    return replace(validation, positive=settings.positive_in(schema), balanced=balanced)
+    positive = settings.positive_in(schema)
+    return replace(validation, positive=positive, balanced=balanced, by_choice=settings.by_choice)

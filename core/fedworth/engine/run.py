@@ -1,7 +1,8 @@
 """One valuation, from sites to values. Local files and the marketplace both come through here."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -20,6 +21,7 @@ from fedworth.engine.scoring.steps import GameSteps, row_steps
 from fedworth.engine.settings import Settings
 from fedworth.learning import Cohort
 from fedworth.model_scores import ERRORS, ModelScores
+from fedworth.progress import progress_bar
 from fedworth.valuation import Estimate, Evidence, estimate
 from fedworth.valuation.methods.delta import Delta
 from fedworth.valuation.methods.method import INFLUENCE
@@ -32,8 +34,8 @@ from fedworth.valuation.recompute import UNFINISHED, with_resamples
 LOSS_PRECISION = 0.1
 """Enough to tell the rows that do not help."""
 _NOT_RESAMPLED = (
-    "The error bars leave out the validation set: the trainings are too many to keep that for, or "
-    "were resumed from a run that did not measure it."
+    "The error bars leave out the validation set: the trainings are too many to keep that for, "
+    "were resumed from a run that did not measure it, or have a metric without `sample_weight`."
 )
 
 
@@ -45,6 +47,24 @@ class Progress:
     """The most trainings that the run will take."""
     precision: float | None
     """‖stderr‖ / ‖values‖ at the last look; None before the first."""
+
+
+@contextmanager
+def reporting(
+    shown: bool, on_progress: Callable[[Progress], object] | None, unit: str = "trainings"
+) -> Iterator[Callable[[Progress], object] | None]:
+    """`on_progress`, which if progress is to be `shown` also moves a bar."""
+    if not shown:
+        yield on_progress
+        return
+    with progress_bar(unit) as show:
+
+        def report(now: Progress) -> None:
+            show(now.trainings, now.planned, now.precision)
+            if on_progress:
+                on_progress(now)
+
+        yield report
 
 
 @dataclass(frozen=True)
@@ -98,14 +118,14 @@ class Run:
         loss = settings.model.metrics[0] if validation.classes else "squared_error"
         is_other = loss in ERRORS and loss != settings.metric
         self._rule, self._loss = rule, loss if rule.needs_losses and is_other else None
-        self._table = ScoreTable(len(labels))
+        self._table, scorer = ScoreTable(len(labels)), settings.scorer
         self._game = game(
             settings,
             cohort,
             validation,
             seed,
             self._trained,
-            resample=numbers <= MAX_NUMBERS,
+            resample=numbers <= MAX_NUMBERS and (not scorer or scorer.resamples(kept)),
             loss=self._loss,
         )
 
@@ -249,11 +269,9 @@ class Run:
             # And only a trainer applies a model to sparse features.
             outputs = self._game.outputs(paid[self._players.owners])
         else:
-            inputs = validation.codes if model.bins else validation.features.double()
-            assert inputs is not None
-            outputs = model.predict(parameters, inputs.cpu()).to(inputs.device)
+            outputs = model.outputs(parameters, validation)
         scores, warnings = score_model(
-            prepared.settings.metric, outputs, self._game.baseline(), validation, encoding
+            prepared.settings, outputs, self._game.baseline(), validation, encoding
         )
         if encoding.schema.sparse and not model.sparse:
             warnings.append(

@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fedworth.engine.constants import with_constants, with_orders
 from fedworth.engine.projection import projected
 from fedworth.errors import InputError
-from fedworth.learning import METRICS_BY_CLASS, Model, model_from_json
-from fedworth.learning.model import NUMBER_METRICS
+from fedworth.learning import METRICS, METRICS_BY_CLASS, Metric, Model, model_from_json
+from fedworth.learning.model import CHOICE_METRICS, NUMBER_METRICS
 from fedworth.learning.networks.backbone import Backbone
 from fedworth.parameters import choice, number, only, whole
 from fedworth.tables import Encoding, Schema
@@ -19,6 +19,9 @@ from fedworth.tables.cells.spelling import fold, listed
 from fedworth.tables.limits import MAX_WIDTH
 from fedworth.valuation import DEFAULT_PRECISION, Method, Rule, method_from_json, parse_rule
 from fedworth.valuation.methods.method import INFLUENCE
+
+if TYPE_CHECKING:
+    from fedworth.learning.own.scorer import Scorer
 
 _KEYS = (
     *("method", "model", "backbone", "metric", "positive", "class_weight"),
@@ -44,6 +47,8 @@ class Settings:
     """The class that metrics such as F1 score."""
     any_estimator: bool = field(default=False, compare=False)
     """None was named, so a run may choose one that suits its players."""
+    scorer: "Scorer | None" = None
+    """The user's own metric, of which `metric` is then the name."""
 
     @classmethod
     def from_json(
@@ -88,7 +93,9 @@ class Settings:
             whose, fitting = f"the model `{model.name}`", _metrics(model, regression)
         # One for the other kind of label is refused by `check`, which can name the label.
         metric = given.get("metric", fitting[0])
-        if method.by_class or metric not in (*model.metrics, *NUMBER_METRICS):
+        if scorer := _scorer(metric) if local and not method.by_class else None:
+            metric = scorer.name
+        elif method.by_class or str(metric) not in (*model.metrics, *NUMBER_METRICS):
             choice(f"metric for {whose}:", metric, fitting)
         has_own_end = "stop" in given or method.guarantee is not None
         precision = given.get("precision", 0 if has_own_end else DEFAULT_PRECISION)
@@ -103,6 +110,7 @@ class Settings:
             players,
             _class_name(given["positive"]) if "positive" in given else None,
             any_estimator=isinstance(spec, str) or "estimator" not in spec,
+            scorer=scorer,
         )
 
     def for_terms(self, schema: Schema) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -137,6 +145,15 @@ class Settings:
     def by_class(self) -> bool:
         """Whether a player is an owner's rows of one class, and not all of them."""
         return self.method.by_class
+
+    @property
+    def measure(self) -> Metric:
+        return self.scorer or (METRICS_BY_CLASS if self.by_class else METRICS)[self.metric]
+
+    @property
+    def by_choice(self) -> bool:
+        """Whether the metric reads which class a model chooses."""
+        return self.scorer.by_choice if self.scorer else self.metric in CHOICE_METRICS
 
     @property
     def by_row(self) -> bool:
@@ -174,7 +191,7 @@ class Settings:
             Encoding.from_bounds(schema)  # raises unless the schema has them all
         with_constants(self.method, self.model, self.metric, schema, rows=[1])
         fitting, label = _metrics(self.model, not schema.classes), f"the label `{schema.label}`"
-        if self.metric not in fitting:
+        if self.metric not in fitting and not self.scorer:
             needs = f"method `{self.method.name}`" if self.by_class else f"metric `{self.metric}`"
             lack = (
                 f"a number, and {label} has classes"
@@ -239,6 +256,15 @@ def _model(given: Mapping[str, Any], method: Method, default: str, linear: str) 
     if model.class_weight is not None:
         choice("class_weight", model.class_weight, ["balanced"])
     return model
+
+
+def _scorer(metric: object) -> "Scorer | None":
+    if isinstance(metric, str) and metric in METRICS:
+        return None
+    # scikit-learn takes a second to import, and our own metrics do not need it.
+    from fedworth.learning.own.scorer import Scorer
+
+    return Scorer.of(metric)
 
 
 def _metrics(model: Model, regression: bool) -> tuple[str, ...]:

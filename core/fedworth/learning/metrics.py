@@ -178,13 +178,15 @@ def _running(amounts: Tensor, order: Tensor) -> Tensor:
 
 def _for_each_weighing(metric: Callable[[Tensor], Tensor], truth: Tensor, data: Data) -> Tensor:
     if data.resamples is None:
-        return metric(torch.ones_like(truth[0]))
+        weights = data.weights()
+        return metric(torch.ones_like(truth[0]) if weights is None else weights.to(truth.dtype))
     return torch.stack([metric(weights) for weights in data.resamples.to(truth.dtype)])
 
 
 def _total(by_row: Tensor, data: Data) -> Tensor:
     if data.resamples is None:
-        return by_row.sum(-1)
+        weights = data.weights()
+        return by_row.sum(-1) if weights is None else by_row @ weights.to(by_row.dtype)
     return (by_row @ data.resamples.to(by_row.dtype).T).movedim(-1, 0)
 
 

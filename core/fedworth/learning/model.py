@@ -2,9 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import fields
-from typing import Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import torch
 from torch import Tensor
@@ -14,6 +14,9 @@ from fedworth.learning.influence.objective import Objective
 from fedworth.learning.sites import Cohort, Data, Site
 from fedworth.learning.tasks import Task
 from fedworth.tables import Schema
+
+if TYPE_CHECKING:
+    from fedworth.learning.estimator import UserEstimator as Variant
 
 Score = Callable[[Tensor], Tensor]
 """From outputs on the validation set, `[coalitions, outputs, rows]`, to utilities.
@@ -26,6 +29,8 @@ Parameters = Mapping[str, Any]
 
 LABEL_METRICS = ("accuracy", "balanced_accuracy", "f1", "auc", "recall", "average_precision")
 """These need only a model's choice or order of classes, and no probability."""
+CHOICE_METRICS = ("accuracy", "balanced_accuracy", "f1", "recall")
+"""These need only its choice."""
 CLASS_METRICS = ("log_loss", *LABEL_METRICS, "brier")
 NUMBER_METRICS = ("squared_error", "mae", "r2")
 _SPARSE_COST = 1000
@@ -63,6 +68,8 @@ class Model(ABC):
     rows_per_site: ClassVar[int] = 256
     """Local owners with so many rows get a site each, and smaller ones share. Most sites compute on
     all their rows for any coalition that touches them, and each costs a call a round."""
+    weighs_rows: ClassVar[bool] = False
+    """Whether it trains with a user's sample weights."""
     drift: ClassVar[float] = 1e-4
     """How far the outputs of two trainings of one coalition may differ, as a part of their size."""
 
@@ -104,6 +111,11 @@ class Model(ABC):
     def orders(self) -> int:
         """Of how many orders of training a utility is the mean."""
         return 1
+
+    @property
+    def variants(self) -> Sequence["Variant"]:
+        """For a user's own code: itself with each kind of input that it may take, best first."""
+        return ()
 
     def to_json(self) -> dict[str, Any]:
         """What `model_from_json` makes it from again."""
@@ -200,3 +212,9 @@ class Model(ABC):
     @abstractmethod
     def predict(self, parameters: Parameters, features: Tensor) -> Tensor:
         """The outputs `[outputs, rows]` of a trained model."""
+
+    def outputs(self, parameters: Parameters, data: Data) -> Tensor:
+        """The same, on this data and its device."""
+        inputs = data.codes if self.bins else data.features.double()
+        assert inputs is not None
+        return self.predict(parameters, inputs.cpu()).to(inputs.device)

@@ -17,6 +17,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
 from fedworth.learning.faults import UNLIKE_ITS_COUNT, Fault, NotFiniteError, SiteError
+from fedworth.learning.own.originals import Originals
 from fedworth.tables.binning import Binning
 from fedworth.tables.schema import SparseShape
 from fedworth.tables.sparse import stacked
@@ -56,6 +57,10 @@ class Data:
     """Whether every class counts for the same in a loss, however few its rows."""
     known: "Data | None" = None
     """For test rows, of which no model may know anything: the rows that give shares and prior."""
+    originals: Originals | None = None
+    """The rows as they were given, where an estimator or a scorer of the user's own needs them."""
+    by_choice: bool = False
+    """Whether the metric reads only which class a model chooses."""
     sparse: "csr_array | None" = None
     """`[rows, more]`, on the CPU: the features that follow `features`, where there are such."""
     words: int = 0
@@ -73,8 +78,10 @@ class Data:
         if len(parts) == 1:
             return parts[0]
         codes = [part.codes for part in parts if part.codes is not None]
+        own = [part.originals for part in parts if part.originals]
         return replace(
             parts[0],
+            originals=Originals.joined(own) if own else None,
             features=torch.cat([part.features for part in parts]),
             targets=torch.cat([part.targets for part in parts]),
             codes=torch.cat(codes) if codes else None,
@@ -84,10 +91,18 @@ class Data:
     def take(self, rows: Tensor | slice) -> "Data":
         codes = None if self.codes is None else self.codes[rows]
         taken = replace(self, features=self.features[rows], targets=self.targets[rows], codes=codes)
-        if self.sparse is None:
+        if self.sparse is None and not self.originals:
             return taken
         on_cpu = rows if isinstance(rows, slice) else rows.cpu().numpy()
-        return replace(taken, sparse=self.sparse[on_cpu])
+        sparse = None if self.sparse is None else self.sparse[on_cpu]
+        return replace(
+            taken, sparse=sparse, originals=self.originals and self.originals.take(on_cpu)
+        )
+
+    def weights(self) -> Tensor | None:
+        """`[rows]`: the user's sample weights, scaled to a mean of 1."""
+        own = self.originals.row_weights() if self.originals else None
+        return None if own is None else torch.from_numpy(own / own.mean()).to(self.targets.device)
 
     def shares(self) -> Tensor:
         """`[classes]`, with half a row added to each, so that no class is ruled out."""

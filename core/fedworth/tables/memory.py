@@ -8,6 +8,7 @@ import numpy as np
 from fedworth.errors import InputError
 from fedworth.tables.cells.spelling import clean, fold, quoted
 from fedworth.tables.formats.npz import images_from
+from fedworth.tables.frames import columns_of
 from fedworth.tables.limits import MAX_COLUMNS
 from fedworth.tables.sparse import is_sparse, matrix_from
 from fedworth.tables.table import Cells, Table, Written, cells_from
@@ -17,7 +18,7 @@ _NO_CELLS = "it is a sparse matrix, where single values are needed. Give a dense
 
 
 def table_from(data: object, *, name: str) -> Table:
-    """A table from a pandas DataFrame, a mapping of columns or a 2-D array.
+    """A table from a frame of any library, a mapping of columns or a 2-D array.
 
     An array's columns are named "1", "2", …, and rows are always counted from 1. An array of
     three or four axes, alone or in a mapping, holds images. A SciPy sparse matrix is one column,
@@ -69,9 +70,10 @@ def _cells(values: Any) -> Cells:
 def _named_columns(data: Any, name: str) -> list[tuple[object, Any]]:
     if is_sparse(data):
         return [("x", data)]
-    # Going by a DataFrame's attributes spares the import of pandas.
-    if isinstance(data, Mapping) or (hasattr(data, "columns") and hasattr(data, "items")):
+    if isinstance(data, Mapping):
         return list(data.items())
+    if (columns := columns_of(data)) is not None:
+        return columns
     if _holds_images(data):
         return [("x", data)]
     array = _array(data)

@@ -11,6 +11,7 @@ import numpy as np
 from fedworth.errors import InputError
 from fedworth.files import FileOptions
 from fedworth.tables.cells.spelling import listed
+from fedworth.tables.frames import columns_of
 from fedworth.tables.images import Size
 from fedworth.tables.memory import table_from
 from fedworth.tables.reading import read_table
@@ -18,7 +19,7 @@ from fedworth.tables.sparse import is_sparse
 from fedworth.tables.table import Table
 
 Source: TypeAlias = Any
-"""A file's or a folder's path, a pandas DataFrame, or a mapping of columns or of arrays."""
+"""A file's or a folder's path, a frame of any library, or a mapping of columns or of arrays."""
 
 
 def as_table(
@@ -37,8 +38,8 @@ def _spread(arrays: Mapping[Any, Any], name: str) -> Mapping[Any, Any]:
         return arrays
     columns: list[tuple[Any, Any]] = []
     for key, values in arrays.items():
-        if hasattr(values, "columns") and hasattr(values, "items"):
-            columns += values.items()
+        if (own := columns_of(values)) is not None:
+            columns += own
             continue
         if is_sparse(values):
             columns.append((key, values))
@@ -58,4 +59,4 @@ def _spread(arrays: Mapping[Any, Any], name: str) -> Mapping[Any, Any]:
 def _axes(values: Any) -> int:
     if isinstance(values, list | tuple):
         return 1 + (_axes(values[0]) if values else 0)
-    return int(getattr(values, "ndim", 0))
+    return int(getattr(values, "ndim", 2 if hasattr(values, "columns") else 0))

@@ -108,7 +108,7 @@ def estimate(
 
     same = resume and (resume.method, resume.seed) == (chosen, seed)
     same_owners = resume and np.array_equal(
-        *map(np.asarray, (resume.players.owners, players.owners))
+        np.asarray(resume.players.owners), np.asarray(players.owners)
     )
     looks = dict(resume.looks) if resume and same and same_owners else {}
 

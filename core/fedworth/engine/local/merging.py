@@ -47,8 +47,12 @@ def merge(pooled: Pooled, prepared: Preparation) -> Merged:
     kept, groups = plays[pooled.owners], tuple(tuple(names[n] for n in group) for group in found)
     masks = np.split(kept, np.cumsum([len(part) for part in pooled.parts])[:-1])
     scored = plays[held] if plays[held].any() else None
+    if own := pooled.own:
+        own = replace(own, valued=own.valued.take(kept))
+        own = own if scored is None else replace(own, scored=own.scored.take(scored))
     players = replace(
         pooled,
+        own=own,
         parts=tuple(
             p.take(mask) for p, mask in zip(pooled.parts, masks, strict=True) if mask.any()
         ),

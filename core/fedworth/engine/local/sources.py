@@ -11,6 +11,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fedworth.engine.local.folds import Folds
+from fedworth.engine.local.originals import (
+    OwnRows,
+    Wanted,
+    feature_columns,
+    read_originals,
+    stand_in,
+    stand_in_schema,
+)
 from fedworth.errors import InputError
 from fedworth.files import FileOptions
 from fedworth.tables import (
@@ -51,6 +59,10 @@ class Pooled:
     """The buyer's own training rows."""
     folds: Folds | None = None
     """Where rows are both valued and scored on."""
+    places: NDArray[np.int64] | None = None
+    """Where the players are the rows of one table: the place of each in it."""
+    test: Rows | None = None
+    own: OwnRows | None = None
 
     @property
     def by_rows(self) -> bool:
@@ -70,6 +82,8 @@ def gather(
     base: Source | None = None,
     cross_fit: bool = False,
     free_text: Sequence[str] | None = (),
+    test: Source | None = None,
+    wanted: Wanted | None = None,
     **options: Unpack[FileOptions],
 ) -> Pooled:
     """`cross_fit` holds no row out, where rows are the players and there is no `validation`.
@@ -92,6 +106,12 @@ def gather(
     if isinstance(owner, str) and len(distinct := set(owners)) < len(owners):
         notes += [note for table in tables for note in spelling_notes(table, owner, [*distinct])]
     ignore = [*ignore, *([owner] if isinstance(owner, str) else [])]
+    if (weight := wanted.weight if wanted else None) is not None:
+        if fold(weight) == fold(label):
+            raise InputError(f"The column `{label}` cannot be both the label and the weight.")
+        ignore.append(weight)
+    reads, held = list(zip(sources, tables, strict=True)), np.zeros(len(owners), bool)
+    of_one_table = owner is None and len(tables) == 1
 
     held_out: tuple[str, ...] = ()
     if validation is None and len(owners) < HELD_OUT:
@@ -106,14 +126,14 @@ def gather(
         parts = np.split(held, np.cumsum([len(table) for table in tables])[:-1])
         held_tables = [table.take(part) for table, part in zip(tables, parts, strict=True)]
         tables = [table.take(~part) for table, part in zip(tables, parts, strict=True)]
-        by_rows = owner is None and len(tables) == 1
-        if not by_rows and (lost := sorted(set(owners[held]) - set(owners[~held]))):
+        if not of_one_table and (lost := sorted(set(owners[held]) - set(owners[~held]))):
             notes.append(f"Not valued, because all their rows were held out: {listed(lost)}.")
         held_out, owners = tuple(owners[held].tolist()), owners[~held]
     else:
         held_tables = [as_table(validation, "the validation set", image_size, **options)]
         _check_alike([tables[0], *held_tables], image_size)
         notes += held_tables[0].notes
+        reads.append((validation, held_tables[0].labelled_as(label)))
     tables, held_tables = ([t for t in some if len(t)] for some in (tables, held_tables))
 
     own = [] if base is None else [as_table(base, "the base", image_size, **options)]
@@ -121,17 +141,42 @@ def gather(
     own = [table.labelled_as(label) for table in own]
     notes += [note for table in own for note in table.notes]
 
+    tests = [] if test is None else [as_table(test, "the test set", image_size, **options)]
+    _check_alike([tables[0], *tests], None)
+    notes += [note for table in tests for note in table.notes]
+    reads += [(base, t) for t in own] + [(test, t.labelled_as(label)) for t in tests]
+
+    columns: list[str] = []
+    if wanted and wanted.frame and not isinstance(tables[0], Images) and not tables[0].matrices:
+        for _, table in reads:
+            table.require(label)
+        columns, left_out = feature_columns([table for _, table in reads], [label, *ignore])
+        notes += left_out * wanted.stand_in
     scored, others = (tables, own) if cross_fit else (held_tables, [*tables, *own])
-    schema = _schema(scored, others, label, ignore, regression, free_text)
-    rows, held_rows, own_rows = (
-        [conform(t, schema, ignore=ignore) for t in ts] for ts in (tables, held_tables, own)
+    groups = [tables, held_tables, own, tests]
+    if wanted and wanted.stand_in and columns:
+        scored, others = ([stand_in(t, [], label) for t in some] for some in (scored, others))
+        schema = stand_in_schema(_schema(scored, others, label, [], regression, ()), len(columns))
+        groups = [[stand_in(t, columns, label) for t in some] for some in groups]
+    else:
+        schema = _schema(scored, others, label, ignore, regression, free_text)
+    rows, held_rows, own_rows, test_rows = (
+        [conform(t, schema, ignore=ignore) for t in some] for some in groups
     )
-    notes += [*schema.notes, *(note for part in rows + own_rows for note in part.notes)]
+    notes += [*schema.notes, *(n for part in rows + own_rows + test_rows for n in part.notes)]
     first_seen = {name: number for number, name in enumerate(dict.fromkeys(owners.tolist()))}
     folds = None
     if cross_fit:
         folds = Folds.dealt(np.concatenate([part.labels for part in rows]), seed)
         held_rows = [folds.scored_of(rows)]
+    originals = None
+    if wanted:
+        every = read_originals(reads, schema, columns, weight, len(sources))
+        sizes = [len(held), 0 if validation is None else len(held_rows[0]), sum(map(len, own))]
+        given, beside, in_base, in_test = map(every.take, np.split(every.places, np.cumsum(sizes)))
+        if validation is None:
+            beside = given.take(folds.scored if folds else held)
+        originals = OwnRows(given.take(~held), beside, in_base, in_test)
     return Pooled(
         schema,
         tuple(rows),
@@ -142,6 +187,9 @@ def gather(
         held_out,
         own_rows[0] if own_rows else None,
         folds,
+        np.flatnonzero(~held) if of_one_table and not getattr(tables[0], "files", ()) else None,
+        test_rows[0] if test_rows else None,
+        originals,
     )
 
 

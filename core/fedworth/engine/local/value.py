@@ -14,24 +14,27 @@ from numpy.typing import NDArray
 
 from fedworth.delivery import TrainedModel
 from fedworth.engine.local.game import check_row_method, chosen_game, local_run, model_for_rows
+from fedworth.engine.local.indexing import Indexing
+from fedworth.engine.local.inputs import encoded, prepare, read_for
 from fedworth.engine.local.merging import Merged, merge
+from fedworth.engine.local.originals import Wanted
 from fedworth.engine.local.payouts import Payees
 from fedworth.engine.local.sources import Owner, Pooled, gather
-from fedworth.engine.preparation import Preparation
 from fedworth.engine.resemblance import resemblance_warning, resembled
-from fedworth.engine.run import Forecast, Progress, payout_intervals
+from fedworth.engine.run import Forecast, Progress, payout_intervals, reporting
 from fedworth.engine.settings import Settings
 from fedworth.engine.start import Start, read_start
 from fedworth.errors import InputError
-from fedworth.learning import Data, full_precision, pick_device
+from fedworth.learning import full_precision, pick_device
 from fedworth.learning.sketch import probe, sketches_of
 from fedworth.model_scores import ModelScores
 from fedworth.parameters import choice, flag, whole
 from fedworth.tables import Rows
+from fedworth.tables.frames import collected
 from fedworth.tables.images import parse_size
 from fedworth.tables.sources import Source
 from fedworth.valuation import PAYOUT_RULES, Estimate, Evidence, Rule
-from fedworth.valuation.methods.rows import RowMethod
+from fedworth.valuation.methods.rows import RowMethod, takes_distances
 from fedworth.valuation.payouts import rule as rules
 from fedworth.valuation.payouts.split import UNITS_PER_VALUE
 
@@ -73,6 +76,37 @@ class Valuation:
     folds: int = 0
     """Into how many the rows were dealt, if they were cross-fitted."""
     _payees: Payees | None = field(default=None, repr=False)
+    _indexing: Indexing = field(default=Indexing(), repr=False)
+
+    def to_frame(self) -> Any:
+        """A row for each player, in the library of the data's frame, or else in pandas.
+
+        Where rows are the players, it has the data's own index, or each row's place from 0. Else it
+        is indexed by `player`. In a library without an index, `row` or `player` is a column.
+
+        Raises:
+            InputError: It needs pandas, which is not installed.
+        """
+        low, high = self.estimate.interval().T
+        columns = {
+            "rows": self.rows,
+            "value": self.values,
+            "value_low": low,
+            "value_high": high,
+            "stderr": self.stderr,
+            "validation_stderr": self.validation_stderr,
+            "weight": self.weights,
+        }
+        if self.payouts and self.payout_intervals:
+            least, most = np.transpose(self.payout_intervals)
+            columns |= {"payout": self.payouts, "payout_low": least, "payout_high": most}
+        arrays = {name: np.array(column) for name, column in columns.items()}
+        return self._indexing.frame(self.players, arrays)
+
+    def _repr_html_(self) -> str:
+        from fedworth.reports.valuation.notebook import display
+
+        return display(self)
 
     @property
     def _owners(self) -> dict[str, rules.Owner]:
@@ -109,6 +143,7 @@ def value(
     base: Source | None = None,
     ignore: Sequence[str] = (),
     free_text: Sequence[str] | None = None,
+    sample_weight: str | None = None,
     header: bool | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
@@ -118,7 +153,7 @@ def value(
     model: str | Mapping[str, Any] | torch.nn.Module | Estimator | None = None,
     start: str | os.PathLike[str] | bytes | TrainedModel | None = None,
     backbone: str | Mapping[str, Any] | None = None,
-    metric: str | None = None,
+    metric: str | Callable[..., float] | None = None,
     positive: str | float | None = None,
     class_weight: str | None = None,
     max_trainings: int | None = None,
@@ -131,6 +166,7 @@ def value(
     merge_copies: bool = False,
     weight_cap: int | None = None,
     resume: Evidence | None = None,
+    progress: bool = False,
     on_tuning: Callable[[], object] | None = None,
     on_plan: Callable[[Forecast], object] | None = None,
     on_progress: Callable[[Progress], object] | None = None,
@@ -140,9 +176,10 @@ def value(
     """Value the owners of local data, with no server.
 
     Args:
-        data: A table or images, or a list of them. A table is a file's path or a DataFrame.
-            Images are the path of an .npz file or of a folder per class. Either may be arrays, as
-            in `{"x": rows, "y": labels}`, where the rows may be a SciPy sparse matrix.
+        data: A table or images, or a list of them. A table is a file's path, or a frame of
+            pandas, Polars or Arrow. Images are the path of an .npz file or of a folder per class.
+            Either may be arrays, as in `{"x": rows, "y": labels}`, where the rows may be a SciPy
+            sparse matrix.
         label: The column to predict. For images it is `y` by default.
         owner: The column that names each row's owner, or an owner for each row. Without it the
             players are the files, if there are several, and otherwise the rows, numbered from 1.
@@ -155,6 +192,7 @@ def value(
             is paid for what it adds to them.
         free_text: All the columns that hold sentences, of which a model sees hashed words and word
             pairs. By default they are found, under `auto`, `logistic` and `ridge`.
+        sample_weight: The column of each row's weight, in an estimator's fits and in the scores.
         header: False names the columns "1", "2", … True takes a header that looks like data.
         sheet: The name of each workbook's sheet. By default, the one with the most values.
         encoding: Of every text file, such as "cp1250". By default each one's is detected.
@@ -164,12 +202,14 @@ def value(
         model: The same. The default, `auto`, tunes `trees` and a linear model and takes the
             better. Parameters without a name are those of `logistic`, or in regression `ridge`.
             Or a scikit-learn estimator or a `torch.nn.Module`: bare, or with parameters as in
-            `{"module": net, "rounds": 5}` and `{"estimator": est, "standardise": False}`.
+            `{"module": net, "rounds": 5}` and `{"estimator": est, "standardise": False}`. A
+            pipeline is given the data's own columns, missing cells and labels.
         start: Weights from which every coalition's network starts: a safetensors file's path or
             bytes, or an earlier valuation's model.
         backbone: A frozen network whose features of the images the model is trained on:
             `"resnet18"`, or a mapping of `name` and parameters.
         metric: What a model is scored by; log loss by default, and squared error in regression.
+            Or a scikit-learn scorer or its name, or a function of the labels and the predictions.
         positive: The class that F1, recall, AUC and average precision score.
         class_weight: `"balanced"` makes every class count alike, in training and in log loss.
         precision: Sampling stops once ‖stderr‖ / ‖values‖ is under this, 0.01 by default.
@@ -180,6 +220,7 @@ def value(
         merge_copies: Owners who hold the same rows, or nearly, are one player and share its value.
         weight_cap: The most rows that an owner counts for. A larger one's rows are weighed down.
         resume: `estimate.evidence` of an earlier run on the same data and model, to go on from.
+        progress: Shows a bar in a terminal or a notebook.
         on_tuning: Called before `auto` tries its models, which can take a while.
         on_plan: Called once the model is chosen, before the game's first training.
         on_estimate: Called with the result so far, each time there is one.
@@ -210,10 +251,11 @@ def value(
     flag("merge_copies", merge_copies)
     payout_rule = None if payout_rule is None else choice("payout rule", payout_rule, PAYOUT_RULES)
     cap = None if weight_cap is None else whole("weight_cap", weight_cap)
+    sources = [*map(collected, data if isinstance(data, list | tuple) else [data])]
     read = partial(
         gather,
-        data if isinstance(data, list | tuple) else [data],
-        validation,
+        sources,
+        collected(validation),
         label=label,
         owner=owner,
         ignore=[ignore] if isinstance(ignore, str) else ignore,
@@ -224,39 +266,47 @@ def value(
         regression=regression,
         seed=seed,
         image_size=None if image_size is None else parse_size(image_size),
-        base=base,
+        base=collected(base),
     )
-    pooled = _pooled(read, settings, cross_fit, resume)
+    by_distance = takes_distances(settings.method)
+    pool, variants = partial(_pooled, read, settings, cross_fit, resume), settings.model.variants
+    settings, pooled = read_for(settings, pool, seed, sample_weight, by_distance)
     rows, merged = tuple(np.bincount(pooled.owners).tolist()), Merged(pooled.names, pooled)
     if by_rows := pooled.by_rows:
         settings = replace(settings, model=model_for_rows(settings))
         distinct = np.ones(len(rows), np.int64)
     else:
         distinct = Rows.joined(pooled.parts).distinct(pooled.owners).clip(max=cap or max(rows))
-    prepared = Preparation.fit(settings, pooled.validation, weights, place, pooled.base)
+    prepared = prepare(settings, pooled, weights, place)
     if merge_copies and not by_rows:
         merged = merge(pooled, prepared)
         pooled = merged.pooled
         if merged.groups and validation is None:
-            prepared = Preparation.fit(settings, pooled.validation, weights, place, pooled.base)
-    if isinstance(resume, Evidence) and settings.model.name == "auto":
-        # Evidence from before `auto` was the default goes on with the model that it is of.
-        former = Settings.from_json(asked | {"model": None}, regression=regression, local=True)
+            prepared = prepare(settings, pooled, weights, place)
+    if isinstance(resume, Evidence) and (settings.model.name == "auto" or variants):
+        # Evidence of a former default goes on with the model, or the inputs, that it is of.
+        if variants:
+            former = replace(prepared.settings, model=variants[-1])
+        else:
+            former = Settings.from_json(asked | {"model": None}, regression=regression, local=True)
+            former = replace(prepared.settings, model=former.model)
         if resume.game_id == _game_id(former, pooled, weights, seed, cap):
             prepared = replace(prepared, settings=former)
     rule = PAYOUT_RULES[payout_rule or prepared.settings.model.payout_rule]
     if on_tuning and prepared.settings.model.name == "auto":
         on_tuning()
-    encoded, folds = _encoded(pooled, prepared), pooled.folds
-    prepared, cohort, players = chosen_game(prepared, encoded, pooled.owners, cap, folds)
+    valued, folds = encoded(pooled, prepared), pooled.folds
+    prepared, cohort, players = chosen_game(prepared, valued, pooled.owners, cap, folds)
     settings = prepared.settings
 
-    run = local_run(prepared, cohort, players, seed, on_progress, rule, folds)
-    if on_plan:
-        on_plan(run.forecast())
     game_id = _game_id(settings, pooled, weights, seed, cap)
     observe = (lambda so_far: on_estimate(merged.for_all(so_far))) if on_estimate else None
-    played = run.estimate(game_id, resume, observe, on_evidence)
+    unit = "steps" if isinstance(settings.method, RowMethod) else "trainings"
+    with reporting(progress, on_progress, unit) as report:
+        run = local_run(prepared, cohort, players, seed, report, rule, folds)
+        if on_plan:
+            on_plan(run.forecast())
+        played = run.estimate(game_id, resume, observe, on_evidence)
     result = merged.for_all(played)
 
     payouts = intervals = None
@@ -265,7 +315,7 @@ def value(
     delivery = run.deliver([split.weights[name] for name in pooled.names])
     warnings = [*pooled.notes, *notes, *result.warnings, *delivery.warnings]
     if validation is not None and not by_rows:
-        favoured = resembled(sketches_of(probe(encoded), pooled.owners), prepared.validation)
+        favoured = resembled(sketches_of(probe(valued), pooled.owners), prepared.validation)
         warnings += [] if favoured is None else [resemblance_warning(pooled.names[favoured])]
     if budget is not None:
         payouts = tuple(split.payouts.values())
@@ -289,6 +339,7 @@ def value(
         payout_rule=rule.name,
         folds=folds.count if folds else 0,
         _payees=payees,
+        _indexing=Indexing.of(sources[0], pooled.places),
         weights=np.array([*split.weights.values()]) / UNITS_PER_VALUE,
     )
 
@@ -309,8 +360,13 @@ def _row_method_notes(settings: Settings, given: Mapping[str, Any]) -> list[str]
 
 
 def _pooled(
-    read: Callable[..., Pooled], settings: Settings, cross_fit: bool | None, resume: object
+    read: Callable[..., Pooled],
+    settings: Settings,
+    cross_fit: bool | None,
+    resume: object,
+    wanted: Wanted | None,
 ) -> Pooled:
+    read = partial(read, wanted=wanted)
     if cross_fit is not None:
         pooled = read(cross_fit=flag("cross_fit", cross_fit))
         if cross_fit and not pooled.folds:
@@ -332,15 +388,6 @@ def _pooled(
     return pooled
 
 
-def _encoded(pooled: Pooled, prepared: Preparation) -> Data:
-    if pooled.folds and len(pooled.validation) == len(pooled.owners):
-        # They are the validation rows, and a backbone would take as long again.
-        return replace(prepared.validation, positive=None, balanced=False)
-    return Data.joined(
-        [prepared.encode(part, prepared.settings.model.dtype) for part in pooled.parts]
-    )
-
-
 def _game_id(
     settings: Settings, pooled: Pooled, start: Start | None, seed: int, cap: int | None
 ) -> str:
@@ -351,6 +398,11 @@ def _game_id(
     digest.update(pooled.owners.tobytes())
     digest.update(b"" if settings.positive is None else f"positive {settings.positive}".encode())
     digest.update(f"folds {pooled.folds.count}".encode() if pooled.folds else b"")
+    digest.update(settings.scorer.digest.encode() if settings.scorer else b"")
+    if own := pooled.own:
+        names = own.valued.columns and own.valued.columns.names
+        digest.update(repr(names).encode() if names else b"")
+        digest.update(b"" if own.valued.weights is None else own.valued.weights.tobytes())
     for rows in (*pooled.parts, pooled.validation, *filter(None, [pooled.base])):
         digest.update(np.ascontiguousarray(rows.values).data)
         digest.update(np.ascontiguousarray(rows.labels).data)

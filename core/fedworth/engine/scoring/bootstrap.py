@@ -22,5 +22,7 @@ def resampled(validation: Data) -> Data:
     ranks = np.lexsort(probe(validation).round(6).T).argsort()
     # Unlike NumPy's newer generators, this one gives the same numbers in every version.
     weights = np.random.RandomState(0).exponential(size=(RESAMPLES, len(ranks)))[:, ranks]
+    if (own := validation.weights()) is not None:
+        weights *= own.cpu().numpy()
     weights /= weights.mean(1, keepdims=True)
     return replace(validation, resamples=torch.from_numpy(weights).to(validation.targets.device))

@@ -13,7 +13,7 @@ from fedworth.engine.scoring.bootstrap import RESAMPLES, resampled
 from fedworth.engine.scoring.scores import Scores
 from fedworth.engine.settings import Settings
 from fedworth.errors import TrainingError
-from fedworth.learning import METRICS, METRICS_BY_CLASS, Cohort, Data, Parameters, Trainer, chunks
+from fedworth.learning import METRICS, Cohort, Data, Parameters, Trainer, chunks
 from fedworth.learning.devices import coalitions_at_once, is_out_of_memory
 from fedworth.learning.faults import SiteMemoryError
 
@@ -46,7 +46,7 @@ class TrainingGame:
         everywhere = torch.arange(len(validation.targets), device=cohort.device)
         self.folds = [Fold(self.trainer, None, everywhere)]
         self.trainings = 0
-        self._metrics = [(METRICS_BY_CLASS if settings.by_class else METRICS)[settings.metric]]
+        self._metrics = [settings.measure]
         self._metrics += [METRICS[loss]] if loss else []
         self._resampled = resampled(validation) if resample else None
         self._shape = (validation.classes,) if settings.by_class else ()

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from fedworth.engine.settings import Settings
 from fedworth.learning import METRICS, Data
 from fedworth.learning.metrics import TIE
 from fedworth.model_scores import ERRORS, TITLES, ModelScores
@@ -16,14 +17,16 @@ _OF_NUMBERS = ("r2", "mae")
 
 
 def score_model(
-    metric: str, outputs: Tensor, baseline: Tensor, validation: Data, encoding: Encoding
+    settings: Settings, outputs: Tensor, baseline: Tensor, validation: Data, encoding: Encoding
 ) -> tuple[ModelScores, list[str]]:
     """With any warning. `outputs` and `baseline` are `[outputs, rows]` on the validation set."""
+    metric, scorer = settings.metric, settings.scorer
+    measures = METRICS | ({metric: scorer} if scorer else {})
     names = list(dict.fromkeys([metric, *(_OF_CLASSES if validation.classes else _OF_NUMBERS)]))
     units = {"mae": encoding.label_scale, "squared_error": encoding.label_scale**2}
 
     def utilities(of: Tensor) -> list[float]:
-        return [float(METRICS[name](of[None], validation)) * units.get(name, 1) for name in names]
+        return [float(measures[name](of[None], validation)) * units.get(name, 1) for name in names]
 
     ours, theirs = utilities(outputs), utilities(baseline)
     shown = _by_name(names, ours), _by_name(names, theirs)

@@ -48,6 +48,8 @@ def row_steps(
     model, validation = prepared.settings.model, prepared.validation
     if cohort.local is None or len(cohort.local[1]) != cohort.game_players:
         raise InputError("The estimator `influence` needs each player to be one local row.")
+    if prepared.settings.scorer:
+        raise InputError("The estimator `influence` needs one of fedworth's metrics, by its name.")
     if (objective := model.objective(validation, cohort.total_rows)) is None:
         raise InputError(
             f"The estimator `influence` needs the model `logistic` or `ridge`, not `{model.name}`."

@@ -3,13 +3,16 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import torch
 
 from fedworth.engine import Progress, TrainedModel, read_start
+from fedworth.engine.local.inputs import read_for
 from fedworth.engine.local.sources import Pooled, gather
 from fedworth.engine.local.value import Estimator
+from fedworth.engine.run import reporting
 from fedworth.errors import InputError
 from fedworth.learning import full_precision, pick_device
 from fedworth.parameters import number, whole
@@ -17,10 +20,12 @@ from fedworth.reports.evaluation.choices import curve_metric, settings_by_name, 
 from fedworth.reports.evaluation.result import Evaluation
 from fedworth.reports.evaluation.series import Series
 from fedworth.reports.evaluation.trial import Material
-from fedworth.tables import Rows, Table, conform
+from fedworth.tables import Rows
+from fedworth.tables.frames import collected
 from fedworth.tables.images import parse_size
-from fedworth.tables.sources import Source, as_table
+from fedworth.tables.sources import Source
 from fedworth.valuation import Rule
+from fedworth.valuation.methods.rows import takes_distances
 
 MethodSpec = str | Mapping[str, Any]
 ModelSpec = str | Mapping[str, Any] | torch.nn.Module | Estimator
@@ -49,7 +54,7 @@ def evaluate(
     model: ModelSpec | None = None,
     start: str | os.PathLike[str] | bytes | TrainedModel | None = None,
     backbone: str | Mapping[str, Any] | None = None,
-    metric: str | None = None,
+    metric: str | Callable[..., float] | None = None,
     positive: str | float | None = None,
     class_weight: str | None = None,
     max_trainings: int | None = None,
@@ -61,6 +66,7 @@ def evaluate(
     runs: int = 5,
     seed: int = 0,
     device: str = "auto",
+    progress: bool = False,
     on_progress: Callable[[Progress], object] | None = None,
 ) -> Evaluation:
     """Test whether values tell good data from bad, on local data.
@@ -96,9 +102,11 @@ def evaluate(
     ignore = [ignore] if isinstance(ignore, str) else list(ignore)
     size = None if image_size is None else parse_size(image_size)
 
-    pooled = gather(
-        data if isinstance(data, list | tuple) else [data],
-        validation,
+    read = partial(
+        gather,
+        [*map(collected, data if isinstance(data, list | tuple) else [data])],
+        collected(validation),
+        test=collected(test),
         label=label,
         owner=owner,
         ignore=ignore,
@@ -110,6 +118,9 @@ def evaluate(
         seed=seed,
         image_size=size,
     )
+    pool = cache(lambda wanted: read(wanted=wanted))
+    by_distance = any(takes_distances(each.method) for each in by_name.values())
+    own, pooled = read_for(own, pool, seed, measures=by_distance)
     if len(pooled.names) < 2:
         raise InputError("There is one player, and so no ranking to test. Give two or more.")
     if len(pooled.names) > MAX_PLAYERS:
@@ -117,11 +128,15 @@ def evaluate(
             f"{len(pooled.names):,} players are more than the {MAX_PLAYERS:,} that can be "
             "evaluated. Group rows by their owner, or evaluate a sample of them."
         )
-    test_rows = None
-    if test is not None:
-        table = as_table(test, "the test set", size, header=header, encoding=encoding, sheet=sheet)
-        test_rows = _test_rows(table, pooled, [*ignore, *([] if owner is None else [owner])])
-    notes = [*pooled.notes, *(test_rows.notes if test_rows else ())]
+    notes, its_rows = [*pooled.notes, *_repeat_notes(pooled)], pooled
+    if other:
+        try:
+            other, its_rows = read_for(other, pool, seed)
+        except InputError as error:
+            if not (pooled.own and pooled.own.valued.columns):
+                raise
+            # A pipeline may read columns that cannot be encoded.
+            notes, other = [*notes, f"There is no test of transfer. {error}"], None
     if other and pooled.schema.sparse and not other.model.sparse:
         unread = f"`{other.model.name}` cannot train on {pooled.schema.sparse_named}"
         notes, other = [*notes, f"There is no test of transfer, since {unread}."], None
@@ -130,31 +145,37 @@ def evaluate(
         settings.check(pooled.schema)
     score = curve_metric(test_metric, [each.model for each in retrained], regression)
 
-    material, second = Material.of(own, pooled, test_rows, weights, place), None
-    if other and material.suits(other.model):
-        second = replace(material, model=other.model)
-    elif other:
-        second = Material.of(other, pooled, test_rows, None, place)
+    material, second = Material.of(own, pooled, weights, place), None
+    if other:
+        if its_rows is pooled and material.suits(other.model):
+            second = replace(material, model=other.model)
+        else:
+            second = Material.of(other, its_rows, None, place)
+    if scorer := material.scorer:
+        by_name = {
+            name: replace(s, scorer=scorer, metric=scorer.name) for name, s in by_name.items()
+        }
     if (count := len(material.trial(seed).test.targets)) < FEW_TEST_ROWS:
         notes.append(f"Only {count} rows score the curves, so they are rough. Give more (--test).")
 
-    series = Series(pooled.names, by_name, score, 0 if regression else flip, on_progress)
-    result = series.run(material, second, range(seed, seed + runs))
+    with reporting(progress, on_progress) as report:
+        series = Series(pooled.names, by_name, score, 0 if regression else flip, report)
+        result = series.run(material, second, range(seed, seed + runs))
     return replace(result, warnings=tuple(dict.fromkeys([*notes, *result.warnings])))
 
 
-def _test_rows(table: Table, pooled: Pooled, ignore: Sequence[str]) -> Rows:
-    rows = conform(table, pooled.schema, ignore=ignore)
+def _repeat_notes(pooled: Pooled) -> list[str]:
+    if not (rows := pooled.test):
+        return []
     seen = {key for part in (pooled.validation, *pooled.parts) for key in _keys(part)}
     repeated = sum(key in seen for key in _keys(rows))
-    notes = [*table.notes, *rows.notes]
     # Only a warning, since rows of a few levels repeat in any sample.
-    if 2 * repeated > len(rows):
-        notes.append(
-            f"{table.name}: {repeated:,} of {len(rows):,} rows are also valued, or valued on. "
-            "Unless that is chance, the curves flatter the values. Give other rows (--test)."
-        )
-    return replace(rows, notes=tuple(notes))
+    if 2 * repeated <= len(rows):
+        return []
+    return [
+        f"In the test set, {repeated:,} of {len(rows):,} rows are also valued, or valued on. "
+        "Unless that is chance, the curves flatter the values. Give other rows (--test)."
+    ]
 
 
 def _keys(rows: Rows) -> Iterator[int]:

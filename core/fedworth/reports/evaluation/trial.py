@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import torch
@@ -11,16 +11,21 @@ from numpy.typing import NDArray
 
 from fedworth.engine import Preparation, Progress, Run, Settings
 from fedworth.engine.local.game import local_run
+from fedworth.engine.local.inputs import encoded, prepare, with_own
 from fedworth.engine.local.sites import local_cohort, local_game
 from fedworth.engine.local.sources import Pooled
+from fedworth.engine.preparation import check_defined
 from fedworth.engine.scoring.game import TrainingGame
 from fedworth.engine.settings import LINEAR_MODELS
 from fedworth.engine.start import Start
 from fedworth.errors import InputError
 from fedworth.learning import Data, Model
-from fedworth.tables import Encoding, Rows
+from fedworth.tables import Encoding
 from fedworth.valuation.methods.loo import LeaveOneOut
 from fedworth.valuation.methods.rows import own_trainings
+
+if TYPE_CHECKING:
+    from fedworth.learning.own.scorer import Scorer
 
 _HALVES, _FLIPS, _ORDERS = range(2**32, 2**32 + 3)
 """Streams of random numbers, apart from those that a valuation draws from the same seed."""
@@ -66,7 +71,9 @@ class Trial:
         model = self._for_bags if own_trainings(settings.method) else self.model
         settings = replace(settings, model=model)
         cohort, players = local_cohort(settings, self.data, self.owners)
-        prepared = Preparation(settings, None, self.encoding, self.validation)
+        check_defined(settings.metric, self.validation, "validation rows of a run")
+        validation = replace(self.validation, by_choice=settings.by_choice)
+        prepared = Preparation(settings, None, self.encoding, validation)
         return local_run(prepared, cohort, players, self.seed, on_progress)
 
     def retraining(self, metric: str) -> TrainingGame:
@@ -75,7 +82,10 @@ class Trial:
         cohort, _ = local_cohort(settings, self.data, self.owners)
         asked = self.validation
         test = replace(self.test, positive=asked.positive, balanced=asked.balanced, known=asked)
-        return TrainingGame(settings, cohort, test, self.seed)
+        check_defined(metric, test, "test rows")
+        return TrainingGame(
+            settings, cohort, replace(test, by_choice=settings.by_choice), self.seed
+        )
 
     def shuffles(self, count: int) -> NDArray[np.int64]:
         """`[count, players]`: random orders of the players."""
@@ -103,24 +113,27 @@ class Material:
     owners: NDArray[np.int64]
     held_out: Data
     test: Data | None
+    scorer: "Scorer | None" = None
 
     @classmethod
     def of(
         cls,
         settings: Settings,
         pooled: Pooled,
-        test: Rows | None,
         start: Start | None,
         device: torch.device,
     ) -> Self:
-        prepared = Preparation.fit(settings, pooled.validation, start, device)
+        prepared, test = prepare(settings, pooled, start, device), pooled.test
         return cls(
             prepared.settings.model,
             prepared.encoding,
-            prepared.encode(Rows.joined(pooled.parts)),
+            encoded(pooled, prepared),
             pooled.owners,
             prepared.validation,
-            None if test is None else prepared.encode(test),
+            with_own(prepared.encode(test), pooled.own.test if pooled.own else None, prepared)
+            if test
+            else None,
+            prepared.settings.scorer,
         )
 
     def suits(self, model: Model) -> bool:

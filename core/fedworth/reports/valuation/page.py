@@ -29,6 +29,7 @@ SHORT_TABLE = 25
 LONGEST_TABLE, ENDS = 5000, 500
 """With more players than the first, a table has so many of the highest and of the lowest values,
 and what takes an array of players by trainings is left out."""
+SUMMARY_ENDS = 5
 SIZE_COLUMNS = 6
 MAX_POINTS = 40
 _Z = 1.96
@@ -91,6 +92,25 @@ def render(report: Findings) -> str:
         convergence=whole and _convergence(report, order),
         others=whole and not method.local_only and _others(report),
         version=__version__,
+    )
+
+
+def render_summary(report: Findings, names: Sequence[object]) -> str:
+    """The values and their plot, as a part of another page. `names` are the players' there."""
+    estimate = report.estimate
+    order, intervals = np.argsort(-estimate.values, kind="stable"), estimate.interval()
+    long = len(order) > SHORT_TABLE
+    shown = np.concatenate([order[:SUMMARY_ENDS], order[-SUMMARY_ENDS:]]) if long else order
+    return _TEMPLATES.get_template("summary.html").render(
+        report=report,
+        names=names,
+        method=estimate.evidence.method.heading(estimate.evidence.players.n),
+        order=shown.tolist(),
+        hidden=len(order) - len(shown),
+        columns=_values(report, intervals),
+        bars=_bars(estimate.values[shown], intervals[shown]),
+        ranked=long and charts.ranked(estimate.values, intervals),
+        colours=LINES,
     )
 
 

@@ -86,3 +86,8 @@ def _recorded(drawn: Drawn, n: int) -> Parts:
     if not (counts.all() and np.isfinite(sums).all()):
         raise VerificationError("The evidence has an empty part, or a sum that is not finite.")
     return Parts(sums, counts)
+
+
+def takes_distances(method: Method) -> bool:
+    """Whether it reads the encoded rows themselves, with no model."""
+    return isinstance(method, RowMethod) and not own_trainings(method)
