@@ -244,6 +244,8 @@ def rotate(
     )
     output.answer(f"From now on, {successor} signs the log.", {"key": str(successor)}, as_json)
     output.note(f"Auditors keep the first key. Back {home} up again: it holds the new one.")
+    if accept_loss:
+        output.note("Collect the nodes' receipts. `fedworth admin recover` pays the lost ones.")
 
 
 @app.command("passphrase")
