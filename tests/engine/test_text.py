@@ -83,7 +83,7 @@ def test_ridge_predicts_a_number_as_scikit_learn_does():
         {"model": "logistic", "method": "classwise"},
         {"model": {"name": "ridge", "average": "coalition"}, "weight_cap": 20},
         {"model": "logistic", "method": "knn"},
-        {"model": "logistic", "method": "oob"},
+        {"model": "ridge", "method": {"name": "oob", "score": "accuracy"}},
     ],
 )
 def test_a_sparse_matrix_gives_the_values_of_the_same_numbers_in_full(options):

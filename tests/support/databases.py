@@ -32,6 +32,9 @@ def postgres_server(programs):
         quietly = {"user": user, "cwd": folder, "stdout": subprocess.DEVNULL}
         options = ["--username=fedworth", "--auth=trust", "--encoding=UTF8", "--locale=C"]
         subprocess.run([programs / "initdb", *options, "--no-sync", "data"], check=True, **quietly)
+        # Only the role `guarded` needs a password, once a test has made it.
+        rules = Path(folder, "data", "pg_hba.conf")
+        rules.write_text("host all guarded 127.0.0.1/32 scram-sha-256\n" + rules.read_text())
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
         command = [programs / "postgres", "-D", "data", "-F", "-k", "", "-h", "127.0.0.1"]

@@ -9,7 +9,7 @@ from typer import Argument, Context, Option
 
 from fedworth.errors import InputError
 from fedworth_cli.arguments.options import Header, Json, Sheet, TextEncoding, file_options
-from fedworth_cli.node.options import DEFAULT_HOME, Home, SchemaFile
+from fedworth_cli.node.options import DEFAULT_HOME, Home, Query, SchemaFile, other_source
 from fedworth_cli.printing import output
 
 if TYPE_CHECKING:
@@ -22,8 +22,10 @@ if TYPE_CHECKING:
 def check(
     context: Context,
     data: Annotated[
-        Path | None, Argument(metavar="[FILE]", help="By default, the file that you joined with.")
+        str | None,
+        Argument(metavar="[FILE]", help="Or a database's URL. By default, what you joined with."),
     ] = None,
+    query: Query = None,
     schema: SchemaFile = None,
     header: Header = None,
     sheet: Sheet = None,
@@ -31,7 +33,7 @@ def check(
     home: Home = DEFAULT_HOME,
     as_json: Json = False,
 ) -> None:
-    """Compare a file with the pool's schema, and show what would be sent. Needs no network.
+    """Compare a file with the pool's schema, and show what would be sent. Needs no server.
 
     \b
     Examples:
@@ -43,10 +45,10 @@ def check(
     from fedworth_client.node.folder import is_joined, open_enrolment, read_rows
 
     options, node = file_options(context.params), None
-    if data and schema:
-        rows = read_rows(data, read_schema(schema), Dialect(**options))
+    if (source := other_source(data, query)) and schema:
+        rows = read_rows(source, read_schema(schema), Dialect(**options))
     elif is_joined(home):
-        node = open_enrolment(home).with_data(data, **options)
+        node = open_enrolment(home).with_data(source, **options)
         rows = (replace(node, schema=read_schema(schema)) if schema else node).read_rows()
     else:
         raise InputError(

@@ -11,7 +11,7 @@ from fedworth_cli.arguments import passphrase, settings
 from fedworth_cli.arguments.options import Header, Json, Sheet, TextEncoding, file_options
 from fedworth_cli.arguments.passphrase import NewPassphraseFile, PassphraseFile, Remove
 from fedworth_cli.node.checking import describe, policy_of, say_dialect, say_rows
-from fedworth_cli.node.options import DEFAULT_HOME, Home, SchemaFile, command
+from fedworth_cli.node.options import DEFAULT_HOME, Home, Query, SchemaFile, command, other_source
 from fedworth_cli.printing import output
 from fedworth_cli.process import Device, start_log, terminate_as_interrupt
 
@@ -23,12 +23,14 @@ def join(
     context: Context,
     invitation: Annotated[str, Argument(help="From the operator. It works for one node.")],
     data: Annotated[
-        Path,
+        str,
         Option(
             metavar="FILE",
-            help="Your labelled rows, or images: an .npz file or a folder per class.",
+            help="Your labelled rows, in a file or at a database's URL. Or images: an .npz file or "
+            "a folder per class.",
         ),
     ],
+    query: Query = None,
     schema: SchemaFile = None,
     header: Header = None,
     sheet: Sheet = None,
@@ -43,10 +45,12 @@ def join(
     With --schema, the invitation is used only once the file fits and you have agreed.
 
     \b
-    Example:
+    Examples:
       fedworth node join INVITATION --data patients.xlsx --schema heart.json
+      fedworth node join INVITATION --data postgresql://me@db/clinic --query "SELECT * FROM heart"
     """
     from fedworth.tables import read_schema
+    from fedworth_client.node.database import source_from
     from fedworth_client.node.folder import join_pool
     from fedworth_client.node.policy import POLICY
 
@@ -69,7 +73,7 @@ def join(
     node = join_pool(
         home,
         invitation,
-        data,
+        source_from(data, query),
         secret,
         schema=given,
         approve=approve,
@@ -89,8 +93,9 @@ def run(
     context: Context,
     home: Home = DEFAULT_HOME,
     data: Annotated[
-        Path | None, Option(metavar="FILE", help="Instead of the file you joined with.")
+        str | None, Option(metavar="FILE", help="Or a URL. Instead of what you joined with.")
     ] = None,
+    query: Query = None,
     header: Header = None,
     sheet: Sheet = None,
     encoding: TextEncoding = None,
@@ -110,13 +115,14 @@ def run(
     """
     from fedworth_client.node.folder import open_node
 
+    source = other_source(data, query)
     node = open_node(home, _passphrase(home, passphrase_file))
     ahead = settings.backbone(backbone, backbone_option)
     start_log()
     with terminate_as_interrupt(), contextlib.suppress(KeyboardInterrupt):
         from fedworth_client.node.service import run_node
 
-        run_node(node.with_data(data, **file_options(context.params)), device, threads, ahead)
+        run_node(node.with_data(source, **file_options(context.params)), device, threads, ahead)
 
 
 def withdraw(home: Home = DEFAULT_HOME, as_json: Json = False) -> None:

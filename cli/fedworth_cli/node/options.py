@@ -2,9 +2,14 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
+
+from fedworth.errors import InputError
+
+if TYPE_CHECKING:
+    from fedworth_client.node.database import Source
 
 DEFAULT_HOME = Path("fedworth-node")
 
@@ -12,6 +17,23 @@ Home = Annotated[Path, Option(help="The node's own folder, with its key and its 
 SchemaFile = Annotated[
     Path | None, Option("--schema", metavar="FILE", help="The pool's schema, from the operator.")
 ]
+Query = Annotated[
+    str | None,
+    Option(
+        metavar="SQL",
+        help="The SELECT that gives your rows, where the data is a database's URL. Its password "
+        "is read from FEDWORTH_DATA_PASSWORD.",
+    ),
+]
+
+
+def other_source(data: str | None, query: str | None) -> "Source | None":
+    """Where a command may do with what the node joined with."""
+    from fedworth_client.node.database import source_from
+
+    if data is None and query is not None:
+        raise InputError("--query needs its database's URL too, even one that the node has.")
+    return None if data is None else source_from(data, query)
 
 
 def command(words: str, home: Path) -> str:

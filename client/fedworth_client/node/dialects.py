@@ -9,13 +9,14 @@ from fedworth.errors import InputError
 from fedworth.files import FileOptions, write_file
 from fedworth.tables.cells.spelling import listed
 from fedworth.tables.dialect import Dialect
+from fedworth_client.node.database import Source
 
 FORMAT = "fedworth-dialects/1"
 DIALECTS = "dialects.json"
 AGAIN = "If it is now written in another way, delete {} and start the node again."
 
 
-def kept_dialect(folder: Path, data: Path, options: FileOptions) -> Dialect | None:
+def kept_dialect(folder: Path, data: Source, options: FileOptions) -> Dialect | None:
     """None if there is none for the file, or the owner now names an option that it goes against."""
     if not (dialect := _read(folder).get(str(data.resolve()))):
         return None
@@ -23,7 +24,7 @@ def kept_dialect(folder: Path, data: Path, options: FileOptions) -> Dialect | No
     return dialect if named.items() <= asdict(dialect).items() else None
 
 
-def keep_dialect(folder: Path, data: Path, dialect: Dialect) -> None:
+def keep_dialect(folder: Path, data: Source, dialect: Dialect) -> None:
     kept = _read(folder) | {str(data.resolve()): dialect}
     document = {"format": FORMAT, "files": {path: asdict(each) for path, each in kept.items()}}
     write_file(folder / DIALECTS, json.dumps(document, indent=2).encode())

@@ -1,4 +1,4 @@
-"""A node's folder: its keys, and what it joined with which file."""
+"""A node's folder: its keys, and what it joined with which data."""
 
 import hashlib
 import json
@@ -15,12 +15,12 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from fedworth.errors import InputError
 from fedworth.files import FileOptions, write_file
 from fedworth.proofs import Invitation, is_encrypted, seal_key, unseal_key
-from fedworth.tables import Rows, Schema, conform, read_table
+from fedworth.tables import Rows, Schema, Table, conform
 from fedworth.tables.dialect import Dialect
 from fedworth.tables.fixing import fixed_dialect
-from fedworth.tables.reading import read_as
 from fedworth_client import UnreachableError, join
 from fedworth_client._joining import inviting_marketplace
+from fedworth_client.node.database import Database, Source, read_source
 from fedworth_client.node.dialects import AGAIN, DIALECTS, described, keep_dialect, kept_dialect
 from fedworth_client.node.features import FeatureCache
 from fedworth_client.node.parsed import ParsedRows
@@ -46,7 +46,7 @@ class Enrolment:
     schema: Schema
     currency: str
     decimals: int
-    data: Path
+    data: Source
     approved: bool
     """Whether the owner agreed to offer `data` under `schema`."""
     witness: Witness
@@ -56,6 +56,9 @@ class Enrolment:
     @property
     def withdrawn(self) -> bool:
         return (self.path / WITHDRAWN).exists()
+
+    def read_table(self) -> Table:
+        return read_source(self.data, Dialect(**self.options), self.schema.image_size)
 
     def read_rows(self, dialect: Dialect | None = None) -> Rows:
         return read_rows(self.data, self.schema, dialect or Dialect(**self.options))
@@ -72,12 +75,12 @@ class Enrolment:
 
     def fix_dialect(self) -> Dialect:
         """Infer it from the file as it is now, and keep it."""
-        table = read_table(self.data, image_size=self.schema.image_size, **self.options)
+        table = self.read_table()
         with _writing(self.path):
             keep_dialect(self.path, self.data, dialect := fixed_dialect(table, self.schema))
         return dialect
 
-    def with_data(self, data: Path | None, **options: Unpack[FileOptions]) -> Self:
+    def with_data(self, data: Source | None, **options: Unpack[FileOptions]) -> Self:
         """None keeps what the node joined with. Another file does not inherit its options."""
         named = cast(FileOptions, {key: each for key, each in options.items() if each is not None})
         if data is None or data.resolve() == self.data:
@@ -98,11 +101,13 @@ class NodeFolder(Enrolment):
 
     def read_rows(self, dialect: Dialect | None = None) -> Rows:
         read = partial(super().read_rows, dialect)
+        if isinstance(self.data, Database):
+            return read()
         return self.parsed.of(self.data, (self.options, dialect), read)
 
 
-def read_rows(data: Path, schema: Schema, dialect: Dialect) -> Rows:
-    table = read_as(data, dialect, image_size=schema.image_size)
+def read_rows(data: Source, schema: Schema, dialect: Dialect) -> Rows:
+    table = read_source(data, dialect, schema.image_size)
     rows = conform(table, schema)
     return replace(rows, notes=(*table.notes, *rows.notes, *wild_cell_notes(table, rows)))
 
@@ -110,14 +115,14 @@ def read_rows(data: Path, schema: Schema, dialect: Dialect) -> Rows:
 def join_pool(
     folder: Path,
     invitation: str,
-    data: Path,
+    data: Source,
     passphrase: bytes | None = None,
     *,
     schema: Schema | None = None,
     approve: Callable[[Rows], bool] = lambda _: True,
     **options: Unpack[FileOptions],
 ) -> NodeFolder:
-    """Redeem an invitation, and offer the file `data` if it fits and the owner `approve`s.
+    """Redeem an invitation, and offer `data` if it fits and the owner `approve`s.
 
     With the pool's `schema`, both come before the invitation is used. Without it they come after,
     since only a member is told the schema. Either way it is safe to repeat after a fault.
@@ -135,7 +140,7 @@ def join_pool(
         read_policy(folder)
     if schema is None:
         # Pictures' size is the pool's to say, so any will do here.
-        read_table(data, image_size=(1, 1), **options)
+        read_source(data, Dialect(**options), (1, 1))
     elif not approve(read_rows(data, schema, Dialect(**options))):
         raise InputError("The schema was not approved, so nothing was done.")
     if not redeemed:
@@ -156,7 +161,7 @@ def join_pool(
         )
     replace(open_enrolment(folder), data=data, options=options).fix_dialect()
     with _state(folder) as state:
-        agreed = state | {"data": str(data.resolve()), "options": options, "approved": True}
+        agreed = state | _kept(data) | {"options": options, "approved": True}
     with _writing(folder):
         write_file(folder / _STATE, json.dumps(agreed, indent=2).encode())
     node = open_node(folder, passphrase)
@@ -167,7 +172,7 @@ def join_pool(
 
 
 def _redeem(
-    folder: Path, invitation: str, invited: str, data: Path, passphrase: bytes | None
+    folder: Path, invitation: str, invited: str, data: Source, passphrase: bytes | None
 ) -> None:
     marketplace = inviting_marketplace(invitation)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -193,7 +198,7 @@ def _redeem(
         "schema": membership.schema,
         "currency": marketplace.currency,
         "decimals": marketplace.decimals,
-        "data": str(data.resolve()),
+        **_kept(data),
         "approved": False,
         "api": Invitation.decode(invitation).address,
         "api_key": membership.key,
@@ -204,12 +209,18 @@ def _redeem(
     write_file(folder / _STATE, json.dumps(state, indent=2).encode())
 
 
+def _kept(data: Source) -> dict[str, str | None]:
+    query = data.query if isinstance(data, Database) else None
+    return {"data": str(data.resolve()), "query": query}
+
+
 def is_joined(folder: Path) -> bool:
     return (folder / _STATE).exists()
 
 
 def open_enrolment(folder: Path) -> Enrolment:
     with _state(folder) as state:
+        data, query = state["data"], state.get("query")
         return Enrolment(
             path=folder,
             node=state["node"],
@@ -219,7 +230,7 @@ def open_enrolment(folder: Path) -> Enrolment:
             schema=Schema.from_json(state["schema"]),
             currency=state["currency"],
             decimals=state["decimals"],
-            data=Path(state["data"]),
+            data=Database(data, query) if query else Path(data),
             approved=state["approved"],
             witness=open_witness(folder),
             options=state.get("options", {}),

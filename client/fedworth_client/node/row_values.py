@@ -11,7 +11,7 @@ from fedworth.api.rows import RowVectors
 from fedworth.engine import Projection, encode
 from fedworth.errors import InputError
 from fedworth.learning.row_vectors import row_values
-from fedworth.tables import Encoding, Images, conform, read_table
+from fedworth.tables import Encoding, Images, conform
 from fedworth_client._requests import path_of
 from fedworth_client.node.folder import Enrolment
 from fedworth_client.node.withdrawal import connect
@@ -38,7 +38,7 @@ def value_rows(node: Enrolment, valuation: str, device: torch.device) -> RowValu
     projection = Projection.from_json(given.projection) if given.projection else None
     if (projection or encoding).schema != node.schema:
         raise InputError("That job is of another pool. Name the folder of its node (--home).")
-    table = read_table(node.data, image_size=node.schema.image_size, **node.options)
+    table = node.read_table()
     rows = conform(table, node.schema)
     data = encode(encoding, projection.apply(rows, device) if projection else rows, device)
     weights, vectors = (

@@ -60,6 +60,7 @@ def encode(
     encoding: Encoding, rows: Rows, device: torch.device, dtype: torch.dtype = torch.float64
 ) -> Data:
     """Rows that are only trained on need no more than their model's `dtype`."""
+    assert (rows.sparse is None) == (not rows.schema.sparse), "rows are copied with `take`"
     features = encoding.features(rows, np.float32 if dtype == torch.float32 else np.float64)
     targets, binning = encoding.targets(rows), encoding.binning
     return Data(

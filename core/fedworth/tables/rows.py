@@ -41,10 +41,6 @@ class Rows:
     notes: tuple[str, ...] = ()
     sparse: "csr_array | None" = field(default=None, repr=False)
 
-    def __post_init__(self) -> None:
-        held = None if self.sparse is None else self.sparse.shape[0]
-        assert held == (len(self) if self.schema.sparse else None), "copy rows with `take`"
-
     def __len__(self) -> int:
         return len(self.values)
 

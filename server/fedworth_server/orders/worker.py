@@ -170,6 +170,9 @@ def _answer(task: str, schema: Schema, files: list[File]) -> Answer:
 
 def _serve_one(line: Connection) -> None:
     request = json.loads(line.recv_bytes())
+    if (schema := Schema.from_json(request["schema"])).sparse:
+        # Not on the file's time, or no worker that has read free text would be used again.
+        import sklearn.feature_extraction.text  # noqa: F401
     _, most = resource.getrlimit(resource.RLIMIT_DATA)
     cap = min(request["mib"] * MIB, sys.maxsize if most == resource.RLIM_INFINITY else most)
     resource.setrlimit(resource.RLIMIT_DATA, (cap, most))
@@ -179,7 +182,7 @@ def _serve_one(line: Connection) -> None:
     arrays: Sequence[NDArray[Any]] = ()
     files = [(name, line.recv_bytes()) for name in request["names"]]
     try:
-        document, arrays = _answer(request["task"], Schema.from_json(request["schema"]), files)
+        document, arrays = _answer(request["task"], schema, files)
     except InputError as error:
         # Readers take any failure of a library for a damaged file.
         if isinstance(error.__context__, MemoryError):
