@@ -17,7 +17,18 @@ ENGINE = (
     "reading",
 )
 PAYOUTS = ("steady", "fairness", "gaming", "steering", "challenges")
-NAMES = (*ENGINE, "quality", "labels", "trees", "order", "ledger", "load", "privacy", *PAYOUTS)
+NAMES = (
+    *ENGINE,
+    "quality",
+    "labels",
+    "trees",
+    "order",
+    "ledger",
+    "load",
+    "contention",
+    "privacy",
+    *PAYOUTS,
+)
 
 
 def main() -> None:

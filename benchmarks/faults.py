@@ -2,6 +2,7 @@
 
 The seed fixes whom each kill hits, and how many rounds pass before it. The run raises unless every
 job ends, the audit passes, no cent is lost, and jobs with all contributors have undisturbed values.
+Every job has a challenge and asks, and some train trees. The last of each kind is replayed.
 """
 
 import argparse
@@ -18,6 +19,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -29,23 +31,31 @@ from sklearn.datasets import load_breast_cancer
 
 from benchmarks.nodes import exit_with_parent
 from fedworth.errors import FedworthError
+from fedworth.federation import link
 from fedworth.tables import infer_schema, table_from
 from fedworth_client import Client
 from fedworth_client.node.folder import join_pool, open_node
+from fedworth_client.node.policy import Policy, write_policy
 from fedworth_client.node.service import run_node
 from fedworth_marketplace import audit
 from fedworth_marketplace.valuations import leases
 from fedworth_server.app import serving
 from fedworth_server.home.folder import open_home
+from fedworth_server.replay.checking import replay
 
 NODES, OPEN_JOBS = 5, 3
 MAX_ROUNDS = 40
 """Between two kills. Unlike seconds, rounds let jobs get as far on a slow machine."""
 FUNDS, BUDGET = 10**9, 100_003
+ASKS = (Decimal(1), Decimal(300))
+"""Of the first nodes. The second is over an equal share, so most jobs leave its owner out."""
+CHALLENGES = 3
 TOLERANCE = 2e-5
 LEASE_SECONDS = 1.0
 """In place of the server's own, for which every restart would wait."""
-PATIENCE_SECONDS = 300
+REDIAL_SECONDS = 0.2
+"""In place of a node's longest pause."""
+PATIENCE_SECONDS, POLL_SECONDS = 300, 0.1
 PRELOADED = ["benchmarks.nodes", "fedworth_server.app", "fedworth_client.node.service"]
 ORDERS: list[dict[str, Any]] = [
     {"method": "shapley"},
@@ -63,6 +73,10 @@ class Figures:
     kills_during_jobs: int
     endings: Counter[str]
     """Settled with `all` contributors, after a `drop`, or with one `offline`; or `refunded`."""
+    with_trees: int
+    left_out: int
+    """How many settled jobs trained trees, and how many left someone out for its ask."""
+    replayed: int
     largest_difference: float
     """Between a value and its undisturbed one."""
     moved_cents: int
@@ -152,14 +166,24 @@ def fault_run(folder: Path, database: str | None, kills: int, seed: int, outage:
             victim.kill()
             _until(lambda: not stage.open_jobs()) if away else time.sleep(draw.uniform(0, 0.3))
             victim.start()
-            _until(stage.buyer.account)
+            _until(stage.rounds)
         _until(lambda: not stage.open_jobs())
 
         endings, differences = Counter[str](), [np.zeros(2)]
+        last: dict[int, str] = {}
         for job, kind in kinds.items():
             endings[ending := _ending(stage.buyer.valuation(job))] += 1
+            if ending != "refunded":
+                last[kind], result = job, stage.buyer.result(job)
+                hits["trees"] += result.summary["model"]["name"] == "trees"
+                hits["left out"] += _is_someone_left_out(result)
             if ending == "all":
                 differences.append(np.abs(stage.shares(job) - undisturbed[kind]).max(0))
+        with Client(
+            str(stage.metrics.base_url), stage.operator.create_auditor("auditor").key
+        ) as auditor:
+            for job in last.values():
+                auditor.transcript(job, folder / f"{job}.transcript")
         left = stage.buyer.account().balance
         earned = sum(account.balance for account in stage.operator.contributors())
 
@@ -169,7 +193,16 @@ def fault_run(folder: Path, database: str | None, kills: int, seed: int, outage:
     _check_books(folder, database, settled, left, earned)
     seconds = time.monotonic() - started
     return Figures(
-        hits["server"], hits["node"], hits["during"], endings, float(value), int(cents), seconds
+        hits["server"],
+        hits["node"],
+        hits["during"],
+        endings,
+        hits["trees"],
+        hits["left out"],
+        len(last),
+        float(value),
+        int(cents),
+        seconds,
     )
 
 
@@ -182,11 +215,21 @@ def _ending(job: Any) -> str:
     return "all" if not reasons else "drop" if "Dropped" in " ".join(reasons) else "offline"
 
 
+def _is_someone_left_out(result: Any) -> bool:
+    """Raises if anyone is paid less than its ask."""
+    for number, ask in enumerate(ASKS):
+        paid = [share.payout for share in result.values if share.name == f"c{number}"]
+        assert not any(0 < each < 100 * ask for each in paid), f"{paid} is under an ask of {ask}."
+    return any("under their asks" in warning for warning in result.summary["warnings"])
+
+
 def _check_books(folder: Path, database: str | None, settled: int, left: int, earned: int) -> None:
     with closing(open_home(folder / "home", database=database)) as home:
         engine, key = home.market.engine, home.market.verifier_key
         audit.export(engine, folder / "export")
         reports = audit.verify(folder / "export", key), audit.verify_live(engine, key)
+    for transcript in folder.glob("*.transcript"):
+        assert replay(folder / "export", key, transcript).challenged == CHALLENGES
     fees = settled * (BUDGET * 250 // 10_000)
     assert (left, earned) == (FUNDS - settled * BUDGET, settled * BUDGET - fees)
     for report in reports:
@@ -215,6 +258,7 @@ def _stage(folder: Path, database: str | None) -> Iterator[Stage]:
             fee_basis_points=250,
             absence_seconds=10,
             default_model="logistic",
+            challenges=CHALLENGES,
         )
         key = operator.create_buyer("buyer").key
         operator.deposit("buyer", FUNDS)
@@ -222,6 +266,8 @@ def _stage(folder: Path, database: str | None) -> Iterator[Stage]:
         for number in range(NODES):
             frame[:450][number::NODES].to_csv(data := folder / f"{number}.csv", index=False)
             join_pool(folder / f"node-{number}", operator.invite("pool", f"c{number}").code, data)
+            ask = ASKS[number] if number < len(ASKS) else None
+            write_policy(folder / f"node-{number}", Policy(ask=ask))
             nodes.append(stack.enter_context(closing(Victim(_node, folder / f"node-{number}"))))
         _until(lambda: all(node.state == "online" for node in operator.nodes()))
         buyer = stack.enter_context(Client(address, key))
@@ -246,10 +292,10 @@ def _until(condition: Callable[[], object]) -> None:
     """Wait until it neither raises nor is False."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while time.monotonic() < deadline:
-        with suppress(FedworthError):
+        with suppress(FedworthError, httpx.TransportError):
             if condition() is not False:
                 return
-        time.sleep(0.3)
+        time.sleep(POLL_SECONDS)
     raise TimeoutError(f"Still waiting after {PATIENCE_SECONDS} seconds.")
 
 
@@ -270,6 +316,7 @@ def _serve(home: Path, database: str | None, port: int, fleet_port: int) -> None
 
 
 def _node(folder: Path) -> None:
+    link.MAX_PAUSE_SECONDS = REDIAL_SECONDS
     run_node(open_node(folder), "cpu", threads=1)
 
 
@@ -279,7 +326,7 @@ def main() -> None:
     kinds = ["sqlite", "postgresql"]
     parser = argparse.ArgumentParser(prog="python -m benchmarks.faults")
     parser.add_argument("--database", choices=kinds, help="by default, one after the other")
-    parser.add_argument("--kills", type=int, default=50, help="on each; 50 by default")
+    parser.add_argument("--kills", type=int, default=200, help="on each; 200 by default")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     for kind in [arguments.database] if arguments.database else kinds:
@@ -297,6 +344,8 @@ def main() -> None:
             f"  All {found.endings.total()} jobs ended: {found.endings['all']} settled with all "
             f"contributors, {found.endings['drop']} after a drop and {found.endings['offline']} "
             f"with one offline; {found.endings['refunded']} were refunded.\n"
+            f"  Of those settled, {found.with_trees} trained trees and {found.left_out} left a "
+            f"contributor out for its ask. {found.replayed} challenges were replayed.\n"
             "  The audit passed, and no cent is lost. Against undisturbed runs, values moved by "
             f"at most {found.largest_difference:.1g} and payouts by {found.moved_cents} cents.",
             flush=True,

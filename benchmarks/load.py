@@ -87,13 +87,13 @@ class Stage:
 def measure(device: torch.device) -> Iterator[Figure]:
     # Each has a new server, since what one part frees would hide the other's growth.
     for part in (_queue, _many_jobs):
-        with _stage(device) as stage:
+        with new_stage(device) as stage:
             yield from part(stage)
 
 
 def _queue(stage: Stage) -> Iterator[Figure]:
     order = {"max_trainings": TRAININGS, "precision": 0}
-    with _pool(stage, "crowd", NODES) as nodes:
+    with new_pool(stage, "crowd", NODES) as nodes:
         stage.settle(stage.order("crowd", [order | {"model": "ridge"}]))
         start = stage.metrics()
         stage.settle(first := stage.order("crowd", [order]))
@@ -129,7 +129,7 @@ def _queue(stage: Stage) -> Iterator[Figure]:
 
 
 def _many_jobs(stage: Stage) -> Iterator[Figure]:
-    with _pool(stage, "few", FEW_NODES) as nodes:
+    with new_pool(stage, "few", FEW_NODES) as nodes:
 
         def held_after(count: int) -> np.ndarray:
             """`[2, 3]`: the server's and the nodes' mean MB, open files and threads."""
@@ -164,13 +164,14 @@ def _seconds(stage: Stage, jobs: list[str]) -> float:
 
 
 @contextmanager
-def _stage(device: torch.device) -> Iterator[Stage]:
+def new_stage(device: torch.device, **settings: str) -> Iterator[Stage]:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()))
         stack.enter_context(patch.dict(os.environ, FEDWORTH_STATE=str(folder / "state")))
         # The user's own settings could name a real marketplace's database.
         environment = {k: v for k, v in os.environ.items() if not k.startswith("FEDWORTH_")}
         environment |= {"FEDWORTH_STATE": str(folder / "state"), "FEDWORTH_LOG_LEVEL": "error"}
+        environment |= settings
         command = [Path(sys.executable).with_name("fedworth"), "serve", "--home", folder / "home"]
         command += ["--port", "0", "--fleet-port", "0", "--device", device.type]
         server = stack.enter_context(
@@ -190,7 +191,7 @@ def _stage(device: torch.device) -> Iterator[Stage]:
 
 
 @contextmanager
-def _pool(stage: Stage, name: str, count: int) -> Iterator[list[psutil.Process]]:
+def new_pool(stage: Stage, name: str, count: int) -> Iterator[list[psutil.Process]]:
     frame = load_breast_cancer(as_frame=True).frame.sample(frac=1, random_state=0)
     frame[ROWS:].to_csv(stage.folder / "validation.csv", index=False)
     schema = infer_schema(table_from(frame, name="all"), label="target")

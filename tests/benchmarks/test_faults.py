@@ -9,3 +9,4 @@ def test_jobs_survive_the_killing_of_the_server_and_its_nodes(tmp_path, database
     assert found.server_kills >= 1 <= found.node_kills
     assert found.kills_during_jobs >= 1
     assert set(found.endings) == {"all"}
+    assert (found.left_out, found.replayed) == (found.endings["all"], 1)
