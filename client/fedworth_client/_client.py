@@ -91,6 +91,7 @@ class Client(ValuationCalls):
         default_ask: int | None = None,
         row_values: bool | None = None,
         challenges: int | None = None,
+        most_work: int | None = None,
         description: str | None = None,
         column_notes: Mapping[str, Mapping[str, str]] | None = None,
     ) -> Pool:
@@ -121,6 +122,8 @@ class Client(ValuationCalls):
                 own rows. Off by default.
             challenges: How many coalitions are trained again, for an auditor to replay. 12 by
                 default, and 0 for none.
+            most_work: The most seconds that a job may be estimated to cost a node's core, for each
+                1,000 rows. 7,200 by default, and 0 for no limit.
             description: Plain text for buyers: what the rows are, and how they were gathered.
             column_notes: A `note`, a `unit` or both for each column, like
                 `{"age": {"unit": "years"}}`. The label may have them too.
@@ -147,6 +150,7 @@ class Client(ValuationCalls):
             default_ask=default_ask and whole(default_ask),
             row_values=row_values,
             challenges=challenges,
+            most_work=most_work,
             description=description,
             column_notes=column_notes,
         )

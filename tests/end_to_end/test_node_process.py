@@ -46,7 +46,7 @@ def test_a_node_joins_in_mid_job_stops_what_is_cancelled_and_ends_cleanly_in_a_r
         return job
 
     with live_marketplace(tmp_path) as live, ExitStack() as stack:
-        live.pool("cancer", VALIDATION, "target", fewest_contributors=1)
+        live.pool("cancer", VALIDATION, "target", fewest_contributors=1, most_work=0)
         validation, leave = live.write(VALIDATION), threading.Event()
         live.run(live.join("cancer", "early", TRAIN[::2]), hold, stop=leave)
 
@@ -78,7 +78,7 @@ def test_the_server_stops_training_on_the_buyers_own_rows_when_the_job_is_cancel
     training, step = threading.Event(), Perceptron.step
     monkeypatch.setattr(Perceptron, "step", lambda *given: training.set() or step(*given))
     with live_marketplace(tmp_path) as live:
-        live.pool("cancer", VALIDATION, "target", fewest_contributors=1)
+        live.pool("cancer", VALIDATION, "target", fewest_contributors=1, most_work=0)
         live.run(live.join("cancer", "only", TRAIN[::2]))
         validation, base = live.write(VALIDATION), live.write(TRAIN[1::2])
         job = live.buyer.submit("cancer", validation, budget=1000, settings=ENDLESS, base=base).id

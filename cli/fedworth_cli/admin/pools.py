@@ -101,6 +101,14 @@ Challenges = Annotated[
     int | None,
     Option(help="Coalitions that are trained again, for auditors to replay. At first 12."),
 ]
+MostWork = Annotated[
+    int | None,
+    Option(
+        metavar="SECONDS",
+        help="The most that a job may cost a node's core for each 1,000 rows, as estimated. At "
+        "first 7200; 0 for no limit.",
+    ),
+]
 RowValues = Annotated[
     bool | None,
     Option(help="After settlement, nodes may fetch vectors to rank their own rows. At first off."),
@@ -109,7 +117,7 @@ RowValues = Annotated[
 _SENT_AS_GIVEN = (
     *("description", "fewest_contributors", "buyers_choose_seed", "fee_basis_points", "licence"),
     *("absence_seconds", "approval_seconds", "validation_days", "merge_copies", "default_model"),
-    *("payout_rule", "row_values", "challenges"),
+    *("payout_rule", "row_values", "challenges", "most_work"),
 )
 
 
@@ -151,6 +159,7 @@ def create_pool(
     payout_rule: PayoutRule = None,
     row_values: RowValues = None,
     challenges: Challenges = None,
+    most_work: MostWork = None,
     as_json: Json = False,
 ) -> None:
     """Create a pool, from --schema or from --sample and --label. The sample is not uploaded.
@@ -205,6 +214,7 @@ def edit_pool(
     payout_rule: PayoutRule = None,
     row_values: RowValues = None,
     challenges: Challenges = None,
+    most_work: MostWork = None,
     as_json: Json = False,
 ) -> None:
     """Edit a pool's listing, or its rules for future orders. What you leave out stays.

@@ -49,6 +49,8 @@ class Pool:
     """Whether nodes may, after settlement, fetch vectors by which they rank their own rows."""
     challenges: int = 0
     """How many coalitions of each valuation are trained again, for an auditor to replay."""
+    most_work: int = 0
+    """The most seconds that a job may cost a node's core for each 1,000 rows. 0 for no limit."""
     description: str | None = None
     column_notes: dict[str, dict[str, str]] = field(default_factory=dict, repr=False)
     """A `note`, a `unit` or both, by the name of a column or of the label."""

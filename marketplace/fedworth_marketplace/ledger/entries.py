@@ -125,6 +125,7 @@ class PoolChanged(_Event):
     default_ask: Positive | None
     row_values: bool
     challenges: Count
+    most_work: Count
 
 
 class Deposit(_Event):
@@ -281,6 +282,7 @@ class Terms(_Event):
     conditions: Conditions | None = Field(default=None, exclude_if=lambda given: given is None)
     row_values: bool = Field(default=False, exclude_if=lambda given: not given)
     challenges: Count = Field(default=0, exclude_if=lambda given: given == 0)
+    most_work: Count = Field(default=0, exclude_if=lambda given: given == 0)
     software: str
 
     @property

@@ -15,6 +15,7 @@ COPIED = (
     "weight_cap",
     "row_values",
     "challenges",
+    "most_work",
 )
 """The rules that terms state under the same name."""
 

@@ -22,6 +22,7 @@ from fedworth_marketplace.parties.principals import Role, clean_line, clean_name
 MAX_LICENCE_LENGTH = 500
 MAX_WAIT_SECONDS = 7 * 24 * 3600
 MAX_VALIDATION_DAYS = 3650
+MAX_WORK = 10**9
 DEFAULT_CHALLENGES, MAX_CHALLENGES = 12, 1000
 
 
@@ -59,6 +60,8 @@ class Rules:
     """After settlement, nodes may fetch vectors by which they rank their own rows."""
     challenges: int = DEFAULT_CHALLENGES
     """How many coalitions are trained again, so that an auditor can check the recorded scores."""
+    most_work: int = 7200
+    """The most seconds that a job may cost a node's core for each 1,000 rows. 0 for no limit."""
 
 
 def create(books: Books, name: str, schema: dict[str, Any], rules: Rules) -> Pool:
@@ -125,6 +128,7 @@ def _checked(rules: Rules, schema: dict[str, Any], currency: Currency) -> Rules:
         ("approval_seconds", 0, MAX_WAIT_SECONDS),
         ("validation_days", 0, MAX_VALIDATION_DAYS),
         ("challenges", 0, MAX_CHALLENGES),
+        ("most_work", 0, MAX_WORK),
     ):
         if not least <= getattr(rules, rule) <= most:
             raise InputError(f"A pool's {rule} must lie between {least} and {most:,}.")

@@ -280,6 +280,7 @@ def _queue(books: Books, buyer_id: str, pool: Pool, order: Order) -> str:
         conditions=_conditions(books.session, pool, order),
         row_values=pool.row_values,
         challenges=pool.challenges,
+        most_work=pool.most_work,
         software=f"fedworth {__version__}",
     )
     books.session.add(

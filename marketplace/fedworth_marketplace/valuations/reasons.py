@@ -35,8 +35,8 @@ class Reason(StrEnum):
     )
     UNPREPARED = f"The server could not prepare the order's files or its model. {_LOGGED}"
     TOO_LARGE = (
-        "With those who took part, the order is past this server's limit on players or trainings. "
-        "Lower `max_trainings`, choose another method, or leave `players` out."
+        "With those who took part, the order is past a limit on players, trainings or work. "
+        "Lower `max_trainings`, choose another method or model, or leave `players` out."
     )
     UNFIT = (
         "The order's method, band or model does not suit the contributors who took part. Try the "

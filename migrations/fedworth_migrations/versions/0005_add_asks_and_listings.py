@@ -15,6 +15,9 @@ def upgrade() -> None:
     op.add_column(
         "pools", sa.Column("challenges", sa.BigInteger(), nullable=False, server_default="0")
     )
+    op.add_column(
+        "pools", sa.Column("most_work", sa.BigInteger(), nullable=False, server_default="0")
+    )
     op.add_column("pools", sa.Column("description", sa.Text(), nullable=True))
     op.add_column("pools", sa.Column("column_notes", sa.JSON(none_as_null=True), nullable=True))
     op.add_column("pools", sa.Column("changed_at", sa.DateTime(timezone=True), nullable=True))

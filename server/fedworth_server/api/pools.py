@@ -75,6 +75,11 @@ class _Editable(Body):
         default=pools.Rules.challenges,
         description="How many coalitions are trained again, for an auditor to replay. 0 for none.",
     )
+    most_work: int = Field(
+        default=pools.Rules.most_work,
+        description="The most seconds that a job may be estimated to cost a node's core, for each "
+        "1,000 rows. 0 for no limit.",
+    )
 
 
 class PoolRequest(_Editable):

@@ -34,13 +34,17 @@ OFFLINE = Failure("away", "The node is offline.")
 class Offer:
     """A job as it is put to nodes, at first and whenever one has lost it."""
 
-    def __init__(self, job: Job, remote: RemoteJob, hub: Hub, prepared: Preparation) -> None:
+    def __init__(
+        self, job: Job, remote: RemoteJob, hub: Hub, prepared: Preparation, work: float | None
+    ) -> None:
+        """`work` is the estimate of a node's seconds for each 1,000 rows, for its policy."""
         self._job, self._remote, self._hub = job, remote, hub
         self._document = {
             "terms": job.terms_entry.decode(),
             "buyer_name": job.buyer_name,
             # A release may be noisier than the terms ask, if its reply says by how much.
             "any_noise": True,
+            "work": work,
             **inputs_of(prepared),
         }
         classes = range(len(prepared.encoding.schema.classes))

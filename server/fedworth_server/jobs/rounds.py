@@ -20,12 +20,14 @@ _CHANGED = Fault("changed", "Its node came back with other data than it had agre
 
 
 class Rounds:
-    def __init__(self, context: JobContext, hub: Hub, prepared: Preparation) -> None:
+    def __init__(
+        self, context: JobContext, hub: Hub, prepared: Preparation, work: float | None
+    ) -> None:
         self._context, self._hub, self._absence = context, hub, context.job.terms.absence_seconds
         patience = max(ROUND_SECONDS, self._absence)
         send = partial(hub.send_and_receive, meanwhile=self._meanwhile)
         self._remote = RemoteJob(send, context.job.id, patience)
-        self.offer = Offer(context.job, self._remote, hub, prepared)
+        self.offer = Offer(context.job, self._remote, hub, prepared, work)
         self._acceptances: Sequence[Acceptance] = ()
         self._present: set[str] = set()
         """The keys of the nodes that have shown their data since they were last missed."""

@@ -41,7 +41,16 @@ from fedworth_server.jobs.roster import Roster
 from fedworth_server.jobs.rounds import Rounds
 from fedworth_server.jobs.row_vectors import measure_vectors
 from fedworth_server.orders.intervals import intervals_among
-from fedworth_server.orders.planning import check_players, check_trainings, narrowed, rounds_for
+from fedworth_server.orders.planning import (
+    check_players,
+    check_trainings,
+    check_work,
+    least_work,
+    narrowed,
+    plan_order,
+    rounds_for,
+    work_of,
+)
 from fedworth_server.orders.worker import read_rows
 
 log = logging.getLogger(__name__)
@@ -58,7 +67,7 @@ class Runner:
             device,
         )
         self._limits = limits
-        self._rounds = Rounds(context, hub, self._prepared)
+        self._rounds = Rounds(context, hub, self._prepared, self._expected_work())
         self._pace = pace.Pace(partial(pace.store, context.market, context.job))
         self._names = {node.contributor: node.contributor_name for node in context.job.nodes}
         self._choice, self._tuning_rounds = context.job.choice, 0
@@ -95,6 +104,14 @@ class Runner:
 
     def _unload(self) -> None:
         vars(self).pop("_prepared", None)
+
+    def _expected_work(self) -> float | None:
+        """If the whole pool takes part. None if the order suits only a part of it."""
+        settings, schema = self._prepared.settings, Schema.from_json(self._job.schema)
+        owners = max(1, len({node.contributor for node in self._job.nodes}))
+        with suppress(InputError):
+            return least_work(settings, schema, plan_order(settings, schema, self._limits, owners))
+        return None
 
     def _roster(self) -> tuple[Roster, int]:
         job = self._job
@@ -162,6 +179,8 @@ class Runner:
         cohort, players = self._cohort(roster, prepared)
         run = Run(prepared, cohort, players, seed, report, save, logged_rule(job.terms.payout_rule))
         check_trainings(run.plan, self._limits)
+        work = work_of(prepared.settings.model, prepared.encoding.schema, run.plan)
+        check_work(work, job.terms.most_work)
         if not by_row:
             self._pace.expect(run.forecast().rounds, run.plan.trainings - reused)
         game_id = job.terms_hash.hex()

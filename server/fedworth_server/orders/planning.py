@@ -10,6 +10,7 @@ from fedworth.engine.planning import RunPlan, plan_run
 from fedworth.engine.settings import LINEAR_MODELS
 from fedworth.errors import InputError
 from fedworth.federation.wire import MESSAGE_BYTES
+from fedworth.learning import Model
 from fedworth.tables import Schema
 from fedworth.valuation import Plan
 from fedworth.valuation.players import MAX_PLAYERS
@@ -69,7 +70,33 @@ def check_trainings(plan: Plan, limits: Limits) -> None:
         )
 
 
-def plan_order(settings: Settings, schema: Schema, limits: Limits, contributors: int) -> RunPlan:
+def work_of(model: Model, inputs: Schema, plan: Plan) -> float:
+    """The seconds that a node's core works for each 1,000 rows, if it is in half the coalitions.
+
+    A model that is still to be chosen counts as its cheapest.
+    """
+    families = model.families(inputs.shape, len(inputs.classes))
+    return 1000 * min(each.row_seconds(inputs, plan.trainings / 2) for each in families)
+
+
+def least_work(settings: Settings, schema: Schema, planned: RunPlan) -> float:
+    """Before the rows are known, whose cost may cut the plan."""
+    return work_of(settings.model, settings.inputs(schema), plan_if_slow(settings, schema, planned))
+
+
+def check_work(work: float, most: int) -> None:
+    """For an order, and again for its job's roster and model. `most` is the pool's rule."""
+    if most and work > most:
+        raise TooLargeError(
+            f"This order would cost a node about {math.ceil(work):,} seconds of computing for each "
+            f"1,000 rows, and this pool allows {most:,}. Choose a smaller model, or fewer epochs, "
+            "rounds or trainings."
+        )
+
+
+def plan_order(
+    settings: Settings, schema: Schema, limits: Limits, contributors: int, most_work: int = 0
+) -> RunPlan:
     """The plan for a small roster of so many contributors, so that no sound order is refused.
 
     Raises:
@@ -90,23 +117,25 @@ def plan_order(settings: Settings, schema: Schema, limits: Limits, contributors:
     except InputError as error:
         raise InputError(f"{who}. {error}") from error
     check_trainings(planned.plan, limits)
+    check_work(least_work(settings, schema, planned), most_work)
     return planned
 
 
 def plan_quote(
-    settings: Settings, schema: Schema, limits: Limits, contributors: int
+    settings: Settings, schema: Schema, limits: Limits, contributors: int, most_work: int = 0
 ) -> tuple[RunPlan, list[str]]:
     """The plan for the largest roster that the order can take, and notes on what it assumes.
 
     Raises:
         InputError: As `plan_order` does.
     """
-    planned, notes = plan_order(settings, schema, limits, contributors), []
+    planned, notes = plan_order(settings, schema, limits, contributors, most_work), []
 
     def plan_within_limits(players: int) -> RunPlan | None:
         with suppress(InputError):
             found = _plan(settings, schema, players)
             check_trainings(found.plan, limits)
+            check_work(least_work(settings, schema, found), most_work)
             return found
         return None
 

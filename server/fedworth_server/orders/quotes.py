@@ -39,7 +39,7 @@ def quote(
         pools.check_budget(found, budget, market.currency)
 
     owners = max(joined, found.fewest_contributors)
-    planned, assumptions = plan_quote(checked, schema, limits, owners)
+    planned, assumptions = plan_quote(checked, schema, limits, owners, found.most_work)
     least, inputs = plan_if_slow(checked, schema, planned), checked.inputs(schema)
     fee = pot = None
     if budget is not None:

@@ -70,7 +70,7 @@ class OrderService:
             validation_name="",
             validation=b"",
             seed=request.seed,
-            check_size=partial(plan_order, settings, schema, self.limits),
+            check_size=partial(plan_order, settings, schema, self.limits, most_work=pool.most_work),
             min_score=request.min_score,
             min_gain=request.min_gain,
             require=request.require,
@@ -92,7 +92,9 @@ class OrderService:
             base_name=found.base.name if found.base else None,
             base=files.contents.get("base"),
             start=files.contents.get("start"),
-            check_size=partial(plan_order, files.settings, schema, self.limits),
+            check_size=partial(
+                plan_order, files.settings, schema, self.limits, most_work=pool.most_work
+            ),
         )
         with self.market.write() as books:
             placed = orders.place(

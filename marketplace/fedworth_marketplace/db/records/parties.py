@@ -84,6 +84,7 @@ class Pool(Record):
     default_ask: Mapped[int | None]
     row_values: Mapped[bool] = mapped_column(server_default=false())
     challenges: Mapped[int] = mapped_column(server_default="0")
+    most_work: Mapped[int] = mapped_column(server_default="0")
     description: Mapped[str | None]
     column_notes: Mapped[dict[str, Any] | None]
     """The `note` and `unit` of columns, by name. Terms commit to the schema, and not to these."""

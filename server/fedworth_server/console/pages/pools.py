@@ -56,6 +56,7 @@ class RulesForm:
     buyers_choose_seed: Text = ""
     row_values: Text = ""
     challenges: Text = str(pools.Rules.challenges)
+    most_work: Text = str(pools.Rules.most_work)
     default_model: Text = pools.Rules.default_model
     payout_rule: Text = pools.Rules.payout_rule
 
@@ -78,6 +79,7 @@ class RulesForm:
             payout_rule=self.payout_rule,
             row_values=bool(self.row_values),
             challenges=fields.whole(self.challenges, "The coalitions that are trained again"),
+            most_work=fields.whole(self.most_work, "The most work"),
         )
 
 
