@@ -1,7 +1,8 @@
 """A buyer's order, alone and while another buyer wastes the server's and the nodes' time.
 
 The other orders a network whose first round never ends, cancels it, and orders it again. It also
-uploads small files that are costly to read. Its limit on refunds is lifted, or that would stop it.
+uploads small files that are costly to read. The limits on refunds and on a job's work are
+lifted, since each would stop it.
 """
 
 import gzip
@@ -10,7 +11,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from statistics import median
 from typing import Any
 
@@ -19,6 +20,7 @@ import torch
 from benchmarks.load import BUDGET, Stage, new_pool, new_stage
 from benchmarks.measuring import Figure
 from fedworth_client import ApiError, Client
+from fedworth_client.node.policy import Policy, write_policy
 
 NODES, REPEATS = 3, 3
 ORDERS: dict[str, dict[str, Any]] = {
@@ -34,8 +36,10 @@ PACKED_MIB = 40
 def measure(device: torch.device) -> Iterator[Figure]:
     with (
         new_stage(device, FEDWORTH_MAX_REFUNDS_PER_DAY="1000000") as stage,
-        new_pool(stage, "pool", NODES),
+        new_pool(stage, "pool", NODES, most_work=0),
     ):
+        for home in stage.folder.glob("node-*"):
+            write_policy(home, Policy(most_hours=None))
 
         def medians(repeats: int) -> list[float]:
             return [
@@ -73,12 +77,16 @@ def _wasting(stage: Stage) -> Iterator[Counter[str]]:
     def _cancel(client: Client) -> None:
         job = client.submit("pool", validation, budget=BUDGET, settings=ENDLESS).id
         stop.wait(CANCEL_SECONDS)
-        client.cancel(job)
+        ended = client.cancel(job)
+        assert "cancelled" in ended.reason, f"The job was not endless. {ended.reason}"
 
     def _upload(client: Client) -> None:
         """A quote is read whatever the balance."""
-        with suppress(ApiError):
+        try:
             client.quote("pool", validation=packed)
+        except ApiError as error:
+            if error.status != 413:
+                raise
 
     def repeat(waste: Callable[[Client], None], key: str) -> None:
         with Client(str(stage.plain.base_url), key) as client:

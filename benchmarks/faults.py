@@ -259,6 +259,7 @@ def _stage(folder: Path, database: str | None) -> Iterator[Stage]:
             absence_seconds=10,
             default_model="logistic",
             challenges=CHALLENGES,
+            default_ask=1,
         )
         key = operator.create_buyer("buyer").key
         operator.deposit("buyer", FUNDS)

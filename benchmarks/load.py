@@ -191,11 +191,11 @@ def new_stage(device: torch.device, **settings: str) -> Iterator[Stage]:
 
 
 @contextmanager
-def new_pool(stage: Stage, name: str, count: int) -> Iterator[list[psutil.Process]]:
+def new_pool(stage: Stage, name: str, count: int, **rules: Any) -> Iterator[list[psutil.Process]]:
     frame = load_breast_cancer(as_frame=True).frame.sample(frac=1, random_state=0)
     frame[ROWS:].to_csv(stage.folder / "validation.csv", index=False)
     schema = infer_schema(table_from(frame, name="all"), label="target")
-    stage.operator.create_pool(name, schema.to_json(), default_model="logistic")
+    stage.operator.create_pool(name, schema.to_json(), default_model="logistic", **rules)
     # The launcher imports PyTorch once for all, and has no threads that a fork would lose.
     launcher = multiprocessing.get_context("forkserver")
     launcher.set_forkserver_preload(PRELOADED)
