@@ -77,10 +77,11 @@ def plan_run(
         "stop": settings.stop,
         "classes": classes,
     }
+    as_given = arguments | {"precision": None} if settings.any_effort else arguments
     if steps and method.estimator == INFLUENCE:
-        arguments["steps"] = steps()
-        return RunPlan(model, method, arguments, plan(**arguments))
-    if steps and settings.any_estimator and (stepped := _by_steps(model, method, arguments, steps)):
+        as_given["steps"] = steps()
+        return RunPlan(model, method, as_given, plan(**as_given))
+    if steps and settings.any_estimator and (stepped := _by_steps(model, method, as_given, steps)):
         return stepped
     planned = plan(**arguments)
     if seconds and settings.max_trainings is None and not (settings.stop or method.guarantee):

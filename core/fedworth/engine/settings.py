@@ -49,6 +49,8 @@ class Settings:
     """None was named, so a run may choose one that suits its players."""
     scorer: "Scorer | None" = None
     """The user's own metric, of which `metric` is then the name."""
+    any_effort: bool = field(default=False, compare=False)
+    """No precision, budget or stopping rule was given, so a run may weigh precision by its cost."""
 
     @classmethod
     def from_json(
@@ -111,6 +113,7 @@ class Settings:
             _class_name(given["positive"]) if "positive" in given else None,
             any_estimator=isinstance(spec, str) or "estimator" not in spec,
             scorer=scorer,
+            any_effort=given.keys().isdisjoint(("precision", "max_trainings", "stop")),
         )
 
     def for_terms(self, schema: Schema) -> tuple[dict[str, Any], dict[str, Any]]:

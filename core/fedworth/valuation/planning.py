@@ -23,7 +23,14 @@ from fedworth.valuation.methods.method import INFLUENCE, ClosedForm, Method
 from fedworth.valuation.methods.weights import COUNTLESS, Semivalue
 from fedworth.valuation.players import Players
 from fedworth.valuation.recompute import exact_populations
-from fedworth.valuation.stopping import MaxTrainings, Precision, Rule, parse_rule
+from fedworth.valuation.stopping import (
+    MaxTrainings,
+    MaxUpdates,
+    Precision,
+    Rule,
+    SamplingShare,
+    parse_rule,
+)
 
 DEFAULT_PRECISION = 0.01
 MAX_MEMBERSHIPS = 2**29
@@ -31,6 +38,10 @@ MAX_MEMBERSHIPS = 2**29
 MAX_TRAININGS = 2**22
 STEP_SECONDS = 5, 100
 """Of one core: without a budget, steps get a second for 100 rows, within these bounds."""
+SPARE_SECONDS = 2
+SAMPLING_SHARE = 0.25
+"""By default, steps go on past those seconds only while sampling's error is over this share of the
+other errors. At this share it widens the error bars by 3%."""
 
 
 class Sampler(Protocol):
@@ -96,7 +107,8 @@ def make_plan(
     if isinstance(method, ClosedForm):
         return Plan(method.exact, 0, 0, tuple(warnings))
     if method.estimator == INFLUENCE:
-        return _plan_steps(method, players, steps, budget, rule)
+        default = max_trainings is None and precision is None and stop is None
+        return _plan_steps(method, players, steps, budget, rule, default)
 
     everything = min(sum(exact_populations(method, players.n).tolist()), COUNTLESS)
     sampler = sampler_for(method, players, seed=0)
@@ -139,7 +151,12 @@ def make_plan(
 
 
 def _plan_steps(
-    method: Method, players: Players, steps: Steps | None, budget: int | None, rule: Rule | None
+    method: Method,
+    players: Players,
+    steps: Steps | None,
+    budget: int | None,
+    rule: Rule | None,
+    default_effort: bool,
 ) -> Plan:
     if steps is None:
         raise InputError(
@@ -154,6 +171,9 @@ def _plan_steps(
         budget = max(min(affordable, _usual_trainings(players)), least)
     _check_enough(method, players, budget, least)
     budget = min(budget, MAX_TRAININGS)
+    if default_effort and rule:
+        spare = max(int(SPARE_SECONDS / design.seconds), LEAST_UPDATES)
+        rule |= MaxUpdates(spare) & SamplingShare(SAMPLING_SHARE)
     rule = MaxTrainings(budget) if rule is None else rule | MaxTrainings(budget)
     if rule.limit("updates") < LEAST_UPDATES:
         raise InputError(f"The stopping rule must allow at least {LEAST_UPDATES} updates.")

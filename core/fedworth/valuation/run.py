@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from fedworth.errors import InputError
 from fedworth.parameters import named, whole
-from fedworth.valuation.arrays import Game, Ints
+from fedworth.valuation.arrays import Game, Ints, length
 from fedworth.valuation.estimators.influence import InfluenceSampler
 from fedworth.valuation.estimators.steps import Steps
 from fedworth.valuation.estimators.subsets import all_of_size
@@ -24,12 +24,21 @@ from fedworth.valuation.planning import Plan, Sampler, make_plan, sampler_for
 from fedworth.valuation.players import Players
 from fedworth.valuation.recompute import EXACT, UNFINISHED, exact_populations, recompute
 from fedworth.valuation.result import Estimate
-from fedworth.valuation.stopping import Check, HistoryDeviation, MaxTrainings, Precision, Rule
+from fedworth.valuation.stopping import (
+    Check,
+    HistoryDeviation,
+    MaxTrainings,
+    Precision,
+    Rule,
+    SamplingShare,
+)
 
 MethodSpec = str | Mapping[str, Any]
 
 MOSTLY = 0.95
 """Of a precision. Sampling then adds a third as much error as the steps."""
+LARGE_MISS = 0.1
+"""Of the steps. A run warns of it even where it has converged."""
 NO_SPREAD = 1e-13
 """A precision under this is rounding."""
 
@@ -194,7 +203,8 @@ def _sample(
             count, values, precision = result.trainings, result.values, result.precision
             doubt = _doubt(sampler, result)
         seconds = time.monotonic() - started
-        checks.append(Check(count, sampler.updates, seconds, values, precision, doubt))
+        share = _sampling_share(result, rule) if result else math.inf
+        checks.append(Check(count, sampler.updates, seconds, values, precision, doubt, share))
         if rule.met(checks) or (result and _is_down_to_the_miss(result, rule)):
             break
         goal = max(math.ceil(min(rule.next_updates(checks), most_updates)), sampler.updates + 1)
@@ -204,7 +214,8 @@ def _sample(
         return result
     verdict = rule.converged(checks)
     note = checks[-1].doubt
-    if verdict is False and not note and _is_down_to_the_miss(result, rule):
+    far_off = verdict and (result.step_miss or 0) > LARGE_MISS
+    if not note and (far_off or (verdict is False and _is_down_to_the_miss(result, rule))):
         note = (
             f"Newton steps miss real retraining by about {result.step_miss:.1%} here, which more "
             "trainings do not mend. The error bars count it. The estimator `stratified` has no "
@@ -217,6 +228,15 @@ def _sample(
         )
     warnings = (*result.warnings, note) if note else result.warnings
     return replace(result, converged=bool(verdict), warnings=warnings)
+
+
+def _sampling_share(result: Estimate, rule: Rule) -> float:
+    if not any(isinstance(leaf, SamplingShare) for leaf in rule.leaves()):
+        return math.inf
+    miss = (result.step_miss or 0) * length(result.values)
+    lasting = math.hypot(length(result.validation_stderr), miss)
+    sampling = math.sqrt(max(length(result.stderr) ** 2 - miss**2, 0))
+    return sampling / lasting if lasting else math.inf
 
 
 def _is_down_to_the_miss(result: Estimate, rule: Rule) -> bool:

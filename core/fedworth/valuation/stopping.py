@@ -26,6 +26,8 @@ class Check:
     """‖stderr‖ / ‖values‖; infinite while all values are zero."""
     doubt: str = ""
     """Why the sample cannot yet tell how good the values are, if it cannot."""
+    sampling_share: float = math.inf
+    """Sampling's error over that of the validation set and of any steps, if the rule reads it."""
 
 
 class Rule(ABC):
@@ -78,6 +80,24 @@ class Precision(Rule):
         # The error falls a little faster than 1 / √updates, because the surrogate learns too.
         gap = min(checks[-1].precision / self.target, 3)
         return checks[-1].updates * min(max(math.pow(gap, 1.5), 1.2), 3)
+
+
+@dataclass(frozen=True)
+class SamplingShare(Rule):
+    """Sampling's error is under `target` of the errors that no more trainings would mend.
+
+    Only a plan makes this rule.
+    """
+
+    name = "sampling_share"
+    target: float
+
+    def met(self, checks: Sequence[Check]) -> bool:
+        return checks[-1].sampling_share < self.target and not checks[-1].doubt
+
+    def next_updates(self, checks: Sequence[Check]) -> float:
+        gap = min(checks[-1].sampling_share / self.target, 3)
+        return math.inf if self.met(checks) else checks[-1].updates * min(max(gap**2, 1.2), 3)
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,14 @@ MAX_SCORED = 2**30
 """Stepped models times validation outputs, for one coalition."""
 SINGLE_CONDITION = 1e5
 """Up to this condition number of a Hessian, products of rows are in single precision."""
+LONG_REACH = 0.75
+"""A step that moves its own row's logits further is too long to trust."""
+MOST_MENDED = 64
+"""Of a coalition's long steps, so many are replaced by retrainings."""
+MENDING_TOLERANCE, RETRAINING_TOLERANCE = 1e-2, 1e-5
+"""In parts of one row's gradient. The first will do for a row that pulls hard."""
+MENDED_REACH = 0.1
+"""Such a retraining is about as sure as a step of this length."""
 _NUMBERS_AT_ONCE = 2**24
 _SAMPLE_ROWS = 512
 
@@ -114,6 +122,14 @@ class GameSteps:
         products = (3 * rows + held) * side * weights + side**3 if whole else 500 * rows * weights
         scoring = 0 if self.smooth else self.scored * (3e-8 + 5e-11 * width)
         self.seconds = prepared.fits * (3e-3 + 5e-11 * products + 5e-9 * rows * weights) + scoring
+        # Without a whole Hessian, a retraining takes too many rounds.
+        self.mends = whole and not objective.quadratic
+        """Whether long steps are replaced by retrainings."""
+        if self.mends:
+            reach = float(self.leverage(np.array([rows // 2]))[0]) / objective.bend
+            long = min(rows * reach**3, MOST_MENDED)
+            each = rows * (5e-8 * objective.outputs + 5e-10 * weights)
+            self.seconds += prepared.fits * (0.02 * min(long, 1) + long * each)
 
     def leverage(self, sizes: Ints) -> Floats:
         bends, members = self._bends, sizes + self._fixed
@@ -252,8 +268,16 @@ class _Coalition:
     def step(self, players: Ints, resample: bool) -> Changes:
         steps, rows = self._steps, torch.from_numpy(players).to(self._device)
         weighings = steps.weighings if resample else steps.weighings[:1]
-        if steps.smooth:
-            return self._expanded(rows, weighings)
+        found = (self._expanded if steps.smooth else self._scored)(rows, weighings)
+        # A few rows, such as those of a rare level, can hold nearly all of the steps' error.
+        long = np.flatnonzero(found.reach > LONG_REACH)
+        if steps.mends and len(long):
+            long = long[np.argsort(-found.reach[long], kind="stable")[:MOST_MENDED]]
+            real = self._retrained(rows[long], weighings, MENDING_TOLERANCE)
+            found.changes[:, long], found.reach[long] = real.changes, MENDED_REACH
+        return found
+
+    def _scored(self, rows: Tensor, weighings: Tensor) -> Changes:
         outputs, reach = self._outputs(), torch.zeros(len(rows), device=self._device)
         before, changes = self._score(outputs[None], weighings), []
         for part in self._parts(len(rows), outputs.numel()):
@@ -262,7 +286,7 @@ class _Coalition:
                 counted = fit.counted(rows[part])
                 if len(own := rows[part][counted]):
                     taken, lengths = fit.stepped(own)
-                    reach[part][counted] = lengths.float()
+                    reach[part][counted] = reach[part][counted].maximum(lengths.float())
                     self._add(moved, fit, counted, fit.moved(taken))
             changes.append(self._score(moved, weighings) - before)
         return Changes(*(t.cpu().numpy() for t in (before, torch.cat(changes, 1), reach)))
@@ -277,7 +301,8 @@ class _Coalition:
             for part in self._parts(len(rows), len(weighings) * steps.objective.outputs):
                 counted = fit.counted(rows[part])
                 if len(own := rows[part][counted]):
-                    found, reach[part][counted] = expansion(own)
+                    found, lengths = expansion(own)
+                    reach[part][counted] = reach[part][counted].maximum(lengths)
                     changes[:, part][:, counted] += found
         changes *= -(2 if steps.objective.quadratic else 1) / len(space.validation)
         return Changes(np.zeros((len(weighings), 1)), changes.cpu().numpy(), reach.cpu().numpy())
@@ -285,6 +310,11 @@ class _Coalition:
     def retrain(self, players: Ints, resample: bool) -> Changes:
         steps, rows = self._steps, torch.from_numpy(players).to(self._device)
         weighings = steps.weighings if resample else steps.weighings[:1]
+        found = self._retrained(rows, weighings, RETRAINING_TOLERANCE)
+        steps.on_trained(len(rows))
+        return found
+
+    def _retrained(self, rows: Tensor, weighings: Tensor, tolerance: float) -> Changes:
         outputs, changes = self._outputs(), []
         each = max(outputs.numel() * 4, 64 * self._fits[0].optimum.model.numel())
         for part in chunks(len(rows), _NUMBERS_AT_ONCE // each):
@@ -292,13 +322,12 @@ class _Coalition:
             for fit in self._fits:
                 counted = fit.counted(rows[part])
                 if len(own := rows[part][counted]):
-                    moves = fit.moved(fit.optimum.retrained(own))
+                    moves = fit.moved(fit.optimum.retrained(own, tolerance))
                     self._add(moved, fit, slice(None), moves[:1])
                     self._add(moved[1:], fit, counted, moves[1:] - moves[:1])
             scores = self._score(moved, weighings)
             before = scores[:, :1]
             changes.append(scores[:, 1:] - before)
-            steps.on_trained(len(moved) - 1)
         found = before.cpu().numpy(), torch.cat(changes, 1).cpu().numpy()
         return Changes(*found, np.zeros(len(rows)))
 
@@ -317,10 +346,8 @@ class _Coalition:
         if fit.fold.trained is None:
             outputs += moves
         else:
-            chosen = outputs[models]
-            outputs[models] = chosen.index_add(
-                2, fit.fold.places, moves.expand(len(chosen), -1, -1)
-            )
+            chosen = torch.arange(len(outputs), device=outputs.device)[models]
+            outputs.transpose(1, 2)[chosen[:, None], fit.fold.places] += moves.mT
 
     def _score(self, outputs: Tensor, weighings: Tensor) -> Tensor:
         return self._steps.metric(outputs, replace(self._steps.validation, resamples=weighings))

@@ -1,5 +1,6 @@
 """What a convex linear model minimises, row by row. Outputs are `[..., outputs, rows]`."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -58,13 +59,19 @@ class Objective:
             return outputs
         return outputs.sigmoid() if self.outputs == 1 else outputs.softmax(-2)
 
-    def losses(self, outputs: Tensor, truth: Tensor) -> Tensor:
-        """`[..., rows]`"""
+    def measured(self, outputs: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
+        """The losses `[models, rows]` and their slopes. It overwrites `outputs`."""
         if self.quadratic:
-            return (outputs - truth).square_().sum(-2) / 2
+            slopes = outputs.sub_(truth)
+            return slopes.square().sum(-2) / 2, slopes
         if self.outputs == 1:
-            return softplus(outputs * (1 - 2 * truth), threshold=40)[..., 0, :]
-        return outputs.logsumexp(-2) - (outputs * truth).sum(-2)
+            losses = softplus(outputs * (1 - 2 * truth), threshold=40)[..., 0, :]
+            return losses, outputs.sigmoid_().sub_(truth)
+        outputs -= outputs.amax(-2, keepdim=True)
+        own = outputs.gather(-2, truth.max(-2, keepdim=True).indices.expand(len(outputs), 1, -1))
+        # Powers of two take half the time of powers of e.
+        total = outputs.div_(math.log(2)).exp2_().sum(-2, keepdim=True)
+        return (total.log() - own)[:, 0], outputs.div_(total).sub_(truth)
 
     def bends(self, means: Tensor) -> Tensor:
         """`[coupled, rows]`: the diagonal of each row's curvature."""

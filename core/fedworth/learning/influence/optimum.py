@@ -12,14 +12,12 @@ import torch
 from torch import Tensor
 from torch.linalg import vecdot
 
-from fedworth.learning.influence.hessians import Hessian, hessian
+from fedworth.learning.influence.hessians import Hessian, fits_whole, hessian
 from fedworth.learning.influence.objective import Objective, Terms
 from fedworth.learning.influence.rows import RowBlocks
 from fedworth.learning.linear.lbfgs import Solver
 from fedworth.learning.linear.preconditioner import Preconditioner
 
-ROW_TOLERANCE = 1e-5
-"""A retraining ends once the gradient is so small a part of what one row adds to it."""
 MAX_ROUNDS = 20_000
 SAMPLE_ROWS = 4096
 
@@ -35,6 +33,18 @@ class RowSteps(NamedTuple):
     def reach(self) -> Tensor:
         """`[rows]`: how far each step moves its own row's outputs."""
         return torch.as_tensor(vecdot(self.steps, self.features[:, None])).abs_().amax(1)
+
+
+@dataclass(frozen=True)
+class _ByHessian(Preconditioner):
+    """A coalition's own Hessian, which one row more or less changes in only a few directions."""
+
+    hessian: Hessian
+    divisor: int
+
+    def solve(self, vectors: Tensor, curvature: Tensor, l2: float) -> Tensor:
+        solved = self.hessian.solve(vectors.view(len(vectors), -1, len(self.axes)))
+        return solved.flatten(1).to(vectors.dtype) * self.divisor
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,12 +91,13 @@ class Optimum:
         steps, pulls = self.hessian.steps(features, means, (truth - means) * weights, weights)
         return RowSteps(steps, features, pulls)
 
-    def retrained(self, rows: Tensor) -> Tensor:
+    def retrained(self, rows: Tensor, share: float) -> Tensor:
         """`[1 + rows, outputs, width]`: from the model to the true optimum, first of the coalition
         itself and then with each row changed.
 
         One row can move a gradient by less than a training's tolerance. So these are solved to a
-        finer one in double precision, starting from the model.
+        finer one in double precision, starting from the model: until the gradient is under that
+        `share` of what one row adds to it.
         """
         objective, outputs = self.objective, self.objective.outputs
         own = self.rows.take(torch.cat([rows[:1], rows])).to(torch.float64)
@@ -101,13 +112,14 @@ class Optimum:
         def loss(live: Tensor, moves: Tensor) -> tuple[Tensor, Tensor]:
             models, features = self.model + moves, own.features[live, None]
             logits, truth = models @ features.mT, own.truth.T[live, :, None]
-            losses = objective.losses(logits, truth)[:, 0] * weights[live]
-            gradients = (objective.means(logits) - truth) * weights[live, None, None] * features
+            losses, slopes = objective.measured(logits, truth)
+            losses = losses[:, 0] * weights[live]
+            gradients = slopes * weights[live, None, None] * features
             for block in blocks:
                 features, truth, shares = block.to(torch.float64)
-                logits = models @ features.T
-                losses += objective.losses(logits, truth) @ shares
-                gradients += ((objective.means(logits) - truth) * shares) @ features
+                by_row, slopes = objective.measured(models @ features.T, truth)
+                losses += by_row @ shares
+                gradients += slopes.mul_(shares) @ features
             # The solver's penalty is on the moves. `offset` makes it the model's.
             losses = losses / divisors[live] + (moves * offset).sum((1, 2))
             return losses, gradients / divisors[live, None, None] + offset
@@ -115,9 +127,15 @@ class Optimum:
         sample = self._sample(own)
         scale = float(sample.square().mean(0).max().sqrt().clamp(min=1))
         weak = min(objective.l2 * self._divisor, 1)
-        tolerance = max(ROW_TOLERANCE * weak / self._divisor, 1e-12) * scale
-        solver = Solver(Preconditioner.complete(sample), objective.l2, tolerance, MAX_ROUNDS, 20)
+        tolerance = max(share * weak / self._divisor, 1e-12) * scale
+        solver = Solver(self._preconditioner(sample), objective.l2, tolerance, MAX_ROUNDS, 20)
         return solver.minimise(loss, (len(self._members) + 1) / divisors, outputs)
+
+    def _preconditioner(self, sample: Tensor) -> Preconditioner:
+        if not fits_whole(self.objective, self.rows.width):
+            return Preconditioner.complete(sample)
+        no_axes = sample.new_zeros(self.rows.width, 0), sample.new_zeros(0), 1.0
+        return _ByHessian(*no_axes, self.hessian, self._divisor)
 
     def _sample(self, others: Terms) -> Tensor:
         """Some members' features, each scaled by the root of its curvature."""
