@@ -10,13 +10,17 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import torch
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+from sklearn.preprocessing import StandardScaler
 
 import fedworth
 from benchmarks.measuring import Figure, relative_error, seconds
 from benchmarks.papers.datasets import Columns, rows_of, table, trial_of
+from benchmarks.tables import LABEL, load
 from fedworth.engine import Settings
+from fedworth.learning.tuning import PENALTIES
 from fedworth.reports.evaluation.trial import Trial
 
 ERROR, PRECISION = 0.05, 0.02
@@ -99,10 +103,27 @@ def against_fits(device: torch.device) -> Figure:
     )
 
 
+def by_default(name: str, device: torch.device) -> Figure:
+    """The call that a newcomer makes first: tuned, cross-fitted, and stopped by its own rule."""
+    data = load(name).sample(5000, random_state=0)
+    started = time.perf_counter()
+    result = fedworth.value(data, label=LABEL, device=device.type).estimate
+    took = time.perf_counter() - started
+
+    columns = data.drop(columns=LABEL)
+    x = StandardScaler().fit_transform(pd.get_dummies(columns).astype(float))
+    rival = LogisticRegressionCV(Cs=[1 / each for each in PENALTIES], max_iter=1000)
+    tuned = seconds(lambda: rival.fit(x, data[LABEL]), 1)
+    return Figure(
+        f"the default call on 5,000 {name} rows: times tuning one model",
+        f"{took:.1f} s, precision {result.precision:.2f}, the steps miss by {result.step_miss:.1%}",
+        f"scikit-learn's `LogisticRegressionCV`: {tuned:.1f} s",
+        took / tuned,
+    )
+
+
 def at_scale(rows: int, device: str) -> dict[str, float]:
     """All of `fedworth.value` on a DataFrame: adult's rows, drawn with replacement."""
-    import pandas as pd
-
     train, held = (pd.DataFrame(each).astype("category") for each in adult())
     options = {"label": "y", "validation": held, "model": "logistic", "device": device}
     fedworth.value(train[:500], precision=1, **options)
@@ -119,6 +140,8 @@ def at_scale(rows: int, device: str) -> dict[str, float]:
 def measure(device: torch.device) -> Iterator[Figure]:
     yield from to_an_error(device)
     yield against_fits(device)
+    for name in ("adult", "covertype"):
+        yield by_default(name, device)
     command = [sys.executable, "-m", "benchmarks.influence", device.type]
     few, many = (
         json.loads(subprocess.check_output([*command, str(rows)])) for rows in (10**5, 10**6)

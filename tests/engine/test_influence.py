@@ -1,14 +1,17 @@
 """The estimator `influence`, against real retraining by the estimators that take no steps."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_breast_cancer
 
 import fedworth
 from fedworth import Evidence, InputError, VerificationError, recompute
 from fedworth.engine.scoring import steps as scoring
 from fedworth.learning.influence import hessians
+from fedworth.valuation import planning
 
 
 def table(rows, classes=2, width=4, seed=0):
@@ -83,6 +86,21 @@ def test_the_reported_miss_is_about_the_true_one(case):
     assert ours.estimate.precision == pytest.approx(ours.estimate.step_miss, rel=1e-3)
 
 
+@pytest.mark.parametrize("given", [{}, {"metric": "brier"}, {"cross_fit": True}], ids=str)
+def test_outlying_rows_under_a_weak_penalty_are_retrained(given, monkeypatch):
+    x, y = load_breast_cancer(return_X_y=True)
+    if "cross_fit" not in given:
+        given = given | {"validation": {"x": x[1::3], "y": y[1::3]}}
+    run = partial(fedworth.value, {"x": x[::3], "y": y[::3]}, label="y", model={"C": 10}, **given)
+    ours, real = run(method=by_steps("loo")), run(method="loo")
+    miss = gap(ours.values, real.values)
+    assert miss < 0.03
+    assert miss / 3 < ours.estimate.step_miss < miss * 3
+
+    monkeypatch.setattr(scoring, "LONG_REACH", np.inf)
+    assert gap(run(method=by_steps("loo")).values, real.values) > 0.1
+
+
 @pytest.mark.parametrize("case", [{"classes": 25, "width": 50}, {"classes": 12, "width": 2100}])
 def test_many_classes_and_wide_rows_form_no_large_hessian(case, monkeypatch):
     monkeypatch.delattr(hessians.Whole, "__init__")
@@ -122,6 +140,25 @@ def test_the_plan_says_what_small_layers_would_cost():
     result = value(by_steps("shapley"), model={"C": 1}, max_trainings=needed)
     assert not any("too small" in each for each in result.warnings if "Newton" in each)
     assert result.estimate.trainings <= needed
+
+
+def test_by_default_a_run_stops_once_more_trainings_would_hardly_narrow_the_bars(monkeypatch):
+    monkeypatch.setattr(planning, "SPARE_SECONDS", 0)
+    monkeypatch.setattr(planning, "SAMPLING_SHARE", 0.08)
+    monkeypatch.setattr(planning, "STEP_SECONDS", (1, 1))
+    default, asked = (value("delta", 300, model={"C": 0.1}, precision=p) for p in (None, 0.01))
+    assert default.estimate.converged
+    assert default.estimate.evidence.steps.counts.sum() > 4
+    assert default.estimate.trainings < asked.estimate.trainings / 2
+    assert np.linalg.norm(default.stderr) < 0.1 * np.linalg.norm(default.validation_stderr)
+    assert gap(default.estimate.total_stderr, asked.estimate.total_stderr) < 0.05
+
+
+def test_a_large_miss_is_told_though_the_run_converges(monkeypatch):
+    monkeypatch.setattr(scoring, "LONG_REACH", np.inf)
+    result = value(by_steps("loo"), width=30, model={"C": 10}, precision=5)
+    assert result.estimate.converged
+    assert any("Newton steps miss real retraining" in each for each in result.warnings)
 
 
 def test_a_run_stops_once_only_the_miss_is_left():
