@@ -144,7 +144,7 @@ class Connection:
             raise FedworthError(f"{self._address} does not answer as a marketplace.") from error
 
     def every(
-        self, kind: type[AnswerT], path: str, after: str | None = "", **query: Any
+        self, kind: type[AnswerT], /, path: str, after: str | None = "", **query: Any
     ) -> Iterator[AnswerT]:
         while after is not None:
             params = {**query, "after": after}

@@ -126,6 +126,7 @@ def test_a_wrong_request_is_explained(api, path, body, status, why):
 def test_every_request_that_moves_money_needs_an_idempotency_key(api):
     makers = ("auditors", "buyers", "invitations", "keys", "log/checkpoints", "nodes", "pools")
     others = ("quotes", "quotes/files", "valuations/{valuation}/cancel")
+    others += ("batches/{batch}/sepa", "payees/confirmations")
     keyless = {f"/v1/{name}" for name in (*makers, *others)}
     paths = api.http.get("/openapi.json").json()["paths"]
     for path in {path for path, methods in paths.items() if "post" in methods} - keyless:

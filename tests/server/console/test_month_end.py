@@ -54,7 +54,10 @@ def served(tmp_path_factory, new_postgres_database):
 
 
 def earn(served):
-    """10.00 for Ada, 20.00 for Ben and 30.00 for Cyd."""
+    """10.00 for Ada, 20.00 for Ben and 30.00 for Cyd, and nothing from other tests."""
+    for each in served.operator.contributors():
+        if each.balance:
+            served.operator.withdraw(each.id, each.balance)
     with served.client("Acme") as acme:
         valuation = acme.submit("pool", served.validation, budget=6000)
     play(served.market, served.keys, [1, 2, 3])
@@ -253,9 +256,11 @@ def test_the_commands_do_the_same_month_end(served, fedworth, tmp_path):
     assert (opening.split()[-1], closing.split()[-1]) == ("1,000.00", "1,023.00")
     shown = json.loads(fedworth("admin", "statement", "Acme", *january, "--json").out)
     assert (shown["closing_balance"], len(shown["lines"])) == (102_300, 2)
-    assert (
-        fedworth("admin", "ledger", "--party", "Acme", *january).out.count("outside to Acme") == 2
-    )
+    deposits = fedworth("admin", "ledger", "--party", "Acme", *january).out
+    assert deposits.count("outside to Acme") == 2
+    wanted = ["--kind", "payout", "--valuation", served.first, "--json"]
+    payouts = json.loads(fedworth("admin", "ledger", *wanted).out)
+    assert [each["event"]["amount"] for each in payouts] == [1000, 2000, 3000]
 
 
 def test_a_program_that_knows_of_no_holds_marks_just_what_its_file_paid(served):
