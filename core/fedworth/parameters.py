@@ -8,6 +8,7 @@ import dataclasses
 import math
 from collections.abc import Collection, Mapping
 from numbers import Integral, Real
+from types import UnionType
 from typing import Any, TypeVar
 
 from fedworth.errors import InputError
@@ -48,6 +49,17 @@ def choice(name: str, value: object, options: Collection[str]) -> str:
     if not isinstance(value, str) or value not in options:
         raise InputError(f"Unknown {name} {value!r}. Choose one of: {', '.join(options)}.")
     return value
+
+
+def of_type(name: str, value: object, kinds: type | UnionType, wanted: str) -> None:
+    if not isinstance(value, kinds):
+        raise InputError(f"`{name}` is {wanted}, not {type(value).__name__}.")
+
+
+def callbacks(**given: object) -> None:
+    for name, value in given.items():
+        if value is not None and not callable(value):
+            raise InputError(f"`{name}` is a function or None, not {type(value).__name__}.")
 
 
 def flag(name: str, value: object) -> bool:

@@ -342,6 +342,14 @@ def test_one_row_or_only_zeros_are_answered_as_they_are(estimator):
             assert utility == pytest.approx(-errors / HELD.claims.var(ddof=0), rel=1e-3)
 
 
+def test_a_deviance_that_a_rate_of_zero_leaves_undefined_names_a_remedy_that_works():
+    rows = ROWS.assign(site=np.where(ROWS.claims == 0, "zeros", "others"))
+    asked = {"label": "claims", "rows": rows, "metric": "neg_mean_poisson_deviance"}
+    with pytest.raises(TrainingError, match="as the `base`"):
+        value(PoissonRegressor(), **asked)
+    assert np.isfinite(value(PoissonRegressor(), base=table(2, 8), **asked).values).all()
+
+
 def test_a_coalition_may_lack_a_level_and_a_frozen_step_is_left_alone():
     rows = ROWS.assign(site=np.where(ROWS.colour == "green", "a", "b"))
     result = value(by_name(OneHotEncoder(), ["colour"]), ["colour"], rows=rows)

@@ -3,6 +3,7 @@
 import json
 from functools import cached_property
 from importlib import import_module
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -12,7 +13,7 @@ from fedworth import forest
 from fedworth.delivery.families import FAMILIES, Arrays, Family
 from fedworth.delivery.model import FORMAT, METADATA_KEY, TrainedModel
 from fedworth.errors import InputError
-from fedworth.parameters import named
+from fedworth.parameters import named, of_type
 from fedworth.tables import Encoding
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ def load_model(source: Path | str | bytes) -> TrainedModel:
     Raises:
         InputError: It cannot be read, is no delivered model, or is damaged.
     """
+    of_type("source", source, str | bytes | PathLike, "a model's path or its bytes")
     name = "The file" if isinstance(source, bytes) else str(source)
     try:
         content = source if isinstance(source, bytes) else Path(source).read_bytes()

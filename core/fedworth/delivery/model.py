@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from fedworth.delivery.families import FAMILIES, Arrays, Family, probabilities
 from fedworth.errors import InputError
 from fedworth.files import FileOptions
+from fedworth.parameters import of_type
 from fedworth.tables import Encoding, conform
 from fedworth.tables.frames import collected
 from fedworth.tables.sources import Source, as_table
@@ -160,6 +161,7 @@ class TrainedModel:
         """
         encoding, projection = self.encoding, self.projection
         schema = projection.schema if projection else encoding.schema
+        of_type("device", device, str, "a device's name")
         rows = collected(rows)
         table = as_table(rows, "the rows", schema.image_size, **options)
         if self._fitted and (columns := self.parameters["columns"]):

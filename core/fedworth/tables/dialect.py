@@ -1,6 +1,6 @@
 """How a file is written: what its owner says of that, and what the reader finds out."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
 from fedworth.errors import InputError
@@ -26,7 +26,7 @@ class Dialect:
     """Likewise, whether each column of dates writes 31/01 or 01/31."""
 
     def __post_init__(self) -> None:
-        if self.header not in (None, True, False):
+        if not isinstance(self.header, Hashable) or self.header not in {None, True, False}:
             raise InputError(f"`header` is True, False or None, not {self.header!r}.")
         for name in ("encoding", "sheet"):
             if not isinstance(value := getattr(self, name), str | None):

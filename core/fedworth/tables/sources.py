@@ -11,6 +11,7 @@ import numpy as np
 from fedworth.errors import InputError
 from fedworth.files import FileOptions
 from fedworth.tables.cells.spelling import listed
+from fedworth.tables.dialect import Dialect
 from fedworth.tables.frames import columns_of
 from fedworth.tables.images import Size
 from fedworth.tables.memory import table_from
@@ -27,6 +28,7 @@ def as_table(
 ) -> Table:
     if isinstance(source, str | os.PathLike):
         return read_table(Path(source), image_size=image_size, **options)
+    Dialect(**options)  # checks their types, though only a file needs them
     is_mapping = isinstance(source, Mapping) and not is_sparse(source)
     return table_from(_spread(source, name) if is_mapping else source, name=name)
 

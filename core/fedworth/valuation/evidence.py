@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedworth.errors import VerificationError
-from fedworth.parameters import number, whole
+from fedworth.parameters import number, of_type, whole
 from fedworth.valuation.arrays import Bools, Floats, Ints
 from fedworth.valuation.estimators.steps import StepRecord
 from fedworth.valuation.estimators.subsets import keys
@@ -98,6 +98,7 @@ class Evidence:
     @classmethod
     def from_bytes(cls, data: bytes) -> "Evidence":
         """Raises `VerificationError` unless `data` is well-formed evidence."""
+        of_type("data", data, bytes | bytearray | memoryview, "a file's bytes")
         return cls._read(data, nested=False)
 
     @classmethod

@@ -102,6 +102,8 @@ def make_plan(
     stop: Rule | str | None,
     steps: Steps | None = None,
 ) -> Plan:
+    if steps is not None and not hasattr(steps, "exact"):
+        raise InputError(f"`steps` is for `fedworth.value` to give, not {type(steps).__name__}.")
     warnings = method.warnings(players.n)
     budget, rule = _effort(method, max_trainings, precision, stop)
     if isinstance(method, ClosedForm):

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from fedworth.parameters import of_type
 from fedworth.valuation.arrays import Floats, Ints, length
 from fedworth.valuation.estimators.classwise import exact_classwise_values, normalised
 from fedworth.valuation.estimators.crossfit import layer_means
@@ -69,6 +70,7 @@ def recompute(evidence: Evidence) -> Estimate:
 
     Raises `VerificationError` if the evidence does not hold what its method needs.
     """
+    of_type("evidence", evidence, Evidence, "a result's, or what `Evidence.from_bytes` gives")
     method, players = evidence.method, evidence.players
     require(evidence.estimator != UNFINISHED, "is of an unfinished run. Resume it to get values")
     moments = _moments(evidence)

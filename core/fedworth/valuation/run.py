@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fedworth.errors import InputError
-from fedworth.parameters import named, whole
+from fedworth.parameters import callbacks, named, whole
 from fedworth.valuation.arrays import Game, Ints, length
 from fedworth.valuation.estimators.influence import InfluenceSampler
 from fedworth.valuation.estimators.steps import Steps
@@ -107,6 +107,7 @@ def estimate(
     chosen = _method(method, parameters)
     players = Players.of(chosen, n_players, classes, owners)
     seed = whole("seed", seed, least=0)
+    callbacks(on_estimate=on_estimate, on_evidence=on_evidence)
     planned = make_plan(chosen, players, max_trainings, precision, stop, steps)
     if not isinstance(game_id, str):
         raise InputError(f"`game_id` must be text, not {game_id!r}.")

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias, Unpack
@@ -93,6 +93,8 @@ def gather(
     if not sources:
         raise InputError("There is no data to value. Give at least one file.")
     names = ["the data"] if len(sources) == 1 else [str(n + 1) for n in range(len(sources))]
+    for source in sources:
+        _check_source(source)
     tables = [
         as_table(s, name, image_size, **options) for s, name in zip(sources, names, strict=True)
     ]
@@ -191,6 +193,16 @@ def gather(
         test_rows[0] if test_rows else None,
         originals,
     )
+
+
+def _check_source(source: object) -> None:
+    """In a list, sources are named by number, and "2 must be a DataFrame" would be a riddle."""
+    kinds = str, os.PathLike, Mapping, list, tuple
+    if not isinstance(source, kinds) and not hasattr(source, "shape"):
+        raise InputError(
+            "`data` is a path, a DataFrame, a mapping of columns or an array, or a list of those, "
+            f"not {type(source).__name__}."
+        )
 
 
 def _check_alike(tables: list[Table], image_size: Size | None) -> None:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from textwrap import shorten
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,6 +14,7 @@ import torch
 from numpy.typing import NDArray
 
 from fedworth.delivery import TrainedModel
+from fedworth.engine.local.arguments import check_columns, check_switches, column_names
 from fedworth.engine.local.game import check_row_method, chosen_game, local_run, model_for_rows
 from fedworth.engine.local.indexing import Indexing
 from fedworth.engine.local.inputs import encoded, prepare, read_for
@@ -28,7 +30,7 @@ from fedworth.errors import InputError
 from fedworth.learning import full_precision, pick_device
 from fedworth.learning.sketch import probe, sketches_of
 from fedworth.model_scores import ModelScores
-from fedworth.parameters import choice, flag, whole
+from fedworth.parameters import callbacks, choice, flag, of_type, whole
 from fedworth.tables import Rows
 from fedworth.tables.frames import collected
 from fedworth.tables.images import parse_size
@@ -102,6 +104,10 @@ class Valuation:
             columns |= {"payout": self.payouts, "payout_low": least, "payout_high": most}
         arrays = {name: np.array(column) for name, column in columns.items()}
         return self._indexing.frame(self.players, arrays)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """A notebook saves this text beside the HTML, and there may be millions of players."""
+        printer.text(shorten(repr(self)[:4000], 2000))
 
     def _repr_html_(self) -> str:
         from fedworth.reports.valuation.notebook import display
@@ -230,6 +236,11 @@ def value(
         InputError: A file or an argument is wrong.
         TrainingError: A coalition's model could not be trained.
     """
+    check_columns(label=label, sample_weight=sample_weight)
+    check_switches(regression=regression, progress=progress)
+    callbacks(on_tuning=on_tuning, on_plan=on_plan, on_progress=on_progress)
+    callbacks(on_estimate=on_estimate, on_evidence=on_evidence)
+    of_type("resume", resume, Evidence | None, "a result's `estimate.evidence`")
     asked: dict[str, Any] = {
         "method": method,
         "model": model,
@@ -258,7 +269,7 @@ def value(
         collected(validation),
         label=label,
         owner=owner,
-        ignore=[ignore] if isinstance(ignore, str) else ignore,
+        ignore=column_names("ignore", ignore),
         free_text=settings.free_text(free_text),
         header=header,
         encoding=encoding,
@@ -283,7 +294,7 @@ def value(
         pooled = merged.pooled
         if merged.groups and validation is None:
             prepared = prepare(settings, pooled, weights, place)
-    if isinstance(resume, Evidence) and (settings.model.name == "auto" or variants):
+    if resume and (settings.model.name == "auto" or variants):
         # Evidence of a former default goes on with the model, or the inputs, that it is of.
         if variants:
             former = replace(prepared.settings, model=variants[-1])
@@ -363,7 +374,7 @@ def _pooled(
     read: Callable[..., Pooled],
     settings: Settings,
     cross_fit: bool | None,
-    resume: object,
+    resume: Evidence | None,
     wanted: Wanted | None,
 ) -> Pooled:
     read = partial(read, wanted=wanted)
@@ -376,7 +387,7 @@ def _pooled(
             )
         return pooled
     pooled = read(cross_fit=settings.method.local_only or settings.model.name in _CROSS_FITTED)
-    if pooled.folds and isinstance(resume, Evidence) and resume.players.n < len(pooled.names):
+    if pooled.folds and resume and resume.players.n < len(pooled.names):
         # A run that held rows out goes on as it began.
         pooled = read()
     if pooled.by_rows and (held := len(pooled.held_out)):

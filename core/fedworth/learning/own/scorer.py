@@ -107,7 +107,13 @@ class Scorer:
         """As any `Metric`."""
         score, models = self._scoring(data, set()), outputs.double().cpu().numpy()
         if data.resamples is None:
-            found: list[Any] = [score(each, None) for each in models]
+            try:
+                found: list[Any] = [score(each, None) for each in models]
+            except TrainingError as error:
+                raise TrainingError(
+                    f"{error} A small coalition can give extreme answers, such as a rate of 0. "
+                    "Give rows of your own as the `base` of all, or choose another metric."
+                ) from error
         else:
             weighings = np.ceil(data.resamples.cpu().numpy() / _WEIGHT_STEP) * _WEIGHT_STEP
             try:
@@ -127,9 +133,9 @@ class Scorer:
             if (given := own.row_weights()) is not None:
                 weights = given if weights is None else weights * given.mean()
             weighed = {} if weights is None else {"sample_weight": weights}
-            model: _Answers = _Numbers(cells, outputs[0] * own.unit[1] + own.unit[0], asked)
+            model: _Answers = Regressor(cells, outputs[0] * own.unit[1] + own.unit[0], asked)
             if data.classes:
-                model = _Classes(cells, outputs, asked, own.classes, self.probabilities)
+                model = Classifier(cells, outputs, asked, own.classes, self.probabilities)
             try:
                 with warnings.catch_warnings():
                     # Of a precision without a positive answer, say, for every small coalition.
@@ -146,7 +152,7 @@ class Scorer:
     def _arguments(self, model: Any, labels: NDArray[Any]) -> tuple[Any, ...]:
         if self.takes == "estimator":
             return model, model.cells, labels
-        if self.takes == "predictions" or isinstance(model, _Numbers):
+        if self.takes == "predictions" or isinstance(model, Regressor):
             return labels, model.predict(model.cells)
         found = getattr(model, "predict_proba", model.decision_function)(model.cells)
         return labels, found[:, 1] if found.shape[1:] == (2,) else found
@@ -175,12 +181,12 @@ class _Answers(BaseEstimator):  # type: ignore[misc]
         return self.outputs
 
 
-class _Numbers(RegressorMixin, _Answers):  # type: ignore[misc]
+class Regressor(RegressorMixin, _Answers):  # type: ignore[misc]
     def predict(self, cells: Any) -> Floats:
         return self._answer("predict", cells)
 
 
-class _Classes(ClassifierMixin, _Answers):  # type: ignore[misc]
+class Classifier(ClassifierMixin, _Answers):  # type: ignore[misc]
     def __init__(
         self, cells: Any, outputs: Floats, asked: set[str], labels: NDArray[Any], likely: bool
     ) -> None:

@@ -42,7 +42,10 @@ def transfer_settings(spec: object, valued: Settings, regression: bool) -> Setti
             spec = {"strategy": "sequential", **spec}
     backbone = valued.backbone and valued.backbone.to_json()
     asked = {"model": spec, "backbone": backbone, "positive": valued.positive}
-    return Settings.from_json(asked, regression=regression)
+    try:
+        return Settings.from_json(asked, regression=regression)
+    except InputError as error:
+        raise InputError(f"{error} That is of the model in `transfer`.") from error
 
 
 def curve_metric(asked: object, models: Sequence[Model], regression: bool) -> str:

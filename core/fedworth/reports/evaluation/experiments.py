@@ -9,13 +9,14 @@ from typing import Any
 import torch
 
 from fedworth.engine import Progress, TrainedModel, read_start
+from fedworth.engine.local.arguments import check_columns, check_switches, column_names
 from fedworth.engine.local.inputs import read_for
 from fedworth.engine.local.sources import Pooled, gather
 from fedworth.engine.local.value import Estimator
 from fedworth.engine.run import reporting
 from fedworth.errors import InputError
 from fedworth.learning import full_precision, pick_device
-from fedworth.parameters import number, whole
+from fedworth.parameters import callbacks, number, whole
 from fedworth.reports.evaluation.choices import curve_metric, settings_by_name, transfer_settings
 from fedworth.reports.evaluation.result import Evaluation
 from fedworth.reports.evaluation.series import Series
@@ -89,6 +90,9 @@ def evaluate(
         InputError: A file or an argument is wrong.
         TrainingError: A coalition's model could not be trained.
     """
+    check_columns(label=label)
+    check_switches(regression=regression, progress=progress)
+    callbacks(on_progress=on_progress)
     asked = {"model": model, "backbone": backbone, "metric": metric}
     classes = {"positive": positive, "class_weight": class_weight}
     limits = {"max_trainings": max_trainings, "precision": precision, "stop": stop}
@@ -99,7 +103,7 @@ def evaluate(
     runs, seed = whole("runs", runs, most=1000), whole("seed", seed, least=0)
     flip = number("flip", flip, zero=True, below=1)
     weights, place = None if start is None else read_start(start), pick_device(device)
-    ignore = [ignore] if isinstance(ignore, str) else list(ignore)
+    ignore = column_names("ignore", ignore)
     size = None if image_size is None else parse_size(image_size)
 
     read = partial(

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fedworth.parameters import of_type
 from fedworth.reports.evaluation import measures
 from fedworth.reports.evaluation.findings import Findings
 from fedworth.valuation.arrays import Floats
@@ -44,6 +45,7 @@ class Evaluation(Findings):
         Raises:
             InputError: The folder cannot be written to.
         """
+        of_type("folder", folder, str | os.PathLike, "a path")
         # Matplotlib takes a second to import.
         from fedworth.reports.evaluation.plots import save_plots
 

@@ -26,10 +26,14 @@ def _by_value(owners: Sequence[Owner]) -> list[Basis]:
     ]
 
 
+def _weigh(owners: Sequence[Owner]) -> list[int]:
+    return [basis.weight for basis in bases(owners)]
+
+
 STEADY = PayoutRule(
     name="steady",
     id=RULE_ID,
-    weigh=lambda owners: [basis.weight for basis in bases(owners)],
+    weigh=_weigh,
     needs_losses=True,
     bases=bases,
     allows_for_error=True,
