@@ -1,4 +1,4 @@
-"""The estimator `influence` on adult: against `stratified`, against scikit-learn, and at scale."""
+"""The estimator `influence` against `stratified` and scikit-learn, by default, and at scale."""
 
 import json
 import resource
@@ -12,7 +12,8 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import StandardScaler
 
 import fedworth
@@ -112,12 +113,13 @@ def by_default(name: str, device: torch.device) -> Figure:
 
     columns = data.drop(columns=LABEL)
     x = StandardScaler().fit_transform(pd.get_dummies(columns).astype(float))
-    rival = LogisticRegressionCV(Cs=[1 / each for each in PENALTIES], max_iter=1000)
+    grid = {"C": [1 / each for each in PENALTIES]}
+    rival = GridSearchCV(LogisticRegression(max_iter=1000), grid, scoring="neg_log_loss")
     tuned = seconds(lambda: rival.fit(x, data[LABEL]), 1)
     return Figure(
         f"the default call on 5,000 {name} rows: times tuning one model",
         f"{took:.1f} s, precision {result.precision:.2f}, the steps miss by {result.step_miss:.1%}",
-        f"scikit-learn's `LogisticRegressionCV`: {tuned:.1f} s",
+        f"scikit-learn's `GridSearchCV` of the same penalties: {tuned:.1f} s",
         took / tuned,
     )
 
