@@ -11,13 +11,15 @@ import pytest
 import scipy.linalg
 import scipy.signal
 from scipy import sparse
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 
 import fedworth
-from fedworth.errors import InputError
+from fedworth.errors import InputError, TrainingError
 from fedworth.tables import conform, table_from
 from tests.support.sentences import reviews
 
@@ -143,6 +145,39 @@ def test_auto_is_as_good_as_tf_idf_and_pays_less_for_shuffled_labels():
     rows.iloc[2::3, 1] = rows["y"][2::3].to_numpy()[::-1]
     *honest, shuffled = value(rows, held, owner=np.arange(800) % 3).values
     assert shuffled < 0 < min(honest)
+
+
+@pytest.mark.parametrize("held", [HELD, None], ids=["held out", "cross-fitted"])
+def test_newton_steps_on_text_are_exact_for_ridge(held):
+    base = None if held is None else with_age(reviews(9, 3))
+    asked = {"owner": None, "model": "ridge", "base": base, "cross_fit": held is None}
+    stepped, retrained = (
+        value(with_age(ROWS[:40]), held if held is None else with_age(held), method=m, **asked)
+        for m in ({"name": "loo", "estimator": "influence"}, "loo")
+    )
+    assert stepped.values == pytest.approx(retrained.values, abs=2e-5)
+    assert np.abs(retrained.values).mean() > 1e-3
+
+
+def test_an_estimator_is_given_the_sparse_matrix():
+    words = TfidfVectorizer().fit(ROWS["review"])
+    x, scored = (words.transform(each["review"]) for each in (ROWS, HELD))
+    rows, held = {"x": x, "y": ROWS["y"]}, {"x": scored, "y": HELD["y"]}
+    forest = RandomForestClassifier(5, min_samples_leaf=5, random_state=0)
+    result = value(rows, held, model=forest, method="loo", metric="brier")
+
+    def predicted(inside):
+        return forest.fit(x[inside], ROWS["y"][inside]).predict_proba(scored)
+
+    whole, *others = (
+        brier_score_loss(HELD["y"], predicted(owner != OWNERS)[:, 1]) for owner in (-1, 0, 1, 2)
+    )
+    assert result.values == pytest.approx(np.array(others) - whole)
+    assert result.model.predict_proba(scored) == pytest.approx(
+        predicted(result.weights[OWNERS] > 0)
+    )
+    with pytest.raises(TrainingError, match="dense data is required"):
+        value(rows, held, model=GaussianNB())
 
 
 def test_copies_of_texts_are_merged():

@@ -264,9 +264,8 @@ class Run:
         prepared, parameters = self._prepared, self._game.parameters(paid[self._players.owners])
         model, validation = prepared.settings.model, prepared.validation
         encoding = prepared.encoding
-        if prepared.fits > 1 or (model.sparse and validation.sparse is not None):
+        if prepared.fits > 1:
             # The delivered model has seen the validation rows. Those of the folds have not.
-            # And only a trainer applies a model to sparse features.
             outputs = self._game.outputs(paid[self._players.owners])
         else:
             outputs = model.outputs(parameters, validation)

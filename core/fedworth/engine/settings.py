@@ -165,7 +165,8 @@ class Settings:
     def free_text(self, named: object) -> Sequence[str] | None:
         """Local data's columns of sentences. None has them found, if the model can use them."""
         if named is None:
-            return None if self.model.sparse else ()
+            # A user's estimator has its own way with text, or none.
+            return None if self.model.sparse and not self.model.variants else ()
         names = [named] if isinstance(named, str) else named
         if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
             raise InputError(f"`free_text` is a list of columns' names, not {named!r}.")

@@ -10,6 +10,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import get_tags
@@ -23,6 +24,7 @@ from fedworth.learning.own.originals import Originals
 from fedworth.learning.own.small import library_of, parts
 from fedworth.learning.sites import Arrays, Cohort, Data
 from fedworth.parameters import choice, flag, whole
+from fedworth.tables.sparse import side_by_side
 
 INPUTS = ("auto", "frame", "column", "numbers", "encoded")
 
@@ -33,6 +35,7 @@ class UserEstimator(Model):
 
     name: ClassVar[str] = "estimator"
     weighs_rows: ClassVar[bool] = True
+    sparse: ClassVar[bool] = True
 
     estimator: Any
     n_jobs: int | None = None
@@ -134,7 +137,8 @@ class UserEstimator(Model):
     def cells(self, data: Data) -> Any:
         """What the estimator is given of these rows."""
         if not self.takes_frame:
-            return _flat(data.features)
+            dense = _flat(data.features)
+            return dense if data.sparse is None else side_by_side(dense, data.sparse)
         assert data.originals is not None
         return self.given(data.originals.cells())
 
@@ -164,6 +168,11 @@ class OpenSite:
         data, own = self.data, self.data.originals
         places = torch.from_numpy(own.places) if own else torch.zeros_like(self.players)
         rows = {"features": data.features.flatten(1), "targets": data.targets, "places": places}
+        if data.sparse is not None:
+            entries = data.sparse.tocoo()
+            rows["sparse"] = torch.sparse_coo_tensor(
+                np.stack(entries.coords), entries.data, entries.shape, check_invariants=True
+            )
         return rows | {"players": self.players}
 
 
@@ -222,15 +231,17 @@ class EstimatorTrainer:
         if own and own_labels:
             # The order of the user's rows, on which a forest's bootstrap depends.
             order = rows["places"].argsort(stable=True)
-            rows, players = {name: each[order] for name, each in rows.items()}, players[order]
+            rows, players = _taken(rows, order), players[order]
         own = own and replace(own, places=rows["places"].cpu().numpy())
         targets, labels, unit = rows["targets"].cpu().numpy(), np.arange(classes), (0.0, 1.0)
         if own and own_labels:
             targets = targets if classes else own.labels(targets)
             labels, unit = own.classes, own.unit
+        sparse = _as_scipy(rows["sparse"]) if "sparse" in rows else None
+        data = Data(rows["features"], rows["targets"], classes, sparse=sparse, originals=own)
         return Pool(
             self._seeded(),
-            model.cells(Data(rows["features"], rows["targets"], classes, originals=own)),
+            model.cells(data),
             targets,
             own.row_weights() if own else None,
             players.cpu().numpy(),
@@ -249,6 +260,9 @@ class EstimatorTrainer:
             site: {"features": (n, width), "targets": (n,), "places": (n,), "players": (n,)}
             for site, n in rows.items()
         }
+        if (sparse := self.validation.sparse) is not None:
+            for site, n in rows.items():
+                shapes[site]["sparse"] = n, sparse.shape[1]
         replies = self.cohort.ask("rows", {site: {} for site in rows}, shapes)
         for site, holding in enumerate(self.cohort.holdings):
             if holding.weight < 1:
@@ -256,10 +270,10 @@ class EstimatorTrainer:
                 order = np.random.default_rng([self.seed, site]).permutation(rows[site])
                 sample = np.sort(order[: round(holding.weight * rows[site])])
                 index = torch.from_numpy(sample).to(self.cohort.device)
-                replies[site] = {name: array[index] for name, array in replies[site].items()}
+                replies[site] = _taken(replies[site], index)
         joined = {
             name: torch.cat([reply[name] for reply in replies.values()])
-            for name in ("features", "targets", "places")
+            for name in shapes[0].keys() - {"players"}
         }
         return joined, torch.cat([self.cohort.players[s][r["players"]] for s, r in replies.items()])
 
@@ -278,6 +292,17 @@ class EstimatorTrainer:
                 # By default it prints a line for each tree that a small coalition cannot grow.
                 part.set_params(verbose=-1)
         return estimator
+
+
+def _taken(rows: Arrays, index: Tensor) -> Arrays:
+    return {name: each.index_select(0, index) for name, each in rows.items()}
+
+
+def _as_scipy(rows: Tensor) -> csr_array:
+    rows = rows.coalesce().cpu()
+    # Several estimators take no longer indices.
+    down, across = rows.indices().int().numpy()
+    return csr_array((rows.values().numpy(), (down, across)), (len(rows), rows.shape[1]))
 
 
 def _flat(features: Tensor) -> NDArray[np.float64]:

@@ -137,7 +137,7 @@ def _notes(variant: "UserEstimator", pooled: Pooled, errors: list[FedworthError]
     if variant.takes_frame and columns and not variant.prepares:
         notes += id_notes([*map(str, columns.names)])
     if not variant.takes_frame and not variant.standardise:
-        numbers = [column.kind != "text" for column in pooled.schema.columns]
+        numbers = [column.is_number for column in pooled.schema.columns]
         if any(np.isnan(rows.values[:, numbers]).any() for rows in pooled.parts):
             notes.append(
                 "Missing numbers were given to the estimator as 0, which is no typical value "

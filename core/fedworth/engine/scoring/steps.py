@@ -18,6 +18,7 @@ from fedworth.learning.influence.hessians import MAX_SIDE, Hessian, fits_whole, 
 from fedworth.learning.influence.objective import Objective
 from fedworth.learning.influence.optimum import Optimum
 from fedworth.learning.influence.rows import RowBlocks
+from fedworth.learning.influence.span import MAX_SPANNED, RowSpan
 from fedworth.learning.linear.model import LinearTrainer
 from fedworth.valuation.arrays import Bools, Floats, Ints
 from fedworth.valuation.estimators.steps import Changes
@@ -62,9 +63,11 @@ def row_steps(
         raise InputError(
             f"The estimator `influence` needs the model `logistic` or `ridge`, not `{model.name}`."
         )
-    if validation.sparse is not None:
-        named = prepared.encoding.schema.sparse_named
-        raise InputError(f"The estimator `influence` cannot take {named}. The method `oob` can.")
+    if validation.sparse is not None and int(cohort.rows.sum()) > MAX_SPANNED:
+        raise InputError(
+            f"With {prepared.encoding.schema.sparse_named}, the estimator `influence` takes up to "
+            f"{MAX_SPANNED:,} rows. The methods `oob` and `knn` take more."
+        )
     steps = GameSteps(prepared, cohort, objective, metric, by_class, game, on_trained)
     if not steps.smooth and steps.scored > MAX_SCORED:
         raise InputError(
@@ -111,6 +114,11 @@ class GameSteps:
         self._cohort, self._game, self._base = cohort, game, prepared.base
         self._rows, self._owners = cohort.local
         self._fixed = len(prepared.base.targets) if prepared.base else 0
+        self._span = None
+        if self._rows.sparse is not None:
+            span = RowSpan(Data.joined([self._rows, *filter(None, [self._base])]), self.validation)
+            self._span, self._base = span, self._base and span.dense(self._base)
+            self._rows, self.validation = span.dense(self._rows), span.dense(self.validation)
 
         rows, held = cohort.game_players, len(self.validation.targets)
         width = min(self._rows.features[0].numel() + 1, rows + self._fixed)
@@ -188,14 +196,16 @@ class GameSteps:
         assert isinstance(fold.trainer, LinearTrainer)
         members = members if fold.trained is None else members & fold.trained
         models, space = fold.trainer.train(self._cohort.with_base(members)), self.space
+        outputs = fold.trainer.outputs(models)
+        models = self._span.models(models, fold.trainer) if self._span else models
         centre = torch.zeros_like(models[0])
         centre[:, -1] = self.objective.centre
         fixed = members.new_ones(self._fixed)
-        for own, model in zip(members, models, strict=True):
+        for own, model, its_outputs in zip(members, models, outputs, strict=True):
             inside = torch.cat([own, fixed])
             turned = space.turned(model), space.turned(centre)
             optimum = Optimum(self.objective, space.rows, inside, *turned)
-            yield _Fit(self, fold, optimum, model @ fold.trainer.validation.T)
+            yield _Fit(self, fold, optimum, its_outputs)
 
 
 @dataclass(frozen=True, eq=False)

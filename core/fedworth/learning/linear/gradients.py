@@ -78,8 +78,8 @@ class GradientTrainer(LinearTrainer):
     def train(self, members: Tensor) -> Tensor:
         return self._models(self._minimise(members))
 
-    def _outputs(self, models: Tensor) -> Tensor:
-        return self.held.validation.outputs(models) if self.held else super()._outputs(models)
+    def outputs(self, models: Tensor) -> Tensor:
+        return self.held.validation.outputs(models) if self.held else super().outputs(models)
 
     def _in_full(self, model: Tensor) -> Tensor:
         return self.held.in_full(model) if self.held else model

@@ -11,6 +11,7 @@ from torch import Tensor
 from fedworth.learning.devices import chunks, working_bytes
 from fedworth.learning.model import Model, Parameters, Score
 from fedworth.learning.sites import Cohort, Data, LocalSite, Site
+from fedworth.tables.sparse import side_by_side
 
 DEFAULT_L2 = 0.1
 AVERAGES = ("all", "coalition")
@@ -47,6 +48,13 @@ class LinearModel(Model):
     def predict(self, parameters: Parameters, features: Tensor) -> Tensor:
         return linear_outputs(parameters, features)
 
+    def outputs(self, parameters: Parameters, data: Data) -> Tensor:
+        if data.sparse is None:
+            return super().outputs(parameters, data)
+        rows = side_by_side(data.features.cpu().numpy(), data.sparse)
+        outputs = torch.from_numpy(rows @ parameters["weight"].numpy().T) + parameters["bias"]
+        return torch.as_tensor(outputs.T, device=data.targets.device)
+
 
 class LinearTrainer(ABC):
     batch_size: int
@@ -65,13 +73,14 @@ class LinearTrainer(ABC):
         models = self.train(members)
         most = working_bytes(models.device) // (8 * models.shape[1] * len(self.validation))
         parts = chunks(len(models), most)
-        return torch.cat([score(self._outputs(models[part])) for part in parts])
+        return torch.cat([score(self.outputs(models[part])) for part in parts])
 
     def parameters(self, members: Tensor) -> Parameters:
         model = self._in_full(self.train(members[None])[0]).cpu()
         return {"weight": model[:, :-1].contiguous(), "bias": model[:, -1].contiguous()}
 
-    def _outputs(self, models: Tensor) -> Tensor:
+    def outputs(self, models: Tensor) -> Tensor:
+        """On the validation set, of what `train` gives."""
         return models @ self.validation.T
 
     def _in_full(self, model: Tensor) -> Tensor:
