@@ -211,9 +211,11 @@ def test_a_model_that_cannot_take_text_says_so(model):
         value(model=model, free_text=["review"])
 
 
-def test_onnx_refuses_text():
+def test_onnx_refuses_text_and_the_file_tells_older_readers_to_upgrade():
+    model = value(model="logistic").model
+    assert b"fedworth-model/2" in model.to_bytes()
     with pytest.raises(InputError, match=r"free text \('review'\) cannot be exported to ONNX"):
-        value(model="logistic").model.to_onnx()
+        model.to_onnx()
 
 
 def test_an_evaluation_of_text_does_without_its_network():

@@ -125,7 +125,8 @@ def say_dialect(node: "Enrolment") -> None:
     """How the file is read for a private release, and whether that still suits it."""
     from fedworth_client.node.dialects import AGAIN, DIALECTS, described, kept_dialect
 
-    if not (dialect := kept_dialect(node.path, node.data, node.options)):
+    # A pool with free text has no private orders.
+    if node.schema.sparse or not (dialect := kept_dialect(node.path, node.data, node.options)):
         return
     try:
         is_alike = node.private_rows().digest() == node.read_rows().digest()

@@ -11,7 +11,7 @@ import numpy as np
 
 from fedworth import forest
 from fedworth.delivery.families import FAMILIES, Arrays, Family
-from fedworth.delivery.model import FORMAT, METADATA_KEY, TrainedModel
+from fedworth.delivery.model import FORMAT, METADATA_KEY, SPARSE_FORMAT, TrainedModel
 from fedworth.errors import InputError
 from fedworth.parameters import named, of_type
 from fedworth.tables import Encoding
@@ -132,7 +132,7 @@ def described_in(
     """A delivered file's model in JSON, its encoding and its projection."""
     try:
         described = json.loads(metadata[METADATA_KEY])
-        if (found := described["format"]) == FORMAT:
+        if (found := described["format"]) in (FORMAT, SPARSE_FORMAT):
             if (projection := described["projection"]) is not None:
                 from fedworth.engine.projection import Projection
 
@@ -140,4 +140,4 @@ def described_in(
             return described["model"], Encoding.from_json(described["encoding"]), projection
     except (KeyError, TypeError, ValueError, RecursionError) as error:
         raise InputError(f"{name} is not a model that fedworth delivered.") from error
-    raise InputError(f"{name} has the format {found!r}, not {FORMAT!r}. Upgrade fedworth.")
+    raise InputError(f"{name} has the format {found!r}, which is not known here. Upgrade fedworth.")

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from fedworth.learning.own.fitting import Fitted
 
 FORMAT = "fedworth-model/1"
+SPARSE_FORMAT = "fedworth-model/2"
+"""The same with sparse columns. A reader of the first release then says to upgrade."""
 METADATA_KEY = "fedworth"
 """The only one, because safetensors writes several in a random order, which changes the hash."""
 _NUMBERS_AT_ONCE = 2**22
@@ -100,7 +102,7 @@ class TrainedModel:
                 'is `parameters["estimator"]`; to keep the whole model, use joblib.dump.'
             )
         described = {
-            "format": FORMAT,
+            "format": SPARSE_FORMAT if self.encoding.schema.sparse else FORMAT,
             "model": self.model.to_json(),
             "encoding": self.encoding.to_json(),
             "projection": self.projection and self.projection.to_json(),

@@ -170,8 +170,9 @@ class OpenSite:
         rows = {"features": data.features.flatten(1), "targets": data.targets, "places": places}
         if data.sparse is not None:
             entries = data.sparse.tocoo()
+            places = torch.from_numpy(np.stack(entries.coords))
             rows["sparse"] = torch.sparse_coo_tensor(
-                np.stack(entries.coords), entries.data, entries.shape, check_invariants=True
+                places, torch.from_numpy(entries.data), entries.shape, check_invariants=True
             )
         return rows | {"players": self.players}
 

@@ -41,4 +41,6 @@ class RowSpan:
         held = trainer.held.held.cpu().numpy()
         weights = models[..., : len(held)].flatten(0, 1).cpu().numpy()
         along = torch.from_numpy((self._rows[:, held] @ weights.T).T @ self._turn).to(models)
-        return torch.cat([along.unflatten(0, models.shape[:2]), models[..., len(held) :]], dim=2)
+        return torch.cat(
+            [along.reshape(*models.shape[:2], along.shape[1]), models[..., len(held) :]], dim=2
+        )
