@@ -4,6 +4,7 @@ import csv
 import gzip
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -63,4 +64,6 @@ def trial_of(train: Columns, validation: Columns, test: Columns, model: dict, se
     options = {"owner": None, "ignore": (), "header": True, "regression": False}
     pooled = gather([train], validation, label="y", seed=seed, **options)
     rows = conform(table_from(test, name="the test set"), pooled.schema)
-    return Material.of(Settings.from_json({"model": model}), pooled, rows, None, CPU).trial(seed)
+    return Material.of(
+        Settings.from_json({"model": model}), replace(pooled, test=rows), None, CPU
+    ).trial(seed)

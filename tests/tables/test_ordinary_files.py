@@ -10,7 +10,7 @@ from sklearn.datasets import dump_svmlight_file
 
 import fedworth
 from fedworth.errors import InputError
-from fedworth.tables import Column, Schema, conform, infer_schema, read_table
+from fedworth.tables import Column, Schema, conform, infer_schema, read_table, table_from
 from fedworth.tables.uploading import as_parquet
 
 
@@ -238,3 +238,9 @@ def test_what_is_uploaded_gives_the_same_rows_without_options(tmp_path):
     rows = conform(uploaded, schema)
     assert rows.values.tolist() == [[1234, 1, 0, 19735], [0.5, 0, 1, 19754]]
     assert (rows.labels.tolist(), uploaded.has("5")) == ([1, 0], False)
+
+
+def test_a_frames_own_missing_values_need_no_note():
+    table = table_from({"job": ["cook", float("nan"), "pilot"] * 4, "y": [0, 1] * 6}, name="rows")
+    rows = conform(table, infer_schema(table, label="y"))
+    assert (np.isnan(rows.values[:, 0]).sum(), list(rows.notes)) == (4, [])

@@ -317,7 +317,7 @@ def widened(floats: np.ndarray) -> NDArray[np.float64]:
 
 def _text(value: object) -> str:
     if isinstance(value, _FLOATS):
-        return written(float(value))
+        return "" if np.isnan(value) else written(float(value))
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return "" if value is None else str(value)

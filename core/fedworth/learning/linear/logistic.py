@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, ClassVar
 
 import torch
@@ -180,7 +181,8 @@ class LogisticTrainer(GradientTrainer):
         if self.common:
             shares *= self.common["class_weights"][data.targets]
         small = len(players) * self.shape[1] * dtype.itemsize <= FUSED_BYTES
-        if players.is_cpu and small and cohort.n_players >= FUSED_PLAYERS:
+        # The engine's benchmarks also run on machines that have little besides PyTorch.
+        if players.is_cpu and small and cohort.n_players >= FUSED_PLAYERS and find_spec("numba"):
             # Imported here, so that nodes and the coordinator need not load Numba.
             from fedworth.learning.linear.fused.solver import CACHED, FusedSolver
 
