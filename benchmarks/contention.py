@@ -30,7 +30,7 @@ ORDERS: dict[str, dict[str, Any]] = {
 ENDLESS = {"model": {"name": "mlp", "epochs": 1000, "batch_size": 1, "hidden": [512, 512]}}
 CANCEL_SECONDS = 3.0
 """After each of its orders. The nodes are at work for most of that time."""
-PACKED_MIB = 40
+PACKED_MIB = 64
 
 
 def measure(device: torch.device) -> Iterator[Figure]:

@@ -56,7 +56,12 @@ LEASE_SECONDS = 1.0
 REDIAL_SECONDS = 0.2
 """In place of a node's longest pause."""
 PATIENCE_SECONDS, POLL_SECONDS = 300, 0.1
-PRELOADED = ["benchmarks.nodes", "fedworth_server.app", "fedworth_client.node.service"]
+PRELOADED = [
+    "benchmarks.nodes",
+    "benchmarks.warming",
+    "fedworth_server.app",
+    "fedworth_client.node.service",
+]
 ORDERS: list[dict[str, Any]] = [
     {"method": "shapley"},
     {"method": "classwise", "max_trainings": 300, "precision": 1e-4},

@@ -1,7 +1,9 @@
 """A node's half of a job, as a Flower `ClientApp`."""
 
 import logging
+import math
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -22,7 +24,7 @@ from fedworth.federation.wire import (
 )
 from fedworth.learning import Arrays, Site, full_precision
 from fedworth.learning.devices import is_out_of_memory
-from fedworth.learning.interruption import check_interrupted
+from fedworth.learning.interruption import check_interrupted, interruptible
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +32,14 @@ MAX_JOBS = 8
 """Beyond these, the job that has been idle longest is forgotten. If it goes on, it is offered
 again, as after a restart."""
 JOIN_WAIT_SECONDS = 5.0
+SLICE_SECONDS, PAUSE_SECONDS = 0.01, 0.19
+"""A round that gives way computes and pauses so long, in turn."""
+LONG_SECONDS, SHORTER = 0.05, 4
+"""A round that has computed so long gives way to jobs whose rounds are so many times shorter."""
+FAVOURED_SECONDS = 60.0
+"""From a job's acceptance. None gives way to it after that, or endless short rounds would rule."""
+BETWEEN_ROUNDS_SECONDS = 1.0
+"""A job counts as at work for so long after its acceptance or a round."""
 _ENVELOPE_BYTES = 2**12
 
 Join = Callable[[dict[str, Any]], tuple[Site | None, dict[str, Any]]]
@@ -49,6 +59,17 @@ class _Job:
     acceptance: dict[str, Any]
     # A restarted coordinator may ask while a round of the dead one is still being computed.
     busy: threading.Lock = field(default_factory=threading.Lock)
+    round_seconds: float = 0.0
+    """Of computing, in its latest round."""
+    accepted: float = field(init=False)
+    at_work_until: float = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.accepted = time.monotonic()
+        self.at_work_until = self.accepted + BETWEEN_ROUNDS_SECONDS
+
+    def is_favoured(self) -> bool:
+        return time.monotonic() < min(self.at_work_until, self.accepted + FAVOURED_SECONDS)
 
     def end(self) -> None:
         with self.busy:
@@ -84,7 +105,7 @@ class _Jobs:
 
     def answer(self, name: str, task: str, request: Arrays) -> Arrays:
         if job := self._use(name):
-            with job.busy, self._turn():
+            with job.busy, self._turn(), self._giving_way(job):
                 if job.site is not None:
                     return job.site.answer(task, request)
         raise RefusalError(FORGOTTEN)
@@ -104,6 +125,27 @@ class _Jobs:
             yield
         finally:
             self._computing.release()
+
+    @contextmanager
+    def _giving_way(self, job: _Job) -> Iterator[None]:
+        """Merely sharing the interpreter with a long round slows a short one several times over."""
+        origin, job.round_seconds, job.at_work_until = time.thread_time(), 0.0, math.inf
+
+        def check() -> None:
+            if (seconds := time.thread_time() - origin) < job.round_seconds + SLICE_SECONDS:
+                return
+            job.round_seconds = seconds
+            with self._lock:
+                others = [each.round_seconds for each in self._held.values() if each.is_favoured()]
+            if seconds > max(LONG_SECONDS, SHORTER * min(others, default=math.inf)):
+                time.sleep(PAUSE_SECONDS)
+
+        try:
+            with interruptible(check):
+                yield
+        finally:
+            job.round_seconds = time.thread_time() - origin
+            job.at_work_until = time.monotonic() + BETWEEN_ROUNDS_SECONDS
 
     def _use(self, name: str) -> _Job | None:
         with self._lock:
