@@ -1,4 +1,4 @@
-"""The engine's benchmarks run where there is only PyTorch, NumPy, SciPy and scikit-learn."""
+"""Benchmarks that read no file run where there is only PyTorch, NumPy, SciPy and scikit-learn."""
 
 import os
 import subprocess
@@ -51,7 +51,7 @@ def bare_python(tmp_path_factory):
 
 
 def test_each_engine_benchmark_gives_a_figure(bare_python):
-    names = ("loop", "networks", "estimators", "scaling")
+    names = ("loop", "networks", "estimators")
     results = bare_python("-c", FIRST_FIGURES, *names).split()
     assert [float(result) > 0 for result in results] == [True] * len(names)
 
