@@ -8,6 +8,7 @@ import os
 import shutil
 import tarfile
 import tempfile
+from decimal import Decimal
 from pathlib import Path
 
 from sklearn.datasets import load_wine
@@ -28,17 +29,27 @@ ORDERS = [
     {"method": "tmc", "max_trainings": 50},
     {"model": {"name": "private_ridge", "epsilon": 2}},
     {"model": {"name": "mlp", "rounds": 2}},
+    {"model": {"name": "trees", "trees": 3, "depth": 2, "learning_rate": 0.5}, "metric": "auc"},
 ]
 
 
 def trade(live, kept):
     operator = live.operator
-    live.pool("wine", VALIDATION, "target", fee_basis_points=250)
+    rules = {"default_model": "auto", "payout_rule": "steady", "challenges": 2, "default_ask": 100}
+    live.pool("wine", VALIDATION, "target", fee_basis_points=250, row_values=True, **rules)
     parts = [TRAIN[n::6] for n in range(6)]
     nodes = [live.run(live.join("wine", f"c{n}", p)) for n, p in enumerate([*parts, parts[1]])]
     for node in nodes:
         write_policy(node.path, Policy(fewest_rows_per_player=1, release_epsilon=2))
     ended = [live.order("wine", VALIDATION, **settings) for settings in ORDERS]
+    write_policy(nodes[3].path, Policy(fewest_rows_per_player=1, ask=Decimal(900)))
+    operator.edit_pool("wine", default_ask=200)
+    for conditions in ({"min_gain": 0.1, "require": ["c0"]}, {"min_score": 0.001}):
+        placed = live.buyer.submit("wine", live.write(VALIDATION), budget=100_000, **conditions)
+        ended.append(live.buyer.wait(placed.id))
+    with Client(live.server.address, operator.create_auditor("auditor").key) as auditor:
+        for name, valuation in (("linear", ended[2]), ("trees", ended[len(ORDERS) - 1])):
+            auditor.transcript(valuation.id, kept / f"transcript-{name}.zip")
     rotate_key(live.server.home.folder)
     live.buyer.cancel(live.buyer.submit("wine", live.write(VALIDATION), budget=500).id)
     operator.reverse(operator.deposit("buyer", 700).entry, "A wire of another buyer.")
@@ -46,12 +57,15 @@ def trade(live, kept):
     for name in ("c0", "c2"):
         with Client(live.server.address, operator.issue_key(name).key) as contributor:
             contributor.set_payment_details(name, "XX00 1234")
+            (kept / f"excerpt-{name}.json").write_bytes(
+                contributor.excerpt(contributor.receipts()[0])
+            )
     marks = zip(operator.close_period().payments, ("paid", "returned"), strict=True)
     for payment, state in marks:
         operator.mark_payment(payment.id, state)
     operator.remove_node(nodes[5].node)
 
-    (kept / "model.safetensors").write_bytes(live.buyer.model(ended[0].id))
+    (kept / "model.safetensors").write_bytes(live.buyer.model(ended[len(ORDERS) - 1].id))
     VALIDATION.to_csv(kept / "validation.csv", index=False)
     receipts = nodes[0].witness.collect()
     report = live.audit()
