@@ -85,7 +85,7 @@ def test_the_readme_values_a_file(reader):
 
 
 def test_the_local_guide_values_a_file_and_tests_the_values(reader):
-    value, plan, evaluate = blocks("docs/local.md")
+    value, plan, _, evaluate = blocks("docs/local.md")
     assert "Budapest" in reader.shell(value)
     assert "exact" in reader.shell(plan).lower()
     assert "Cleveland" in reader.python(blocks("docs/local.md", language="python"))
@@ -147,4 +147,5 @@ def test_the_guides_lead_every_role_from_nothing_to_an_audited_payout(tmp_path):
         assert "Cleveland" in (operator.folder / "payments.csv").read_text()
 
         auditor = machine_of("auditor", "verifier.key")
-        assert auditor.shell("".join(blocks("docs/auditor.md"))).count(" settled") == 2
+        audited = auditor.shell("".join(blocks("docs/auditor.md")), VALUATION=job)
+        assert (audited.count(" settled"), audited.count("The replay passed")) == (2, 1)

@@ -11,6 +11,7 @@ import pytest
 
 import fedworth
 from fedworth.engine import Settings
+from fedworth.engine.challenge.transcript import INPUTS
 from fedworth.valuation import pool_methods
 from fedworth_client.node.consent import accept
 from fedworth_client.node.folder import open_node
@@ -131,7 +132,7 @@ def test_a_base_is_in_every_coalition_and_reaches_no_node(live, model):
     assert sum(expected.values) < 0.8 * sum(local(model).values)
     assert summary(live, ended)["scores"] == asdict(expected.scores)
     (offer,) = offers
-    assert offer.keys() == {"terms", "encoding", "projection", "bins"}
+    assert offer.keys() - {"buyer_name", "work", "any_noise"} == {"terms", *INPUTS}
     assert not set(offer["bins"][0]) & set(BASE.a)
     assert live.audit().settled == 1
 

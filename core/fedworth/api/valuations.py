@@ -159,7 +159,7 @@ class Share:
     payout: int
     validation_stderr: float | None = None
     weight: float | None = None
-    entry: int | None = None
+    entry: int | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
