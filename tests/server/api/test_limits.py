@@ -171,7 +171,7 @@ def test_every_list_is_paged(api):
             if "Page_" in answer:
                 limit = next(each for each in operation["parameters"] if each["name"] == "limit")
                 lists += limit["schema"]["maximum"] == 500
-    assert lists == 12
+    assert lists == 13
     headers = {"Authorization": f"Bearer {api.home.operator_key()}"}
     for path in ("/v1/nodes", "/v1/invitations", "/v1/keys"):
         walked, after = [], ""

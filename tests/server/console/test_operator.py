@@ -170,7 +170,8 @@ def test_every_form_that_is_sent_several_times_at_once_does_one_thing(served):
     visitor.submit(page, action, **fields | {"days": "2"})
     assert [each.name for each in api.invitations()].count("Once") == 2
     for each in visitor.crawl().values():
-        assert all("once" in hidden for _, hidden in each.forms), each.path
+        posts = sum(tag == "form" and "method" in attributes for tag, attributes in each.tags)
+        assert sum("once" in hidden for _, hidden in each.forms) == posts, each.path
 
 
 def test_a_buyer_named_fees_leaves_the_fees_alone(served, operator):
