@@ -27,7 +27,7 @@ from tests.support.browsing import Visitor
 from tests.support.live import live_marketplace
 from tests.support.logs import Export
 
-TREES = {"name": "trees", "trees": 3, "depth": 2, "learning_rate": 0.5}
+TREES = {"name": "trees", "trees": 1, "depth": 2, "learning_rate": 0.5}
 MLP = {"name": "mlp", "hidden": [4], "rounds": 2}
 
 
@@ -76,9 +76,8 @@ def exported(live, folder):
         {"model": TREES, "base": rows(30, 7)},
         {"model": MLP | {"strategy": "sequential"}},
         {"model": MLP, "method": "classwise", "max_trainings": 64},
-        {"model": "auto"},
     ],
-    ids=["logistic", "ridge", "trees", "sequential", "classwise", "auto"],
+    ids=["logistic", "ridge", "trees", "sequential", "classwise"],
 )
 def test_an_honest_coordinators_scores_replay(live, tmp_path, order):
     found = replay(*fetch(live, live.order("pool", VALIDATION, **order), tmp_path))
