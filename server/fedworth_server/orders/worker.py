@@ -37,6 +37,8 @@ log = logging.getLogger(__name__)
 _FINDINGS = TypeAdapter(Findings)
 _REUSE_SECONDS = 1
 """A worker that took longer is replaced, which gives its memory back at little cost."""
+_SLOW_NICENESS = 10
+"""From then on, so that a costly file gives way to running jobs."""
 _WAIT_FACTOR = 10
 """A worker that uses no processor is ended after so many times its cap."""
 # The cap on memory counts what is reserved, as these libraries do for each thread and pool.
@@ -70,13 +72,13 @@ class _Worker:
     def __init__(self) -> None:
         self.line, theirs = Pipe()
         with theirs:
-            # In a session of its own, so that Ctrl-C reaches only the server.
+            # In a process group of its own, so that Ctrl-C reaches only the server.
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 env=os.environ | _ENVIRONMENT,
-                start_new_session=True,
+                process_group=0,
             )
 
     def close(self) -> None:
@@ -202,7 +204,14 @@ def _serve_one(line: Connection) -> None:
 
 def _set_timers(seconds: int) -> None:
     signal.setitimer(signal.ITIMER_PROF, seconds)
+    signal.setitimer(signal.ITIMER_VIRTUAL, min(seconds, _REUSE_SECONDS))
     signal.setitimer(signal.ITIMER_REAL, seconds * _WAIT_FACTOR)
+
+
+def _give_way(*_: object) -> None:
+    niceness = max(_SLOW_NICENESS, os.getpriority(os.PRIO_PROCESS, 0))
+    # By its group, since Linux keeps a priority for each thread.
+    os.setpriority(os.PRIO_PGRP, 0, niceness)
 
 
 def _serve() -> None:
@@ -210,6 +219,7 @@ def _serve() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # A service manager signals every process, and a job must not fail because its server stops.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    signal.signal(signal.SIGVTALRM, _give_way)
     line = Connection(os.dup(sys.stdin.fileno()))
     try:
         with suppress(EOFError, ConnectionError):
