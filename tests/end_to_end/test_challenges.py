@@ -27,7 +27,7 @@ from tests.support.browsing import Visitor
 from tests.support.live import live_marketplace
 from tests.support.logs import Export
 
-TREES = {"name": "trees", "trees": 1, "depth": 2, "learning_rate": 0.5}
+TREES = {"name": "trees", "trees": 3, "depth": 2, "learning_rate": 0.5}
 MLP = {"name": "mlp", "hidden": [4], "rounds": 2}
 
 
