@@ -1,7 +1,6 @@
 """A coordinator's scores are challenged on real nodes, and replayed offline."""
 
 import itertools
-import zipfile
 from dataclasses import replace
 from datetime import timedelta
 from types import SimpleNamespace
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fedworth.engine.challenge.transcript import Transcript
+from fedworth.engine.challenge.transcript import Recorder, Transcript
 from fedworth.errors import VerificationError
 from fedworth.valuation import recompute
 from fedworth_cli.main import main
@@ -113,7 +112,7 @@ LIES = {
         (
             runner,
             "payable",
-            edited(lambda e: {"utilities": e.utilities + 0.01 * e.coalitions[:, 0]}),
+            edited(lambda e: {"utilities": e.utilities + 0.01 * (1 + e.coalitions[:, 0])}),
         ),
         "do not have their recorded scores",
     ),
@@ -195,12 +194,12 @@ def test_a_node_too_old_to_sign_is_unchecked(live, tmp_path, monkeypatch):
 
 
 def test_a_full_transcript_has_fewer_coalitions(live, tmp_path, monkeypatch):
-    whole = fetch(live, live.order("pool", VALIDATION, model=TREES), tmp_path / "whole")[2]
-    with zipfile.ZipFile(whole) as archive:
-        size = archive.getinfo("transcript").file_size
-    monkeypatch.setattr(challenge, "MAX_TRANSCRIPT_BYTES", size)
-    found = replay(*fetch(live, live.order("pool", VALIDATION, model=TREES), tmp_path))
-    assert 0 < found.challenged < found.due
+    first = iter([100])
+    monkeypatch.setattr(
+        challenge, "Recorder", lambda *given: Recorder(*given[:2], next(first, given[2]))
+    )
+    found = replay(*fetch(live, live.order("pool", VALIDATION), tmp_path))
+    assert (found.challenged, found.due) == (3, 6)
 
     monkeypatch.setattr(challenge, "MAX_TRANSCRIPT_BYTES", 100)
     before = live.audit().unchallenged
