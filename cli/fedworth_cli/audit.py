@@ -1,7 +1,8 @@
 """`fedworth audit`: export and check the log, check receipts, and look after the signing key."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from typer import Argument, Option
 
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 app = Commands(help="Check the signed log, and look after its keys.", no_args_is_help=True)
 
 _EXPORT = "What `audit export` wrote, or the console's export.zip."
+
+_Found = TypeVar("_Found")
 
 Home = Annotated[Path, Option(help="The server's home folder.")]
 Key = Annotated[str, Option(help="The verifier key, from `audit key`.")]
@@ -171,13 +174,7 @@ def receipt(
     """
     from fedworth.proofs import verify_receipt
 
-    try:
-        verified = verify_receipt(file.read_bytes(), key)
-    except OSError as error:
-        raise InputError(f"Cannot read {file}: {error.strerror}.") from error
-    except VerificationError as error:
-        raise VerificationError(f"{file} does not hold. {error}") from error
-    say_receipts([verified], as_json=as_json)
+    say_receipts([_verified(file, verify_receipt, key)], as_json=as_json)
 
 
 @app.command()
@@ -193,12 +190,7 @@ def excerpt(
     """
     from fedworth_marketplace.audit.excerpt import verify
 
-    try:
-        found = verify(file.read_bytes(), key)
-    except OSError as error:
-        raise InputError(f"Cannot read {file}: {error.strerror}.") from error
-    except VerificationError as error:
-        raise VerificationError(f"{file} does not hold. {error}") from error
+    found = _verified(file, verify, key)
     rows = [
         {
             "entry": str(index),
@@ -278,6 +270,15 @@ def verdict(report: "Report") -> str:
         if report.unchallenged
         else ""
     )
+
+
+def _verified(file: Path, verify: Callable[[bytes, str], _Found], key: str) -> _Found:
+    try:
+        return verify(file.read_bytes(), key)
+    except OSError as error:
+        raise InputError(f"Cannot read {file}: {error.strerror}.") from error
+    except VerificationError as error:
+        raise VerificationError(f"{file} does not hold. {error}") from error
 
 
 def _say_passed(report: "Report", remarks: list[str], since: Path | None, as_json: bool) -> None:

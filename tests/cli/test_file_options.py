@@ -6,25 +6,12 @@ import json
 import pandas as pd
 import pytest
 
-from fedworth_cli.main import main
 from fedworth_client.node.folder import open_enrolment
 from tests.support.market_server import serving
 
 TOWNS = ("Kraków", "Łódź")
 TEXT = "x,owner,town\n" + "".join(f"{n % 7},{'ABC'[n % 3]},{TOWNS[n % 2]}\n" for n in range(60))
 WRONG = {"--encoding": ("--encoding", "cp1251"), "--sheet": ("--sheet", "Others", "--header")}
-
-
-@pytest.fixture
-def fedworth(capsys):
-    def run(*arguments, code=0):
-        with pytest.raises(SystemExit) as ended:
-            main([str(argument) for argument in arguments])
-        printed = capsys.readouterr()
-        assert ended.value.code == code, printed.err
-        return (printed.err if code else printed.out).strip()
-
-    return run
 
 
 @pytest.fixture(params=WRONG)

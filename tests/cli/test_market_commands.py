@@ -18,18 +18,6 @@ from tests.support.market_server import serving, stock
 
 
 @pytest.fixture
-def fedworth(capsys):
-    def run(*arguments, code=0):
-        with pytest.raises(SystemExit) as ended:
-            main([str(argument) for argument in arguments])
-        printed = capsys.readouterr()
-        assert ended.value.code == code, printed.err
-        return (printed.err if code else printed.out).strip()
-
-    return run
-
-
-@pytest.fixture
 def served(tmp_path, monkeypatch, request):
     with serving(tmp_path, currency=getattr(request, "param", None)) as served:
         monkeypatch.setenv("FEDWORTH_SERVER", served.address)

@@ -119,6 +119,11 @@ class Preparation:
         scored = _as_asked(earlier.encode(validation), self.settings, encoding.schema)
         return replace(earlier, validation=scored, base=earlier.encode(base) if base else None)
 
+    @property
+    def loss(self) -> str:
+        """The metric that values by loss are in."""
+        return self.settings.model.metrics[0] if self.validation.classes else "squared_error"
+
     def with_model(self, model: Model) -> Self:
         return replace(self, settings=replace(self.settings, model=model))
 

@@ -115,7 +115,7 @@ class Run:
         self._step = metric_step(metric, labels, validation.classes, validation.positive)
         kept = 1 if self.plan.design else self.plan.trainings
         numbers = kept * RESAMPLES * (validation.classes if settings.by_class else 1)
-        loss = settings.model.metrics[0] if validation.classes else "squared_error"
+        loss = prepared.loss
         is_other = loss in ERRORS and loss != settings.metric
         self._rule, self._loss = rule, loss if rule.needs_losses and is_other else None
         self._table, scorer = ScoreTable(len(labels)), settings.scorer

@@ -36,7 +36,6 @@ class Retraining:
     ) -> None:
         self._prepared, self._cohort, self._evidence = prepared, cohort, evidence
         settings, validation = prepared.settings, prepared.validation
-        loss = settings.model.metrics[0] if validation.classes else "squared_error"
         self._batches: list[Scores] = []
         cohort.batch_number = lambda: 0
         self._game = TrainingGame(
@@ -46,7 +45,7 @@ class Retraining:
             evidence.seed,
             self._batches.append,
             resample=True,
-            loss=loss if evidence.by_loss else None,
+            loss=prepared.loss if evidence.by_loss else None,
         )
         self.trainer = self._game.trainer
         self.trainer.batch_size = batch_size or self.trainer.batch_size
