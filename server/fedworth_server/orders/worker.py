@@ -81,6 +81,15 @@ class _Worker:
                 process_group=0,
             )
 
+    def answers(self) -> bool:
+        """Asked, since `poll` shows a killed process as alive until its last thread has ended."""
+        try:
+            self.line.send_bytes(b"")
+            self.line.recv_bytes()
+        except (EOFError, OSError):
+            return False
+        return True
+
     def close(self) -> None:
         self.process.kill()
         self.process.wait()
@@ -96,11 +105,15 @@ class _Idle:
 
     def take(self) -> _Worker:
         """The last one put back, so that whoever spent a worker waits for its successor's start."""
-        with self._lock:
-            while self._workers:
-                if (worker := self._workers.pop()).process.poll() is None:
-                    return worker
-                worker.close()
+        while True:
+            with self._lock:
+                if not self._workers:
+                    break
+                worker = self._workers.pop()
+            # One that died while it waited must not be blamed on the next file.
+            if worker.answers():
+                return worker
+            worker.close()
         return _Worker()
 
     def put(self, worker: _Worker) -> None:
@@ -170,8 +183,7 @@ def _answer(task: str, schema: Schema, files: list[File]) -> Answer:
     return rows.notes, [rows.values, rows.labels, *parts]
 
 
-def _serve_one(line: Connection) -> None:
-    request = json.loads(line.recv_bytes())
+def _serve_one(line: Connection, request: dict[str, Any]) -> None:
     if (schema := Schema.from_json(request["schema"])).sparse:
         # Not on the file's time, or no worker that has read free text would be used again.
         import sklearn.feature_extraction.text  # noqa: F401
@@ -224,7 +236,10 @@ def _serve() -> None:
     try:
         with suppress(EOFError, ConnectionError):
             while True:
-                _serve_one(line)
+                if request := line.recv_bytes():
+                    _serve_one(line, json.loads(request))
+                else:
+                    line.send_bytes(b"")
     except MemoryError:
         os.abort()
 

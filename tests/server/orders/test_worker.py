@@ -4,6 +4,7 @@ import gzip
 import io
 import os
 import signal
+import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -104,9 +105,12 @@ def one_worker_serves_file_after_file_and_is_replaced_if_it_dies(served):
     assert served.buyer.quote("pool", served.good).validation.rows == 3
     assert list(workers(served)) == [first]
     assert "torch" not in Path(f"/proc/{first}/maps").read_text()
-    os.kill(first, signal.SIGKILL)
-    eventually(lambda: not status_of(first))
+    # It still counts as alive when the next file comes, and dies before it has seen that file.
+    os.kill(first, signal.SIGSTOP)
+    (killing := threading.Timer(0.5, os.kill, (first, signal.SIGKILL))).start()
     assert served.buyer.quote("pool", served.good).validation.rows == 3
+    killing.join()
+    assert first not in workers(served)
 
 
 def a_slow_file_is_stopped_and_holds_up_no_other_buyer(served):
