@@ -67,7 +67,8 @@ def _minus(number: str) -> str:
 
 def _ticks(message: str) -> Markup:
     """Messages are written for terminals too, with names between backticks."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(message)))
+    # Given a `Markup`, Python 3.11's `re.sub` would escape the new tags too.
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(message))))
 
 
 def _short(identifier: str) -> str:
