@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from sqlalchemy import select
 
 from fedworth.proofs import canonical_json
-from fedworth.valuation import logged_rule
 from fedworth_marketplace.audit.stored import About, Stored, readable, surplus, wrong
 from fedworth_marketplace.db.records import Node, Pool, Principal
 from fedworth_marketplace.errors import DamagedError
@@ -18,7 +17,7 @@ from fedworth_marketplace.valuations.orders import sha256
 class _PoolHistory:
     index: int
     """Of the last change, or else of the first order."""
-    rules: entries.PoolChanged | entries.Terms
+    rules: pool_rules.Logged
     closed_at: About | None = None
 
 
@@ -103,7 +102,5 @@ class PartyRows:
             if rules.default_model == pools.rules_of(row).default_model:
                 del logged["default_model"]
         else:
-            logged = {name: getattr(rules, name) for name in pool_rules.COPIED}
-            logged["payout_rule"] = logged_rule(rules.payout_rule).name
-            logged |= {"default_ask": rules.default_ask or None, "changed_at": None}
+            logged = pool_rules.stated_in(rules) | {"changed_at": None}
         self._stored.hold(row, history.index, closed_at=history.closed_at, **logged)

@@ -88,7 +88,7 @@ class Replay:
         self._movements = Movements()
         self._contributors: set[str] = set()
         self._rotated = False
-        self._pools: dict[str, entries.PoolChanged] = {}
+        self._pools: dict[str, pool_rules.Logged] = {}
         self._owners: defaultdict[str, dict[str, str]] = defaultdict(dict)
 
     def apply(self, index: int, leaf: bytes, event: entries.Event) -> None:
@@ -192,6 +192,9 @@ class Replay:
         )
         logged_rule(terms.payout_rule)
         pool_rules.check_terms(terms, self._pools.get(terms.pool))
+        if terms.ask_rule:
+            # The first release, whose terms have none, could not log a change to a pool.
+            self._pools.setdefault(terms.pool, terms)
         self._movements.order(terms.valuation)
         self.open[terms.valuation] = _OpenValuation(terms, terms_hash=leaf)
 
