@@ -128,7 +128,7 @@ def _kind(table: Table, name: str) -> Kind | None:
     if not isinstance(cells, Written):
         return None if np.isnan(cells).all() else "number"
     uses = cells.uses
-    if 2 * uses[~np.isnan(cells.plain)].sum() > len(cells.codes):
+    if 2 * uses[np.isnan(cells.plain)].sum() < len(cells.codes):
         return "number"
     present = (uses > 0) & ~cells.texts.lowered().among(MISSING_AMONG_NUMBERS)
     if not present.any():
@@ -174,9 +174,9 @@ def _sample_if_varied(table: Table, name: str) -> Table:
 
 def _counts(table: Table, name: str, *, optional: bool = True) -> Counter[str]:
     """How many rows hold each text. Missing cells are not counted."""
-    texts, codes = table.coded(name, optional=optional)
-    counts = Counter(dict(zip(texts, np.bincount(codes).tolist(), strict=True)))
-    del counts[""]
+    counts = table.counts(name)
+    if counts.pop("", 0) and not optional:
+        raise table.gap(_first_row(table, name, lambda text: not text)[0], name)
     return counts
 
 
@@ -267,7 +267,7 @@ def _classes(
     notes += spelling_notes(table, label, classes)
     if pair := _lookalikes(classes):
         notes.append(f"{what} has both {listed(pair)}. If they are one class, correct one.")
-    elif lacking := in_order(set(classes) - set(table.coded(label)[0])):
+    elif lacking := in_order(set(classes) - set(table.counts(label))):
         notes.append(f"{what} is never {listed(lacking)} here, though it is in other rows.")
     return classes
 

@@ -49,7 +49,7 @@ class Written:
     """
 
     texts: "Texts"
-    codes: NDArray[np.int32]
+    codes: NDArray[np.signedinteger]
     mark: str | None = "."
     fault: tuple[int | None, str] | None = None
     day_first: bool | None = None
@@ -86,7 +86,18 @@ class Written:
     @cached_property
     def uses(self) -> NDArray[np.int64]:
         """How many rows hold each text."""
+        if self._is_in_turn:
+            return np.broadcast_to(np.int64(1), len(self.texts))
         return np.bincount(self.codes, minlength=len(self.texts))
+
+    def by_row(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """From a value for each text, a new array with one for each row."""
+        return values.copy() if self._is_in_turn else values.take(self.codes)
+
+    @cached_property
+    def _is_in_turn(self) -> bool:
+        """Whether row `i` holds text `i`, as in a large column of measurements."""
+        return len(self.codes) == len(self.texts) and bool((self.codes[1:] > self.codes[:-1]).all())
 
     def first_rows(self, wanted: NDArray[np.bool_]) -> list[tuple[int, int]]:
         """(row, code) for the first use of each wanted text, from the top."""
@@ -169,10 +180,7 @@ class Table:
     def coded(self, column: str, *, optional: bool = False) -> tuple[list[str], NDArray[np.int32]]:
         """The distinct `texts`, or `optional_texts`, and each row's place among them."""
         spellings, codes = self.spellings(column)
-        counts = Counter[str]()
-        for (_, tidy), count in zip(spellings, np.bincount(codes).tolist(), strict=True):
-            counts[tidy] += count
-        usual = usual_spellings(counts)
+        usual = usual_spellings(_tally((tidy for _, tidy in spellings), np.bincount(codes)))
         names: dict[str, int] = {}
         places = [names.setdefault(usual[tidy], len(names)) for _, tidy in spellings]
         codes = np.array(places, np.int32).take(codes)
@@ -180,7 +188,15 @@ class Table:
             raise self.gap(int((codes == names[""]).argmax()), column)
         return list(names), codes
 
-    def spellings(self, column: str) -> tuple[list[Spelling], NDArray[np.int32]]:
+    def counts(self, column: str) -> Counter[str]:
+        """How many rows hold each of the `optional_texts`."""
+        cells = self.written(column)
+        used = cells.uses > 0
+        tidy = [_tidy(text, cells.mark) for text in cells.texts.at(used)]
+        usual = usual_spellings(_tally(tidy, cells.uses[used]))
+        return _tally(map(usual.__getitem__, tidy), cells.uses[used])
+
+    def spellings(self, column: str) -> tuple[list[Spelling], NDArray[np.signedinteger]]:
         """The texts that the rows hold, and each row's place among them."""
         cells = self.written(column)
         used = cells.uses > 0
@@ -280,7 +296,14 @@ class Table:
                 values[code] = read(text)
             except ValueError as problem:
                 raise self.fault(row, column, f"{quoted(text)} {problem}") from None
-        return values.take(cells.codes)
+        return cells.by_row(values)
+
+
+def _tally(texts: Iterable[str], uses: NDArray[np.int64]) -> Counter[str]:
+    counts = Counter[str]()
+    for text, count in zip(texts, uses.tolist(), strict=True):
+        counts[text] += count
+    return counts
 
 
 _FLOATS = (float, np.floating)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fedworth.errors import InputError
 from fedworth.tables import conform, infer_schema, read_table
 from fedworth.tables.cells.spelling import clean
 from fedworth.tables.formats import regular
@@ -48,3 +49,26 @@ def test_a_file_of_many_blocks_has_the_values_that_pandas_finds(flaw, monkeypatc
     np.testing.assert_array_equal(found.values[:, 0], expected.level.factorize(sort=True)[0])
     np.testing.assert_allclose(found.values[:, 1], expected.x, rtol=1e-12)
     np.testing.assert_array_equal(found.labels, expected.y == "yes")
+
+
+def test_columns_in_chunks_are_read_like_any_others(monkeypatch):
+    monkeypatch.setattr(regular, "_SAMPLE", 2**9)
+    monkeypatch.setattr(regular, "_BLOCK", 2**11)
+    rows = np.arange(300)
+    days = np.datetime64("1970-01-01") + rows
+    lines = [
+        f"{i},5; −{i} ;{i}%;{day};{day.item():%d/%m/%Y};cafe\u0301  {i};{i // 2};{i or '#REF!'}"
+        for i, day in zip(rows, days, strict=True)
+    ]
+    table = read_table("\n".join(["comma;minus;share;iso;day;name;pair;broken", *lines]).encode())
+    assert table.cells_of("comma").texts.array.num_chunks > 1
+    np.testing.assert_array_equal(table.numbers("comma"), rows + 0.5)
+    np.testing.assert_array_equal(table.numbers("minus"), -rows)
+    np.testing.assert_array_equal(table.numbers("share"), rows / 100)
+    np.testing.assert_array_equal(table.numbers("pair"), rows // 2)  # more levels than int8 holds
+    np.testing.assert_array_equal(table.dates("iso"), rows)
+    np.testing.assert_array_equal(table.dates("day"), rows)
+    np.testing.assert_array_equal(table.take(rows[::-1]).numbers("comma"), rows[::-1] + 0.5)
+    assert table.texts("name") == [f"café {i}" for i in rows]
+    with pytest.raises(InputError, match="row 2, column 'broken': a formula gave #REF!"):
+        table.numbers("broken")

@@ -61,15 +61,20 @@ def read_number(text: str, mark: str | None = ".") -> float | None:
 
 def read_plain(texts: "Texts", mark: str | None) -> NDArray[np.float64]:
     """The quick way for the usual spelling: no thousands, and this mark. NaN for other texts."""
-    numbers = np.full(len(texts), np.nan)
     if mark == "." and texts.within("+", "9"):  # no letters, so Arrow takes only what is plain
         with suppress(ValueError):
             filled = ~texts.equal("")
-            numbers[filled] = texts.at(filled).floats()
-            return numbers
+            return _among_gaps(texts.at(filled).floats(), filled)
     plain = texts.matching(_PLAIN_WITH[mark])
-    numbers[plain] = texts.at(plain).replaced(",", ".").floats()
-    return numbers
+    return _among_gaps(texts.at(plain).replaced(",", ".").floats(), plain)
+
+
+def _among_gaps(numbers: NDArray[np.float64], places: NDArray[np.bool_]) -> NDArray[np.float64]:
+    if len(numbers) == len(places):
+        return numbers
+    spread = np.full(len(places), np.nan)
+    spread[places] = numbers
+    return spread
 
 
 def are_numerals(texts: "Texts") -> NDArray[np.bool_]:

@@ -34,7 +34,7 @@ def flags(mask: Any) -> NDArray[np.bool_]:
 @dataclass(frozen=True, eq=False)
 class Texts:
     array: Any
-    """Of `large_string`, with no nulls."""
+    """Of `large_string`, with no nulls. It may be in chunks, which saves a copy of a large file."""
 
     @classmethod
     def of(cls, texts: Iterable[str]) -> Self:
@@ -53,12 +53,12 @@ class Texts:
     def at(self, chosen: NDArray[Any]) -> Self:
         """The texts at these indices, or under this mask."""
         if chosen.dtype != bool:
-            return type(self)(self.array.take(chosen))
+            return type(self)(self._whole().take(chosen)) if len(chosen) else self.of([])
         return self if chosen.all() else type(self)(self.array.filter(chosen))
 
     def coded(self) -> tuple[Self, NDArray[np.int32]]:
         """The distinct texts as they first appear, and each text's place among them."""
-        encoded = self.array.dictionary_encode()
+        encoded = self._whole().dictionary_encode()
         return type(self)(encoded.dictionary), encoded.indices.to_numpy()
 
     def cleaned(self) -> Self:
@@ -72,7 +72,7 @@ class Texts:
         if not (found := self.holding(pattern)).any():
             return self
         new = strings(list(map(change, self.at(found))))
-        return type(self)(pc.replace_with_mask(self.array, found, new))
+        return type(self)(pc.replace_with_mask(self._whole(), found, new))
 
     def replaced(self, old: str, new: str) -> Self:
         return type(self)(pc.replace_substring(self.array, old, new)) if self.has(old) else self
@@ -82,13 +82,11 @@ class Texts:
 
     def has(self, character: str) -> bool:
         """Whether any text has this ASCII character."""
-        data = self._bytes()
-        return any(ord(character) in data[at : at + _BLOCK] for at in range(0, len(data), _BLOCK))
+        return any(ord(character) in block for block in self._blocks())
 
     def within(self, first: str, last: str) -> bool:
         """Whether all characters lie in this range of ASCII."""
-        data = self._bytes()
-        return not len(data) or bool(data.min() >= ord(first) and data.max() <= ord(last))
+        return all(ord(first) <= b.min() and b.max() <= ord(last) for b in self._blocks())
 
     def holding(self, pattern: str) -> NDArray[np.bool_]:
         return flags(pc.match_substring_regex(self.array, pattern))
@@ -116,9 +114,13 @@ class Texts:
         moments = whole.cast(pa.timestamp("us", "UTC" if zoned else None))
         return np.asarray(moments.cast(pa.int64()).to_numpy())
 
-    def _bytes(self) -> NDArray[np.uint8]:
-        if not len(self):
-            return np.zeros(0, np.uint8)
-        _, offsets, data = self.array.buffers()
-        ends = np.frombuffer(offsets, np.int64)[self.array.offset :]
-        return np.frombuffer(data or b"", np.uint8)[ends[0] : ends[len(self)]]
+    def _whole(self) -> Any:
+        return self.array.combine_chunks() if hasattr(self.array, "chunks") else self.array
+
+    def _blocks(self) -> Iterator[NDArray[np.uint8]]:
+        """The bytes of all the texts. No block is empty."""
+        for chunk in filter(len, getattr(self.array, "chunks", [self.array])):
+            _, offsets, data = chunk.buffers()
+            ends = np.frombuffer(offsets, np.int64)[chunk.offset :]
+            held = np.frombuffer(data or b"", np.uint8)[ends[0] : ends[len(chunk)]]
+            yield from (held[at : at + _BLOCK] for at in range(0, len(held), _BLOCK))

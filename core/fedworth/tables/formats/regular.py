@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 from pyarrow import csv
 
 from fedworth.tables.cells.texts import Texts
@@ -35,8 +36,12 @@ def split_regular(content: bytes, start: int, line: int, width: int, delimiter: 
     except pa.ArrowInvalid:
         return None
     lines = np.arange(line, line + len(columns[0]))
-    # One by one, so that each column's memory serves the next.
-    return Body(lines, [_written(columns.pop(0)) for _ in range(width)])
+    in_turn = np.arange(len(lines), dtype=np.int32)
+    # Memory that is touched for the first time costs as much as the parsing. So each column's
+    # serves the next, and what Arrow no longer needs serves NumPy.
+    written = [_written(columns.pop(0), in_turn) for _ in range(width)]
+    pa.default_memory_pool().release_unused()
+    return Body(lines, written)
 
 
 def _read(rows: pa.Buffer, delimiter: str, types: list[Any]) -> list[Any]:
@@ -50,12 +55,12 @@ def _read(rows: pa.Buffer, delimiter: str, types: list[Any]) -> list[Any]:
     return list(table.columns)
 
 
-def _written(column: Any) -> Written:
+def _written(column: Any, in_turn: NDArray[np.int32]) -> Written:
     if column.type != _CODED:
-        codes = np.arange(len(column), dtype=np.int32)
-        return Written(Texts(column.combine_chunks()).cleaned(), codes)
+        return Written(Texts(column).cleaned(), in_turn)
     coded = column.unify_dictionaries().combine_chunks()
-    return Written(Texts(coded.dictionary).cleaned(), coded.indices.to_numpy())
+    codes = coded.indices.to_numpy().astype(np.min_scalar_type(-len(coded.dictionary)))
+    return Written(Texts(coded.dictionary).cleaned(), codes)
 
 
 def _quotes_are_plain(rows: pa.Buffer, delimiter: str) -> bool:
