@@ -63,8 +63,9 @@ def to_utf8(
     except (LookupError, ValueError):
         raise InputError(f"{found!r} is not an encoding. Name one like utf-8 or cp1250.") from None
     note = (
-        f"{name} is not UTF-8, and was read as {found}. If letters look wrong, save it as UTF-8 "
-        "or name its encoding, like --encoding cp1250."
+        f"{name} is not UTF-8, and was read as {found}. If letters look wrong, save it as UTF-8. "
+        "On the command line or in Python, you can name its encoding instead (--encoding cp1250, "
+        'encoding="cp1250").'
     )
     # "\r\r\n" is what a writer leaves on Windows when it translates line ends twice.
     if b"\r" in content:

@@ -191,7 +191,7 @@ def test_a_header_of_numbers_is_one_if_pandas_wrote_it_or_the_user_says_so():
     frame = pd.DataFrame([[1.5, "a", "yes"], [2.5, "b", "no"]])
     assert read(frame.to_csv(index=False)).columns == ("0", "1", "2")
     years = frame.to_csv(index=False, header=["2019", "kind", "y"])
-    with pytest.raises(InputError, match=r"looks like data.*\(--header\)"):
+    with pytest.raises(InputError, match=r"looks like data.*Add a row of names.*--header"):
         read(years)
     table = read(years, header=True)
     assert (table.numbers("2019").tolist(), table.notes) == ([1.5, 2.5], ())

@@ -43,7 +43,7 @@ def test_the_stored_form_is_fixed_and_holds_no_notes():
         ({"columns": [PAIN | {"least": 0, "most": 9}]}, "is text, so it cannot have 'least'"),
         ({"columns": []}, "at least one column"),
         ({"columns": ["age"]}, "Column 1 of the schema must be an object"),
-        ({"columns": [AGE, {"name": "x"}]}, "Column 'x' of the schema, key 'kind': Field required"),
+        ({"columns": [AGE, {"name": "x"}]}, "Column 'x' of the schema lacks the key 'kind'"),
         ({"columns": [AGE | {"kind": "float"}]}, "kind 'float'"),
         ({"columns": [AGE | {"kind": "text"}]}, "needs levels"),
         ({"columns": [PAIN | {"kind": "number"}]}, "cannot have levels"),
@@ -80,11 +80,18 @@ def test_a_printed_schema_is_read_back_however_an_editor_saves_it(charset, tmp_p
         ("\n}", "", "Expecting ',' delimiter: line 8, column 1.* bracket"),
         ('"number"', '"number", "kind": "date"', "Column 'age' has the key 'kind' twice"),
         ('"number"', '"numeric"', "Column 'age' of the schema has the kind 'numeric'"),
-        ("{\n", "age,pain\n", "is not a schema in JSON"),
+        ("{\n", "age,pain\n", "is not a schema in JSON.*infer-schema"),
+        ("{\n", "```json\n{\n", "line 1, column 1"),
     ],
 )
 def test_a_slip_in_editing_is_named_with_its_place(old, new, cause, tmp_path):
     text = format_schema(Schema.from_json(DOCUMENT)).replace(old, new)
     (tmp_path / "s.json").write_text(text, encoding="utf-8")
     with pytest.raises(InputError, match=rf"s\.json.*{cause}"):
+        read_schema(tmp_path / "s.json")
+
+
+def test_an_empty_file_is_called_so(tmp_path):
+    (tmp_path / "s.json").write_text("\n")
+    with pytest.raises(InputError, match=r"s\.json is empty"):
         read_schema(tmp_path / "s.json")

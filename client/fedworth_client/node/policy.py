@@ -152,8 +152,8 @@ def read_policy(folder: Path) -> Policy:
         raise InputError(f"{path}: {error}") from None
     except (ValueError, RecursionError) as error:
         raise InputError(
-            f'{path}: {error}. Write a rule as name = value, text in "straight quotes", a list '
-            "in [brackets], a number like 1250.50, and a switch as true or false."
+            f'{path}: {error}. Write a rule as name = value with plain spaces, text in "straight '
+            'quotes", a list in [brackets], a number like 1250.50, and a switch as true or false.'
         ) from None
 
 

@@ -32,6 +32,8 @@ class Document(BaseModel, extra="forbid"):
             meant = get_close_matches(key[:40].lower(), keys, 1)
             remedy = f"Did you mean {listed(meant)}?" if meant else f"Use {listed(keys)}."
             raise InputError(f"{what} has the unknown key {quoted(key)}. {remedy}")
+        if fault["type"] == "missing":
+            raise InputError(f"{what} lacks the key {quoted(key)}. Add it.")
         raise InputError(f"{what}, key {quoted(key)}: {fault['msg']}.")
 
 

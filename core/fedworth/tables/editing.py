@@ -12,6 +12,8 @@ from fedworth.tables.cells.spelling import listed, quoted
 from fedworth.tables.reading import fetch
 from fedworth.tables.schema import Schema
 
+_INFER = "To infer a schema from a data file, use `fedworth admin infer-schema`."
+
 
 def format_schema(schema: Schema) -> str:
     """JSON with a line for each column."""
@@ -37,10 +39,10 @@ def read_schema(path: Path | str, *, encoding: str | None = None) -> Schema:
     """
     name = str(path)
     text, notes = decode(fetch(Path(path), name), name, encoding)
-    if not text.lstrip().startswith(("{", "[", "/", "#")):
-        raise InputError(
-            f"{name} is not a schema in JSON. To infer one from a data file, use --sample."
-        )
+    if not text.strip():
+        raise InputError(f"{name} is empty. {_INFER}")
+    if not text.lstrip().startswith(("{", "[", "/", "#", "`")):
+        raise InputError(f"{name} is not a schema in JSON. {_INFER}")
     try:
         schema = Schema.from_json(json.loads(text, object_pairs_hook=_unique))
     except json.JSONDecodeError as error:

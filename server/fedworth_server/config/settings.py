@@ -81,7 +81,8 @@ def _read(file: Path) -> dict[str, Any]:
         raise InputError(f"Cannot read {file}: {error.strerror}.") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(
-            f'{file} is not TOML: {error}. A line reads port = 8000 or home = "market".'
+            f'{file} is not TOML: {error}. A line reads port = 8000 or home = "market", with plain '
+            "spaces and straight quotes."
         ) from None
     _check_names(file, settings)
     for name in _PATHS:

@@ -9,6 +9,7 @@ import atexit
 import json
 import logging
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -47,6 +48,8 @@ _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     "ARROW_DEFAULT_MEMORY_POOL": "system",
 }
+# The pool's schema settles the columns and the images' size, so a buyer has neither option.
+_NOT_FOR_BUYERS = re.compile(r", or ignore the column \(--ignore\)| \([^()]*--image-size\)")
 
 Answer = tuple[Any, Sequence[NDArray[Any]]]
 """A JSON document, and arrays."""
@@ -201,7 +204,7 @@ def _serve_one(line: Connection, request: dict[str, Any]) -> None:
         # Readers take any failure of a library for a damaged file.
         if isinstance(error.__context__, MemoryError):
             raise MemoryError from None
-        refusal = str(error)
+        refusal = _NOT_FOR_BUYERS.sub("", str(error))
     _set_timers(0)
     reply = {
         "document": document,

@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
+from fedworth.errors import InputError
 from fedworth.tables import Schema, conform, infer_schema, read_table, table_from
 from fedworth_client import ApiError, Client
 from fedworth_server.config.limits import Limits
@@ -154,3 +155,12 @@ def test_a_job_gets_the_rows_that_it_would_have_read_itself():
     direct = conform(read_table(content, name="mine.csv"), schema)
     assert (rows.digest(), rows.notes) == (direct.digest(), direct.notes)
     assert (rows.values.flags.writeable, rows.labels.dtype) == (False, direct.labels.dtype)
+
+
+def test_a_refusal_names_no_option_that_a_buyer_lacks():
+    nested = b'{"x": [1], "y": "a"}'
+    with pytest.raises(InputError, match=r"Give each cell one number, date or text\.$"):
+        read_rows(Limits(), Schema.from_json(SCHEMA), nested, "mine.jsonl")
+    np.savez(small := io.BytesIO(), x=np.zeros((2, 4, 4), "uint8"), y=["a", "b"])
+    with pytest.raises(InputError, match=r"must be 8×8\. Scale them\.$"):
+        read_rows(Limits(), Schema.from_json(PHOTOS), small.getvalue(), "mine.npz")

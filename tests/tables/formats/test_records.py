@@ -31,7 +31,8 @@ def test_keys_line_up_in_any_order_and_an_absent_one_is_missing(text, lines, cha
 
 REFUSED = {
     "row 2 is not valid JSON": '{"x": 1}\n{"x": \n',
-    "row 1 is not valid JSON": '{"x": ' + "[" * 100_000,
+    "row 2 is not valid JSON. .*: line 3, column 9": '[\n{"x": 1},\n{"x": 2 "y": 0}\n]',
+    "row 1 is nested too deeply": '{"x": ' + "[" * 100_000,
     "row 2 is not an object": '{"x": 1}\n[2]',
     "row 1 has the key 'x' twice": '{"x": 1, "x": 2}',
     "row 2, column 'x': the value is a list": '{"x": 1, "y": 0}\n{"x": [2]}',
@@ -54,5 +55,8 @@ def test_the_length_of_a_row_is_limited_and_not_that_of_a_line(monkeypatch):
     monkeypatch.setattr(records, "MAX_LINE_LENGTH", 12)
     rows = [f'{{"x": {number}}}' for number in range(200)]
     assert read(f"[{','.join(rows)}]").numbers("x").tolist() == list(range(200))
-    with pytest.raises(InputError, match=r"row 201 .* over the limit of 12 characters"):
-        read("\n".join([*rows, '{"x": 1234567}']))
+    for value in ("1234567", "1" * 99, f'"{"a" * 99}"'):
+        with pytest.raises(InputError, match="row 201 is over the limit of 12 characters"):
+            read("\n".join([*rows, f'{{"x": {value}}}']))
+    with pytest.raises(InputError, match=r"row 201 is not valid JSON.* line 201, column 6"):
+        read("\n".join([*rows, '{"x" 1}']))

@@ -79,7 +79,7 @@ def test_the_largest_visible_sheet_is_read_and_the_rest_are_noted():
 
 
 def test_rows_on_a_second_sheet_are_not_dropped():
-    with pytest.raises(InputError, match="'2023', '2024' could both hold the table"):
+    with pytest.raises(InputError, match=r"'2023', '2024' could both hold.* delete the other"):
         read(saved({"2023": ROWS, "2024": [["Title"], *ROWS[:2]]}))
 
 

@@ -36,7 +36,7 @@ _FORMS = [
 TIME_OF_DAY = re.compile(
     r"(?:[01]?\d|2[0-4])(?:(?::[0-5]\d){1,2}|(?:\.[0-5]\d){2})(?: ?[AaPp][Mm])?"
 )
-AS_HOURS = "Write it as a number of hours, add its date, or ignore the column (--ignore)."
+AS_HOURS = "Write it as a number of hours or add its date, or ignore the column (--ignore)."
 _ISO_DAY = r"\d{4}-\d\d-\d\d"
 _ISO_TIME = r"[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?"
 _ISO = {False: f"{_ISO_DAY}(?:{_ISO_TIME})?", True: rf"{_ISO_DAY}{_ISO_TIME}(?:Z|[+-]\d\d:\d\d)"}

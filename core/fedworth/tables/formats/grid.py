@@ -233,8 +233,10 @@ def _check_header(header: Record, below: Sequence[Record], name: str, notes: lis
         notes.append(f"{name}: took row {header.line} as the header, though it holds numbers.")
         return
     raise InputError(
-        f"{name}, row {header.line} looks like data, not like column names. "
-        "Say that it is the header (--header), or that there is none (--no-header)."
+        f"{name}, row {header.line} looks like data, not like column names. Add a row of names, "
+        "or if these are the names, save the table as Parquet. On the command line or in Python, "
+        "you can say instead that it is the header (--header, header=True), or that there is none "
+        "(--no-header, header=False)."
     )
 
 

@@ -114,12 +114,21 @@ def _objects(text: str, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
             raise InputError(
                 f"{name}, row {line} has the key {quoted(error.args[0])} twice. Keep one."
             ) from None
-        except (json.JSONDecodeError, RecursionError):
-            stop = None
-        if stop is None or start + stop - at > MAX_LINE_LENGTH:
+        except RecursionError:
+            raise InputError(f"{name}, row {line} is nested too deeply. {_REMEDY}") from None
+        except json.JSONDecodeError as error:
+            # In a row that is too long, the fault may be only the window's end.
+            stop = len(window) if error.msg.startswith("Unterminated") else error.pos
+            if start + stop - at <= MAX_LINE_LENGTH:
+                fault = json.JSONDecodeError(error.msg, text, start + error.pos)
+                raise InputError(
+                    f"{name}, row {line} is not valid JSON. {fault.msg}: line {fault.lineno}, "
+                    f"column {fault.colno}. Look there, and just before, for a stray or missing "
+                    f"comma, quote or bracket. {_REMEDY}"
+                ) from None
+        if start + stop - at > MAX_LINE_LENGTH:
             raise InputError(
-                f"{name}, row {line} is not valid JSON, or is over the limit of "
-                f"{MAX_LINE_LENGTH:,} characters. {_REMEDY}"
+                f"{name}, row {line} is over the limit of {MAX_LINE_LENGTH:,} characters. {_REMEDY}"
             )
         if not isinstance(record, dict):
             raise InputError(f"{name}, row {line} is not an object. {_REMEDY}")

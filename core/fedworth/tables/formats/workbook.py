@@ -28,6 +28,8 @@ _WORKBOOK = "xl/workbook.xml"
 _LINKS = "xl/_rels/workbook.xml.rels"
 _LINK_ID = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}id"
 _AS_CSV = "Save the table as CSV or Parquet."
+# The API and the console take no options, so a message first gives a remedy that needs none.
+_NAME_IT = "On the command line or in Python, you can name the sheet instead (--sheet, sheet=)."
 
 
 @dataclass(frozen=True)
@@ -72,14 +74,14 @@ def load_workbook(archive: ZipFile, name: str, dialect: Dialect) -> Table:
             if sheet.visible and (dialect.header is False or _continues(table, parser(sheet))):
                 raise InputError(
                     f"{name}: the sheets {listed([chosen.title, sheet.title])} could both hold "
-                    "the table. Name one (--sheet), or put all rows on one sheet."
+                    f"the table. Put all rows on one sheet, and delete the other. {_NAME_IT}"
                 )
     if not others:
         return table
     note = (
         f"{name}: read the sheet {quoted(chosen.title)}, and skipped "
         f"{counted(len(others), 'smaller or hidden sheet')}: {listed([s.title for s in others])}. "
-        "To read another, name it (--sheet)."
+        f"To read another, save it as a file of its own. {_NAME_IT}"
     )
     return replace(table, notes=(note, *table.notes))
 
