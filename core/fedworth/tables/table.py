@@ -49,7 +49,7 @@ class Written:
     """
 
     texts: "Texts"
-    codes: NDArray[np.signedinteger]
+    codes: NDArray[np.int8 | np.int16 | np.int32]
     mark: str | None = "."
     fault: tuple[int | None, str] | None = None
     day_first: bool | None = None
@@ -196,7 +196,7 @@ class Table:
         usual = usual_spellings(_tally(tidy, cells.uses[used]))
         return _tally(map(usual.__getitem__, tidy), cells.uses[used])
 
-    def spellings(self, column: str) -> tuple[list[Spelling], NDArray[np.signedinteger]]:
+    def spellings(self, column: str) -> tuple[list[Spelling], NDArray[np.integer]]:
         """The texts that the rows hold, and each row's place among them."""
         cells = self.written(column)
         used = cells.uses > 0
