@@ -1,7 +1,8 @@
 """Turns sites and a model into a game, and runs one valuation."""
 
 from fedworth.delivery import TrainedModel, load_model
-from fedworth.engine.local.value import Valuation, value
+from fedworth.engine.local.result import Valuation
+from fedworth.engine.local.value import value
 from fedworth.engine.players import WHOLE, PlayerCells, encode, split_into_players
 from fedworth.engine.preparation import Preparation, check_order
 from fedworth.engine.projection import Projection
