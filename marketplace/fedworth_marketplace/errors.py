@@ -39,6 +39,14 @@ class BehindError(FedworthError):
     """The database lacks a checkpoint that was published, so to sign would fork the log."""
 
 
+class WrongEntryError(VerificationError):
+    """The first entry that is wrong. `index` counts from 0, so it is on line `index + 1`."""
+
+    def __init__(self, index: int, why: str) -> None:
+        super().__init__(f"Entry {index} (line {index + 1}) is wrong. {why}")
+        self.index = index
+
+
 class DamagedError(VerificationError):
     """The database disagrees with its signed log. `index` is the entry's, if one is known."""
 

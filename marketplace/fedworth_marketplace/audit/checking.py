@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from fedworth import proofs
 from fedworth.errors import FedworthError, VerificationError
+from fedworth_marketplace.errors import WrongEntryError
 from fedworth_marketplace.ledger.entries import Entry, Measured, Rotated, read_entry
-from fedworth_marketplace.ledger.replay import Replay, WrongEntryError
+from fedworth_marketplace.ledger.replay import Replay
 from fedworth_marketplace.money.currency import Currency
 
 

@@ -13,15 +13,10 @@ from sqlalchemy.orm import Session
 from fedworth import proofs
 from fedworth.errors import FedworthError, VerificationError
 from fedworth.proofs.inclusion import open_proof
-from fedworth_marketplace.db.records import (
-    Node,
-    Participant,
-    ValuationFile,
-    ValuationRecord,
-)
-from fedworth_marketplace.errors import ConflictError, NotFoundError
+from fedworth_marketplace.db.records import Node, Participant, ValuationFile, ValuationRecord
+from fedworth_marketplace.errors import ConflictError, NotFoundError, WrongEntryError
 from fedworth_marketplace.ledger import entries, log
-from fedworth_marketplace.ledger.replay import Replay, WrongEntryError
+from fedworth_marketplace.ledger.replay import Replay
 from fedworth_marketplace.money.currency import Currency
 from fedworth_marketplace.valuations import orders
 

@@ -27,9 +27,9 @@ from fedworth_marketplace.db.records import (
     SignedCheckpoint,
     ValuationFile,
 )
+from fedworth_marketplace.errors import WrongEntryError
 from fedworth_marketplace.ledger.entries import Entry, Event, Measured, Rotated
 from fedworth_marketplace.ledger.log import as_bytes
-from fedworth_marketplace.ledger.replay import WrongEntryError
 from fedworth_marketplace.valuations.orders import FileKind, sha256
 
 

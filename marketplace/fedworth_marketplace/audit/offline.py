@@ -12,8 +12,8 @@ from fedworth import proofs
 from fedworth.errors import InputError, VerificationError
 from fedworth_marketplace.audit.checking import Audit, Claim, Report
 from fedworth_marketplace.audit.layout import CHECKPOINT, ENTRIES, EVIDENCE
+from fedworth_marketplace.errors import WrongEntryError
 from fedworth_marketplace.ledger.entries import Event, Measured
-from fedworth_marketplace.ledger.replay import WrongEntryError
 
 _MAX_CHECKPOINT_BYTES = 1 << 20
 

@@ -53,6 +53,11 @@ class Recomputed:
     by_loss: "Recomputed | None"
 
 
+def require(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise VerificationError(otherwise)
+
+
 def check_agreement(agreed: Agreed, terms_hash: bytes, owners: Mapping[str, str]) -> list[bytes]:
     """The nonces of a contributor's nodes, if each is its own node and signed these terms.
 
