@@ -2,17 +2,15 @@
 
 import re
 
-from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from fedworth_marketplace.db.records import Principal
+from fedworth_marketplace.parties import principals
 
 PARTY = re.compile(r"\b((?:buyer|contributor)_[0-9a-f]+)\b")
 
 
 def names_in(session: Session, message: str) -> dict[str, str]:
-    query = select(Principal.id, Principal.name).where(Principal.id.in_(PARTY.findall(message)))
-    return {row[0]: row[1] for row in session.execute(query)}
+    return principals.names(session, PARTY.findall(message))
 
 
 def with_names(session: Session, message: str) -> str:

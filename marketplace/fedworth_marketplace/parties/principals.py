@@ -3,7 +3,7 @@
 import hashlib
 import secrets
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from enum import StrEnum
 
 from sqlalchemy import delete, or_, select, update
@@ -92,6 +92,11 @@ def named(session: Session, id_or_name: str, *, or_operator: bool = False) -> Pr
         ids = ", ".join(each.id for each in found)
         raise ConflictError(f"{id_or_name!r} names several accounts. Give one's id: {ids}.")
     return found[0]
+
+
+def names(session: Session, ids: Collection[str]) -> dict[str, str]:
+    query = select(Principal.id, Principal.name).where(Principal.id.in_(ids))
+    return {row[0]: row[1] for row in session.execute(query)}
 
 
 def page(session: Session, role: Role, after: str, limit: int) -> Sequence[Principal]:

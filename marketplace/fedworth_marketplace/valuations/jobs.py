@@ -268,10 +268,8 @@ def settle(market: Marketplace, job_id: str, outcome: Outcome, *, lease: int) ->
 def fail(market: Marketplace, job_id: str, reason: Reason, *, lease: int) -> bool:
     """Refund the budget and tell the buyer why. False if the job had ended or changed hands."""
     with market.write() as books:
-        valuation, latest = (
-            books.session.get(ValuationRecord, job_id),
-            books.session.get(Lease, job_id),
-        )
+        valuation = books.session.get(ValuationRecord, job_id)
+        latest = books.session.get(Lease, job_id)
         if valuation is None:
             raise NotFoundError(f"There is no valuation {job_id!r}.")
         if valuation.ended_at or (latest and latest.number != lease):

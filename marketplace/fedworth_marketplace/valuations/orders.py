@@ -19,6 +19,7 @@ from fedworth_marketplace.db import idempotency
 from fedworth_marketplace.db.records import (
     Participant,
     Pool,
+    Posting,
     Principal,
     ValuationFile,
     ValuationRecord,
@@ -27,7 +28,15 @@ from fedworth_marketplace.db.records import (
 )
 from fedworth_marketplace.errors import BusyError, ConflictError, DamagedError, NotFoundError
 from fedworth_marketplace.ledger import log
-from fedworth_marketplace.ledger.entries import OUTSIDE, Payout, Terms, Transfer
+from fedworth_marketplace.ledger.entries import (
+    OUTSIDE,
+    Payout,
+    RefundCause,
+    Refunded,
+    Terms,
+    Transfer,
+    escrow_of,
+)
 from fedworth_marketplace.market import Books
 from fedworth_marketplace.money import accounts
 from fedworth_marketplace.money.currency import Currency
@@ -76,8 +85,6 @@ class Order:
     overrides: dict[str, Any] = field(default_factory=dict)
     base: bytes | None = None
     base_name: str | None = None
-    warnings: tuple[str, ...] = ()
-    """For the buyer, of its validation set. They are not stored."""
     min_score: float | None = None
     min_gain: float | None = None
     require: Sequence[str] = ()
@@ -207,6 +214,14 @@ def payouts_of(session: Session, valuation: ValuationRecord) -> list[tuple[Parti
         for participant in players_of(session, valuation)
         if participant.payout_entry is not None
     ]
+
+
+def refund_cause(session: Session, valuation: ValuationRecord) -> RefundCause | None:
+    """As it is logged. A refund is the last movement of its valuation's escrow."""
+    if valuation.state != State.REFUNDED:
+        return None
+    last = select(func.max(Posting.entry)).where(Posting.account_id == escrow_of(valuation.id))
+    return log.event_at(session, session.scalars(last).one(), Refunded).cause
 
 
 def model_of(session: Session, valuation: ValuationRecord) -> bytes:

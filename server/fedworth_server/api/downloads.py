@@ -23,28 +23,23 @@ XML_RESPONSE: dict[int | str, dict[str, Any]] = {
     200: {"description": "XML in UTF-8.", "content": {"application/xml": {}}}
 }
 
-
-def xml_file(content: bytes, stem: str) -> Response:
-    return _file(content, f"{stem}.xml", "application/xml")
-
-
-def zip_file(content: bytes, stem: str) -> Response:
-    return _file(content, f"{stem}.zip", "application/zip")
-
-
-def csv_file(content: bytes, stem: str) -> Response:
-    return _file(content, f"{stem}.csv", "text/csv")
-
-
-def json_file(content: bytes, stem: str) -> Response:
-    return _file(content, f"{stem}.json", "application/json")
+_MEDIA_TYPES = {
+    "csv": "text/csv",
+    "html": "text/html",
+    "json": "application/json",
+    "pem": "application/x-pem-file",
+    "safetensors": "application/octet-stream",
+    "tlog-proof": "text/plain",
+    "xml": "application/xml",
+    "zip": "application/zip",
+}
 
 
-def html_file(content: bytes, stem: str) -> Response:
-    return _file(content, f"{stem}.html", "text/html")
-
-
-def _file(content: bytes, name: str, media_type: str) -> Response:
-    """`name` goes into a header, so it is made of an id and never of a user's text."""
-    headers = {"Content-Disposition": f'attachment; filename="{name}"', "Cache-Control": "no-store"}
-    return Response(content, media_type=media_type, headers=headers)
+def download(content: bytes | str, name: str) -> Response:
+    """`name` goes into a header, so it is made of ids and never of a user's text."""
+    headers = {
+        "Content-Disposition": f'attachment; filename="{name}"',
+        # A browser that shows the file anyway gives it none of the console's rights.
+        "Content-Security-Policy": "sandbox",
+    }
+    return Response(content, media_type=_MEDIA_TYPES[name.rpartition(".")[2]], headers=headers)

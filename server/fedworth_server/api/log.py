@@ -36,7 +36,7 @@ from fedworth_server.api.dependencies import (
     Server,
     examples,
 )
-from fedworth_server.api.downloads import json_file
+from fedworth_server.api.downloads import download
 from fedworth_server.api.filters import Filter
 from fedworth_server.api.paging import PAGE_SIZE, Limit, page_of
 
@@ -62,8 +62,8 @@ class KeptCheckpoint(Body):
 
 @router.get("/log/checkpoint")
 def read_checkpoint(server: Server, _: Anyone) -> Head:
-    # An older checkpoint would raise every participant's alarm, where a newer backup may mend it.
     """The log's latest signed checkpoint."""
+    # An older checkpoint would raise every participant's alarm, where a newer backup may mend it.
     server.market.check_published()
     with server.market.read() as session:
         latest = log.latest_checkpoint(session)
@@ -172,7 +172,7 @@ def download_excerpt(
     """
     with server.market.read() as session:
         content = excerpt.write(session, contributor.id, valuation, size)
-    return json_file(content.encode(), valuation)
+    return download(content, f"{valuation}.json")
 
 
 def _start(after: str) -> int:

@@ -18,7 +18,7 @@ from fedworth_server.api.dependencies import (
     Server,
     examples,
 )
-from fedworth_server.api.downloads import CSV_RESPONSE, csv_file
+from fedworth_server.api.downloads import CSV_RESPONSE, download
 from fedworth_server.api.filters import Period
 from fedworth_server.api.paging import PAGE_SIZE, Limit, page_of
 
@@ -131,4 +131,4 @@ def export_statement(
         found = statements.lines(session, whose, bounds.entries, limit=None)
     content = spreadsheets.statement(found, server.market.currency, bounds)
     days = f"_{period.start or 'start'}_{period.end or 'now'}" if period else ""
-    return csv_file(content, whose + days)
+    return download(content, f"{whose}{days}.csv")

@@ -22,7 +22,7 @@ from fedworth_server.api.dependencies import (
     Server,
     examples,
 )
-from fedworth_server.api.downloads import CSV_RESPONSE, XML_RESPONSE, csv_file, xml_file
+from fedworth_server.api.downloads import CSV_RESPONSE, XML_RESPONSE, download
 from fedworth_server.api.filters import Day
 from fedworth_server.api.paging import PAGE_SIZE, After, Limit, page_of
 
@@ -137,7 +137,8 @@ def export_batch(
     """The payments that the operator still has to make, as a spreadsheet. None is held."""
     pending, currency = payments.to_pay(server.market, batch), server.market.currency
     wanted = [each for each in pending if not (without_sepa and sepa.takes(each, currency))]
-    return csv_file(spreadsheets.pending_payments(wanted, currency), batch + "_rest" * without_sepa)
+    name = f"{batch}_rest.csv" if without_sepa else f"{batch}.csv"
+    return download(spreadsheets.pending_payments(wanted, currency), name)
 
 
 @router.post("/batches/{batch}/sepa", response_class=Response, responses=XML_RESPONSE)
@@ -145,7 +146,7 @@ def export_sepa(server: Server, _: Operator, batch: str, request: SepaRequest) -
     """The pending payments whose `sepa` is true, as a pain.001.001.09 file. Changes nothing."""
     pending = payments.to_pay(server.market, batch)
     payer = sepa.Payer(request.payer, request.iban, request.bic)
-    return xml_file(sepa.write(pending, server.market.currency, payer, request.day), batch)
+    return download(sepa.write(pending, server.market.currency, payer, request.day), f"{batch}.xml")
 
 
 @router.post("/payments/{payment}/marks", status_code=201)

@@ -22,7 +22,7 @@ from fedworth_server.api.dependencies import (
     Server,
     examples,
 )
-from fedworth_server.api.downloads import csv_file, json_file
+from fedworth_server.api.downloads import download
 from fedworth_server.api.paging import PAGE_SIZE, After, Limit, page_of
 from fedworth_server.orders.pool_files import schema_file, template_file
 
@@ -177,7 +177,7 @@ def download_template(server: Server, caller: Anyone, pool: str) -> Response:
     """The headings of a table that fits the pool. A pool of images has none."""
     with server.market.read() as session:
         found = pools.get(session, pool, caller)
-    return csv_file(template_file(found), f"{found.id}-template")
+    return download(template_file(found), f"{found.id}-template.csv")
 
 
 @router.get("/pools/{pool}/schema.json")
@@ -185,7 +185,7 @@ def download_schema(server: Server, caller: Anyone, pool: str) -> Response:
     """The schema, as `fedworth node join --schema` reads it."""
     with server.market.read() as session:
         found = pools.get(session, pool, caller)
-    return json_file(schema_file(found), f"{found.id}-schema")
+    return download(schema_file(found), f"{found.id}-schema.json")
 
 
 def _applied(request: _Editable, rules: pools.Rules) -> pools.Rules:

@@ -24,7 +24,7 @@ from fedworth_server.api.dependencies import (
     Server,
     examples,
 )
-from fedworth_server.api.downloads import CSV_RESPONSE, HTML_RESPONSE, csv_file, html_file
+from fedworth_server.api.downloads import CSV_RESPONSE, HTML_RESPONSE, download
 from fedworth_server.api.paging import PAGE_SIZE, After, Limit, page_of
 from fedworth_server.orders.reading import OrderRequest
 from fedworth_server.orders.reports import report_of
@@ -164,14 +164,14 @@ def get_model(server: Server, buyer: Buyer, valuation: str) -> Response:
 async def get_report(server: Server, caller: BuyerOrOverseer, valuation: str) -> Response:
     """Once it is settled: its values, payouts and convergence, for people to read."""
     content = await server.run_slow(lambda: report_of(server.market, caller, valuation).to_html())
-    return html_file(content, valuation)
+    return download(content, f"{valuation}.html")
 
 
 @router.get("/valuations/{valuation}/values.csv", response_class=Response, responses=CSV_RESPONSE)
 async def export_values(server: Server, caller: BuyerOrOverseer, valuation: str) -> Response:
     """Once it is settled: each contributor's value and payout, with their 95% intervals."""
     content = await server.run_slow(lambda: report_of(server.market, caller, valuation).to_csv())
-    return csv_file(content, valuation)
+    return download(content, f"{valuation}.csv")
 
 
 def _parse_amount(text: str) -> int:

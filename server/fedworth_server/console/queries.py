@@ -16,9 +16,7 @@ from fedworth_marketplace.db.records import (
     Principal,
     ValuationRecord,
 )
-from fedworth_marketplace.ledger import log, search
-from fedworth_marketplace.ledger.entries import RefundCause, Refunded, escrow_of
-from fedworth_marketplace.valuations.orders import State
+from fedworth_marketplace.ledger import search
 
 
 def holdings(session: Session) -> dict[str, int]:
@@ -66,14 +64,6 @@ def participants(
     return [(row[0], row[1]) for row in session.execute(query.limit(limit))]
 
 
-def refund_cause(session: Session, valuation: ValuationRecord) -> RefundCause | None:
-    """As it is logged. A refund is the last movement of its valuation's escrow."""
-    if valuation.state != State.REFUNDED:
-        return None
-    last = select(func.max(Posting.entry)).where(Posting.account_id == escrow_of(valuation.id))
-    return log.event_at(session, session.scalars(last).one(), Refunded).cause
-
-
 def earned(session: Session, contributor_id: str) -> int:
     query = (
         select(func.sum(Posting.amount))
@@ -104,9 +94,4 @@ def pool_names(session: Session, *, open_only: bool = False) -> dict[str, str]:
     query = select(Pool.id, Pool.name).order_by(Pool.name)
     if open_only:
         query = query.where(Pool.closed_at.is_(None))
-    return {row[0]: row[1] for row in session.execute(query)}
-
-
-def names(session: Session, ids: Collection[str]) -> dict[str, str]:
-    query = select(Principal.id, Principal.name).where(Principal.id.in_(ids))
     return {row[0]: row[1] for row in session.execute(query)}

@@ -51,12 +51,8 @@ class JobContext:
         server_started: datetime,
         on_change: Callable[[], object],
     ) -> None:
-        self.market, self.job, self.counters, self._server_started = (
-            market,
-            job,
-            counters,
-            server_started,
-        )
+        self.market, self.job, self.counters = market, job, counters
+        self._server_started = server_started
         self._scheduler, self._on_change, self._ended = scheduler, on_change, threading.Event()
         self._working, self._alone = False, job.crashes >= SUSPECT_CRASHES
         self.parked = False

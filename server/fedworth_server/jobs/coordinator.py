@@ -78,10 +78,8 @@ class Coordinator:
         self._wake.set()
 
     def statistics(self) -> Statistics:
-        totals, lately = (
-            self._counters.totals(),
-            time.monotonic() - self._last_tick < SILENT_SECONDS,
-        )
+        totals = self._counters.totals()
+        lately = time.monotonic() - self._last_tick < SILENT_SECONDS
         return Statistics(
             alive=lately and not self._stop.is_set(),
             running_jobs=totals["running_jobs"],

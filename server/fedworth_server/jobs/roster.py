@@ -127,10 +127,8 @@ class Roster:
         self, names: Mapping[str, str], *, by_row: bool, cap: int | None = None
     ) -> tuple[PlayerCells, list[Holding]]:
         """The game's players, and what each of `acceptances` holds of them."""
-        numbers, acceptances = (
-            {owner: number for number, owner in enumerate(self.owners)},
-            self.acceptances,
-        )
+        numbers = {owner: number for number, owner in enumerate(self.owners)}
+        acceptances = self.acceptances
         own = [
             [(y, 1) for y, n in s.cells for _ in range(n)] if by_row else s.cells
             for s in acceptances

@@ -60,13 +60,8 @@ _LEFT = Drop("left", "One of its nodes was revoked or withdrawn.")
 
 class Runner:
     def __init__(self, context: JobContext, hub: Hub, device: torch.device, limits: Limits) -> None:
-        self._context, self._market, self._job, self._device = (
-            context,
-            context.market,
-            context.job,
-            device,
-        )
-        self._limits = limits
+        self._context, self._market, self._job = context, context.market, context.job
+        self._device, self._limits = device, limits
         self._rounds = Rounds(context, hub, self._prepared, self._expected_work())
         self._pace = pace.Pace(partial(pace.store, context.market, context.job))
         self._names = {node.contributor: node.contributor_name for node in context.job.nodes}

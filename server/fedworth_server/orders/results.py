@@ -3,16 +3,14 @@
 import math
 from datetime import datetime
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from fedworth.api.valuations import Refusal, Result, Share, Valuation
 from fedworth.proofs.conditions import Conditions
 from fedworth.valuation import logged_rule
 from fedworth.valuation.payouts.split import UNITS_PER_VALUE
-from fedworth_marketplace.db.records import Posting, Principal, ValuationFile, ValuationRecord, now
-from fedworth_marketplace.ledger import log
-from fedworth_marketplace.ledger.entries import Refunded, escrow_of
+from fedworth_marketplace.db.records import Principal, ValuationFile, ValuationRecord, now
 from fedworth_marketplace.valuations import orders, retention
 from fedworth_marketplace.valuations.orders import FileKind, State
 
@@ -56,7 +54,7 @@ def valuation_of(session: Session, valuation: ValuationRecord) -> Valuation:
         rounds=(valuation.summary or {}).get("rounds", valuation.rounds or 0),
         planned_rounds=valuation.planned_rounds if running else None,
         seconds_left=_seconds_until(valuation.expected_at) if running else None,
-        cause=_cause(session, valuation) if valuation.state == State.REFUNDED else None,
+        cause=orders.refund_cause(session, valuation),
     )
 
 
@@ -95,12 +93,6 @@ def _seconds_until(moment: datetime | None) -> int | None:
     """None once it has passed, as it does while a job waits for a node."""
     seconds = math.ceil((moment - now()).total_seconds()) if moment else 0
     return seconds if seconds > 0 else None
-
-
-def _cause(session: Session, valuation: ValuationRecord) -> str:
-    """The refund is the last entry that moved its escrow."""
-    last = select(func.max(Posting.entry)).where(Posting.account_id == escrow_of(valuation.id))
-    return log.event_at(session, session.scalars(last).one(), Refunded).cause
 
 
 def _error(units: int | None) -> float | None:

@@ -1,9 +1,6 @@
 """The tables of the log and of the balances."""
 
-from sqlalchemy import (
-    CheckConstraint,
-    ForeignKey,
-)
+from sqlalchemy import CheckConstraint, ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
 
 from fedworth_marketplace.db.records.base import Record

@@ -6,12 +6,11 @@ from fastapi import APIRouter, Form, Response
 
 from fedworth.valuation import MAX_AMOUNT
 from fedworth_marketplace.db.records import now
-from fedworth_marketplace.money import details, payments, sepa
+from fedworth_marketplace.money import details, payments
 from fedworth_marketplace.parties import principals
-from fedworth_server.api.downloads import xml_file
 from fedworth_server.api.filters import Day
 from fedworth_server.api.paging import page_of
-from fedworth_server.api.payments import describe_batch, export_batch
+from fedworth_server.api.payments import SepaRequest, describe_batch, export_batch, export_sepa
 from fedworth_server.console import queries
 from fedworth_server.console.dependencies import PAGE_SIZE, Operator, Overseer, Text, corrected_on
 
@@ -66,9 +65,8 @@ def download_sepa(
     bic: Text = "",
     day: Annotated[Day, Form()] = None,
 ) -> Response:
-    market = context.server.market
-    pending = payments.to_pay(market, batch)
-    return xml_file(sepa.write(pending, market.currency, sepa.Payer(payer, iban, bic), day), batch)
+    request = SepaRequest(payer=payer, iban=iban, bic=bic, day=day)
+    return export_sepa(context.server, context.caller, batch, request)
 
 
 @router.post("/batches/{batch}/confirmations")

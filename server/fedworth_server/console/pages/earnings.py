@@ -15,7 +15,10 @@ from fedworth_marketplace.errors import NotFoundError
 from fedworth_marketplace.ledger import log, receipts
 from fedworth_marketplace.ledger.entries import Payout
 from fedworth_marketplace.money import accounts, details
+from fedworth_marketplace.parties import principals
 from fedworth_marketplace.valuations import challenges, orders
+from fedworth_server.api import log as api
+from fedworth_server.api.downloads import download
 from fedworth_server.api.paging import page_of
 from fedworth_server.console import queries
 from fedworth_server.console.dependencies import (
@@ -27,7 +30,6 @@ from fedworth_server.console.dependencies import (
     Text,
     corrected_on,
 )
-from fedworth_server.console.downloads import download
 from fedworth_server.console.explanation import REFUNDS, explain
 
 router = APIRouter()
@@ -48,7 +50,7 @@ def show_earnings(context: Contributor, before: Before = NEWEST) -> Response:
             page=page_of(participants, PAGE_SIZE, lambda row: str(row[1].terms_entry)),
             payouts=payouts,
             pools=queries.pool_names(session),
-            buyers=queries.names(session, {valuation.buyer_id for _, valuation in participants}),
+            buyers=principals.names(session, {valuation.buyer_id for _, valuation in participants}),
             earned=queries.earned(session, caller.id),
             balance=accounts.balance(session, caller.id),
             held=accounts.held(session, caller),
@@ -62,7 +64,7 @@ def show_payout(context: Contributor, valuation: str) -> Response:
     with context.read() as session:
         participant = _participant(session, context.caller, valuation)
         found = session.get_one(ValuationRecord, participant.valuation_id)
-        terms, cause = orders.terms_of(session, found), queries.refund_cause(session, found)
+        terms, cause = orders.terms_of(session, found), orders.refund_cause(session, found)
         facts = {
             "participant": participant,
             "valuation": found,
@@ -90,14 +92,12 @@ def download_receipt(context: Contributor, valuation: str) -> Response:
         if entry is None:
             raise NotFoundError("You were not valued in that valuation, so it has no receipt.")
         receipt = receipts.page(session, context.caller.id, entry, 1)[entry]
-    return download(receipt, f"receipt-{entry}.json", "application/json")
+    return download(receipt, f"receipt-{entry}.json")
 
 
 @router.get("/earnings/{valuation}/excerpt")
 def download_excerpt(context: ContributorItself, valuation: str) -> Response:
-    with context.read() as session:
-        content = excerpt.write(session, context.caller.id, valuation)
-    return download(content, f"{valuation}.json", "application/json")
+    return api.download_excerpt(context.server, context.caller, valuation)
 
 
 @router.get("/payment-details")

@@ -15,9 +15,10 @@ from fedworth_marketplace.db.records import LogEntry, Reversal, now
 from fedworth_marketplace.errors import DamagedError, NotFoundError
 from fedworth_marketplace.ledger import entries, log, search
 from fedworth_marketplace.money import reversals
+from fedworth_marketplace.parties import principals
+from fedworth_server.api.downloads import download
 from fedworth_server.api.filters import Filter
 from fedworth_server.api.log import export_log
-from fedworth_server.console import queries
 from fedworth_server.console.dependencies import (
     NEWEST,
     PAGE_SIZE,
@@ -28,7 +29,6 @@ from fedworth_server.console.dependencies import (
     corrected_on,
     query_of,
 )
-from fedworth_server.console.downloads import download
 
 router = APIRouter()
 
@@ -90,7 +90,7 @@ def download_proof(context: Overseer, index: Index) -> Response:
         proof = log.prove(
             _logged(session, index), log.latest_checkpoint(session), log.hashes(session)
         )
-    return download(proof, f"{index}.tlog-proof", "text/plain")
+    return download(proof, f"{index}.tlog-proof")
 
 
 @router.post("/ledger/{index}/reversal")
@@ -162,4 +162,6 @@ def _text(session: Session, row: Row) -> str:
 
 def _names(session: Session, rows: list[Row]) -> dict[str, str]:
     parties = ("buyer", "contributor", "account", "source", "target")
-    return queries.names(session, {str(row.fields.get(each)) for row in rows for each in parties})
+    return principals.names(
+        session, {str(row.fields.get(each)) for row in rows for each in parties}
+    )

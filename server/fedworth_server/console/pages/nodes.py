@@ -6,6 +6,7 @@ from fastapi import APIRouter, Response
 
 from fedworth_marketplace.parties import contributors, nodes, pools, principals
 from fedworth_marketplace.parties.principals import Role
+from fedworth_server.api.downloads import download
 from fedworth_server.api.paging import page_of
 from fedworth_server.console import fields, queries
 from fedworth_server.console.dependencies import (
@@ -18,7 +19,6 @@ from fedworth_server.console.dependencies import (
     Text,
     corrected_on,
 )
-from fedworth_server.console.downloads import download
 
 router = APIRouter()
 
@@ -89,7 +89,7 @@ def show_invitation(context: Overseer, invitation: str) -> Response:
 
 @router.get("/ca.pem")
 def download_authority(context: Anyone) -> Response:
-    return download(context.server.ca_certificate, "ca.pem", "application/x-pem-file")
+    return download(context.server.ca_certificate, "ca.pem")
 
 
 @router.post("/invitations/{invitation}/cancellation")

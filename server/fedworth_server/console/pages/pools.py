@@ -13,11 +13,10 @@ from fedworth.valuation import pool_methods
 from fedworth_marketplace.db.records import Pool
 from fedworth_marketplace.money.currency import Currency
 from fedworth_marketplace.parties import contributors, listing, pools
+from fedworth_server.api import pools as api
 from fedworth_server.api.paging import page_of
 from fedworth_server.console import fields
 from fedworth_server.console.dependencies import PAGE_SIZE, Anyone, Operator, Text, corrected_on
-from fedworth_server.console.downloads import download
-from fedworth_server.orders.pool_files import schema_file, template_file
 
 router = APIRouter()
 
@@ -108,14 +107,12 @@ def show_pool(context: Anyone, pool: str) -> Response:
 
 @router.get("/pools/{pool}/template")
 def download_template(context: Anyone, pool: str) -> Response:
-    found = _find(context, pool)
-    return download(template_file(found), f"{found.id}-template.csv", "text/csv")
+    return api.download_template(context.server, context.caller, pool)
 
 
 @router.get("/pools/{pool}/schema")
 def download_schema(context: Anyone, pool: str) -> Response:
-    found = _find(context, pool)
-    return download(schema_file(found), f"{found.id}-schema.json", "application/json")
+    return api.download_schema(context.server, context.caller, pool)
 
 
 @router.get("/pools/{pool}/rules")

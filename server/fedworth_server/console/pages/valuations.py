@@ -10,11 +10,13 @@ from fedworth.api.valuations import Result, Share
 from fedworth.valuation import logged_rule
 from fedworth_marketplace.db.records import ValuationRecord
 from fedworth_marketplace.ledger.entries import Terms
+from fedworth_marketplace.parties import principals
 from fedworth_marketplace.valuations import challenges, orders, retention
 from fedworth_marketplace.valuations.orders import State
 from fedworth_server.api import transcripts
+from fedworth_server.api.downloads import download
 from fedworth_server.api.paging import page_of
-from fedworth_server.api.valuations import export_values
+from fedworth_server.api.valuations import export_values, get_report
 from fedworth_server.console import queries
 from fedworth_server.console.bars import Bar, Interval, bars
 from fedworth_server.console.dependencies import (
@@ -25,8 +27,6 @@ from fedworth_server.console.dependencies import (
     BuyerOrOverseer,
     corrected_on,
 )
-from fedworth_server.console.downloads import download
-from fedworth_server.orders.reports import report_of
 from fedworth_server.orders.results import result_of, validation_name, valuation_of
 
 router = APIRouter()
@@ -51,7 +51,8 @@ class ShareRow:
 
 
 def rows_of(session: Session, found: Sequence[ValuationRecord]) -> list[Row]:
-    pools, buyers = queries.pool_names(session), queries.names(session, [v.buyer_id for v in found])
+    pools = queries.pool_names(session)
+    buyers = principals.names(session, [each.buyer_id for each in found])
     return [
         Row(
             each,
@@ -114,7 +115,7 @@ def download_model(context: Buyer, valuation: str) -> Response:
     with context.read() as session:
         found = orders.get(session, context.caller, valuation)
         model = orders.model_of(session, found)
-    return download(model, f"{found.id}.safetensors", "application/octet-stream")
+    return download(model, f"{found.id}.safetensors")
 
 
 @router.get("/valuations/{valuation}/values.csv")
@@ -124,9 +125,7 @@ async def download_values(context: BuyerOrOverseer, valuation: str) -> Response:
 
 @router.get("/valuations/{valuation}/report")
 async def download_report(context: BuyerOrOverseer, valuation: str) -> Response:
-    server, caller = context.server, context.caller
-    page = await server.run_slow(lambda: report_of(server.market, caller, valuation).to_html())
-    return download(page, f"{valuation}.html", "text/html")
+    return await get_report(context.server, context.caller, valuation)
 
 
 def _share_rows(result: Result, valuation: ValuationRecord) -> list[ShareRow]:
