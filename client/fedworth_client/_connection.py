@@ -5,6 +5,7 @@ import ssl
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from typing import IO, Any, TypeVar
 
 import httpx
@@ -139,7 +140,7 @@ class Connection:
 
     def ask(self, kind: type[AnswerT], method: str, path: str, **parts: Any) -> AnswerT:
         try:
-            return TypeAdapter(kind).validate_json(self.send(method, path, **parts))
+            return _adapter(kind).validate_json(self.send(method, path, **parts))
         except ValidationError as error:
             raise FedworthError(f"{self._address} does not answer as a marketplace.") from error
 
@@ -157,6 +158,12 @@ class Connection:
             return str(response.json()["detail"])
         except (ValueError, KeyError, TypeError):
             return f"{self._address} answered {response.status_code} {response.reason_phrase}."
+
+
+@cache
+def _adapter(kind: type[AnswerT]) -> TypeAdapter[AnswerT]:
+    """Making one takes longer than the request."""
+    return TypeAdapter(kind)
 
 
 def _parse_address(address: str) -> httpx.URL:
