@@ -9,11 +9,13 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir  # type: ignore[import-untyped]
-from numba import extending, types
+from llvmlite import binding, ir  # type: ignore[import-untyped]
+from numba import config, extending, types
 from numba.extending import models, overload, register_model
 
-BYTES = 32
+_FOR_THIS_PROCESSOR = config.CPU_FEATURES is None  # type: ignore[attr-defined]
+BYTES = 64 if _FOR_THIS_PROCESSOR and binding.get_host_cpu_features().get("avx512f") else 32
+"""It follows from the features by which Numba tells cached kernels apart, so none is misread."""
 LEAST_EXPONENT = -60
 """`exp` goes no lower, since products of smaller numbers are subnormal, and those are slow."""
 
