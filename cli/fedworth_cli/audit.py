@@ -8,9 +8,10 @@ from typer import Argument, Option
 
 from fedworth.errors import InputError, VerificationError
 from fedworth_cli.arguments import passphrase
+from fedworth_cli.arguments.groups import Commands
 from fedworth_cli.arguments.options import Json
 from fedworth_cli.arguments.passphrase import NewPassphraseFile, PassphraseFile, Remove
-from fedworth_cli.arguments.remote import Commands, Remote
+from fedworth_cli.arguments.remote import Remote
 from fedworth_cli.printing import output
 from fedworth_cli.printing.receipts import say_receipts
 from fedworth_cli.serve import Database
@@ -174,7 +175,7 @@ def receipt(
     """
     from fedworth.proofs import verify_receipt
 
-    say_receipts([_verified(file, verify_receipt, key)], as_json=as_json)
+    say_receipts([verified(file, verify_receipt, key)], as_json=as_json)
 
 
 @app.command()
@@ -190,7 +191,7 @@ def excerpt(
     """
     from fedworth_marketplace.audit.excerpt import verify
 
-    found = _verified(file, verify, key)
+    found = verified(file, verify, key)
     rows = [
         {
             "entry": str(index),
@@ -232,7 +233,7 @@ def rotate(
     from fedworth_server.home.folder import rotate_key
 
     successor = rotate_key(
-        home, database, _passphrase(home, passphrase_file), accept_loss=accept_loss
+        home, database, passphrase_of(home, passphrase_file), accept_loss=accept_loss
     )
     output.answer(f"From now on, {successor} signs the log.", {"key": str(successor)}, as_json)
     output.note(f"Auditors keep the first key. Back {home} up again: it holds the new one.")
@@ -254,7 +255,7 @@ def change_passphrase(
     """
     from fedworth_server.home import folder as homes
 
-    old = _passphrase(home, passphrase_file)
+    old = passphrase_of(home, passphrase_file)
     homes.change_passphrase(home, old, passphrase.new(new_passphrase_file, remove=remove))
     output.say(f"The private keys in {home} are now {'not ' * remove}encrypted.")
 
@@ -272,7 +273,7 @@ def verdict(report: "Report") -> str:
     )
 
 
-def _verified(file: Path, verify: Callable[[bytes, str], _Found], key: str) -> _Found:
+def verified(file: Path, verify: Callable[[bytes, str], _Found], key: str) -> _Found:
     try:
         return verify(file.read_bytes(), key)
     except OSError as error:
@@ -286,7 +287,7 @@ def _say_passed(report: "Report", remarks: list[str], since: Path | None, as_jso
     output.answer("\n".join([verdict(report), *remarks, *extends]), report, as_json)
 
 
-def _passphrase(home: Path, file: Path | None) -> bytes | None:
+def passphrase_of(home: Path, file: Path | None) -> bytes | None:
     from fedworth_server.home.keys import Keys
 
     return passphrase.present(file, needed=Keys(home).encrypted)

@@ -8,8 +8,9 @@ from typer import Argument, Option
 from fedworth.errors import InputError, VerificationError
 from fedworth_cli import listings, statements
 from fedworth_cli.admin import members
+from fedworth_cli.arguments.groups import Commands
 from fedworth_cli.arguments.options import Json
-from fedworth_cli.arguments.remote import Commands, Remote
+from fedworth_cli.arguments.remote import Remote
 from fedworth_cli.printing import output
 from fedworth_cli.printing.receipts import say_receipts
 

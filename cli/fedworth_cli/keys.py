@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument
 
 from fedworth.errors import InputError
+from fedworth_cli.arguments.groups import Commands
 from fedworth_cli.arguments.options import Json
-from fedworth_cli.arguments.remote import Commands, Remote
+from fedworth_cli.arguments.remote import Remote
 from fedworth_cli.printing import output
 
 if TYPE_CHECKING:

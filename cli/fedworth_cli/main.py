@@ -11,6 +11,7 @@ from fedworth import __version__
 from fedworth.errors import FedworthError, InputError
 from fedworth_cli import audit, demo, earn, keys, node, serve
 from fedworth_cli.admin import commands as admin
+from fedworth_cli.arguments.groups import Commands
 from fedworth_cli.buy import commands as buy
 from fedworth_cli.local import evaluate, export, value
 from fedworth_cli.printing import output
@@ -33,7 +34,7 @@ Exit codes:
 # Help is plain text. Typer would still load Rich for it, which is slow, and escape every bracket.
 typer.core.HAS_RICH = False
 
-app = typer.Typer(
+app = Commands(
     help="A federated data marketplace: measure what each owner's data adds, and pay by it.",
     epilog=_EPILOG,
     no_args_is_help=True,

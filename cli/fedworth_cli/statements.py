@@ -120,6 +120,7 @@ def _describe(line: "StatementLine") -> str:
         "payment": f"set aside for {line.reference}",
         "paid": f"{line.reference} was paid",
         "returned": f"{line.reference} was returned",
+        "recovery": f"recovered payout of {line.reference}",
         "reversal": f"reversal of entry {line.reverses}: {line.reason}",
     }
     return wording.get(line.kind, line.kind)

@@ -2,12 +2,12 @@ import json
 
 import numpy as np
 import pytest
-import typer
 
 import fedworth
+from fedworth_cli.arguments.groups import Commands
 from fedworth_cli.local.evaluate import evaluate
 
-app = typer.Typer()
+app = Commands()
 app.command()(evaluate)
 
 

@@ -5,8 +5,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from fedworth_cli import statements
+from fedworth_cli.arguments.groups import Commands
 from fedworth_cli.arguments.options import IdempotencyKey, Json
-from fedworth_cli.arguments.remote import Commands, Remote
+from fedworth_cli.arguments.remote import Remote
 from fedworth_cli.printing import output
 
 app = Commands()

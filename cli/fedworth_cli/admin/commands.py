@@ -6,8 +6,9 @@ from typer import Argument
 
 from fedworth_cli import listings
 from fedworth_cli.admin import bookkeeping, maintenance, members, paying, pools
+from fedworth_cli.arguments.groups import Commands
 from fedworth_cli.arguments.options import Json
-from fedworth_cli.arguments.remote import Commands, Remote
+from fedworth_cli.arguments.remote import Remote
 from fedworth_cli.buy import commands as buy
 from fedworth_cli.keys import say_new_key
 from fedworth_cli.printing import output

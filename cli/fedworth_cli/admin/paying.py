@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from fedworth.errors import InputError
+from fedworth_cli.arguments.groups import Commands
 from fedworth_cli.arguments.options import IdempotencyKey, Json
-from fedworth_cli.arguments.remote import Commands, Remote
+from fedworth_cli.arguments.remote import Remote
 from fedworth_cli.printing import output
 from fedworth_marketplace.money.currency import Currency
 

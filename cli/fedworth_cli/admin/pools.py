@@ -1,23 +1,14 @@
 """The operator's commands that open, edit and close a pool."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Context, Option, echo
+from typer import Argument, Option, echo
 
 from fedworth.errors import InputError
-from fedworth.files import FileOptions
-from fedworth_cli.arguments.options import (
-    Header,
-    ImageSize,
-    Json,
-    Sheet,
-    TextEncoding,
-    file_options,
-    parse_image_size,
-)
+from fedworth_cli.arguments.options import FileFlags, ImageSize, Json, parse_image_size
 from fedworth_cli.arguments.remote import Remote
 from fedworth_cli.listings import PoolName
 from fedworth_cli.printing import output
@@ -26,104 +17,153 @@ from fedworth_marketplace.money.currency import Currency
 if TYPE_CHECKING:
     from fedworth.tables import Schema
 
-Label = Annotated[
-    str | None, Option(help="The sample's column to predict; for images, y by default.")
-]
-Ignore = Annotated[list[str] | None, Option(help="A column to leave out. Repeatable.")]
-Regression = Annotated[
-    bool, Option("--regression", help="The sample's label is a number, not a class.")
-]
 
-Description = Annotated[
-    str | None, Option(help="For buyers: what a row is, and how the rows were gathered.")
-]
-Notes = Annotated[
-    list[str] | None, Option(metavar="COLUMN=TEXT", help="What a column means. Repeatable.")
-]
-Units = Annotated[
-    list[str] | None, Option(metavar="COLUMN=TEXT", help="Like age=years. Repeatable.")
-]
-DefaultAsk = Annotated[
-    str | None,
-    Option(
-        metavar="AMOUNT",
-        help="The least pay for being in a delivered model, of a contributor who states no ask. "
-        "Like 100.00, or 0 for none.",
-    ),
-]
-LeastBudget = Annotated[str | None, Option(metavar="AMOUNT", help="Like 100.00.")]
-FewestContributors = Annotated[
-    int | None, Option(help="With fewer, no valuation runs. At first 2.")
-]
-Methods = Annotated[
-    list[str] | None, Option(help="A method to allow. Repeatable. At first, all but random.")
-]
-BuyersChooseSeed = Annotated[
-    bool | None, Option(help="Let a buyer fix the sampling. At first off.")
-]
-Fee = Annotated[int | None, Option(help="Your part of each budget: 250 is 2.5%. At first 0.")]
-Licence = Annotated[
-    str | None, Option(help="Of the delivered models, such as CC-BY-NC-4.0. It is logged.")
-]
-AbsenceSeconds = Annotated[
-    int | None,
-    Option(help="How long a job waits for a node that is away, before dropping it. At first 300."),
-]
-ApprovalSeconds = Annotated[
-    int | None, Option(help="How long a job waits for owners who approve each one. At first 900.")
-]
-ValidationDays = Annotated[
-    int | None,
-    Option(help="How long a buyer's validation set is kept after its valuation ends. At first 30."),
-]
-MergeCopies = Annotated[
-    bool | None, Option(help="Contributors with the same rows share one payout. At first on.")
-]
-WeightCap = Annotated[
-    int | None,
-    Option(metavar="ROWS", help="The most rows that a contributor counts for, or 0 for no cap."),
-]
-DefaultModel = Annotated[
-    str | None,
-    Option(
-        help="For orders that name no model: at first auto, or logistic, which stands for ridge "
-        "where the label is a number."
-    ),
-]
-PayoutRule = Annotated[
-    str | None,
-    Option(
-        help="At first steady, which pays by rows, moved as far as the measured values prove. "
-        "proportional pays by the positive values alone."
-    ),
-]
-Challenges = Annotated[
-    int | None,
-    Option(help="Coalitions that are trained again, for auditors to replay. At first 12."),
-]
-MostWork = Annotated[
-    int | None,
-    Option(
-        metavar="SECONDS",
-        help="The most that a job may cost a node's core for each 1,000 rows, as estimated. At "
-        "first 7200; 0 for no limit.",
-    ),
-]
-RowValues = Annotated[
-    bool | None,
-    Option(help="After settlement, nodes may fetch vectors to rank their own rows. At first off."),
-]
+@dataclass(frozen=True, kw_only=True)
+class SampleOptions:
+    label: Annotated[
+        str | None, Option(help="The sample's column to predict; for images, y by default.")
+    ] = None
+    ignore: Annotated[list[str] | None, Option(help="A column to leave out. Repeatable.")] = None
+    image_size: ImageSize = None
+    regression: Annotated[
+        bool, Option("--regression", help="The sample's label is a number, not a class.")
+    ] = False
+    flags: FileFlags
 
-_SENT_AS_GIVEN = (
-    *("description", "fewest_contributors", "buyers_choose_seed", "fee_basis_points", "licence"),
-    *("absence_seconds", "approval_seconds", "validation_days", "merge_copies", "default_model"),
-    *("payout_rule", "row_values", "challenges", "most_work"),
-)
+    def infer(self, sample: Path) -> "Schema":
+        from fedworth import tables
+        from fedworth.tables.images import check_scaled, label_of
+
+        size = parse_image_size(self.image_size)
+        table = tables.read_table(sample, image_size=size, **self.flags.options)
+        check_scaled(table, size)
+        label, ignore = label_of(table, self.label), self.ignore or []
+        schema = tables.infer_schema(table, label=label, ignore=ignore, regression=self.regression)
+        return replace(schema, notes=(*table.notes, *schema.notes))
+
+
+@dataclass(frozen=True)
+class PoolOptions:
+    """A pool's listing and rules."""
+
+    description: Annotated[
+        str | None, Option(help="For buyers: what a row is, and how the rows were gathered.")
+    ] = None
+    note: Annotated[
+        list[str] | None, Option(metavar="COLUMN=TEXT", help="What a column means. Repeatable.")
+    ] = None
+    unit: Annotated[
+        list[str] | None, Option(metavar="COLUMN=TEXT", help="Like age=years. Repeatable.")
+    ] = None
+    default_ask: Annotated[
+        str | None,
+        Option(
+            metavar="AMOUNT",
+            help="The least pay for being in a delivered model, of a contributor who states no "
+            "ask. Like 100.00, or 0 for none.",
+        ),
+    ] = None
+    least_budget: Annotated[str | None, Option(metavar="AMOUNT", help="Like 100.00.")] = None
+    fewest_contributors: Annotated[
+        int | None, Option(help="With fewer, no valuation runs. At first 2.")
+    ] = None
+    method: Annotated[
+        list[str] | None, Option(help="A method to allow. Repeatable. At first, all but random.")
+    ] = None
+    buyers_choose_seed: Annotated[
+        bool | None, Option(help="Let a buyer fix the sampling. At first off.")
+    ] = None
+    fee_basis_points: Annotated[
+        int | None, Option(help="Your part of each budget: 250 is 2.5%. At first 0.")
+    ] = None
+    licence: Annotated[
+        str | None, Option(help="Of the delivered models, such as CC-BY-NC-4.0. It is logged.")
+    ] = None
+    absence_seconds: Annotated[
+        int | None,
+        Option(
+            help="How long a job waits for a node that is away, before dropping it. At first 300."
+        ),
+    ] = None
+    approval_seconds: Annotated[
+        int | None,
+        Option(help="How long a job waits for owners who approve each one. At first 900."),
+    ] = None
+    validation_days: Annotated[
+        int | None,
+        Option(
+            help="How long a buyer's validation set is kept after its valuation ends. At first 30."
+        ),
+    ] = None
+    merge_copies: Annotated[
+        bool | None, Option(help="Contributors with the same rows share one payout. At first on.")
+    ] = None
+    weight_cap: Annotated[
+        int | None,
+        Option(
+            metavar="ROWS", help="The most rows that a contributor counts for, or 0 for no cap."
+        ),
+    ] = None
+    default_model: Annotated[
+        str | None,
+        Option(
+            help="For orders that name no model: at first auto, or logistic, which stands for "
+            "ridge where the label is a number."
+        ),
+    ] = None
+    payout_rule: Annotated[
+        str | None,
+        Option(
+            help="At first steady, which pays by rows, moved as far as the measured values prove. "
+            "proportional pays by the positive values alone."
+        ),
+    ] = None
+    row_values: Annotated[
+        bool | None,
+        Option(
+            help="After settlement, nodes may fetch vectors to rank their own rows. At first off."
+        ),
+    ] = None
+    challenges: Annotated[
+        int | None,
+        Option(help="Coalitions that are trained again, for auditors to replay. At first 12."),
+    ] = None
+    most_work: Annotated[
+        int | None,
+        Option(
+            metavar="SECONDS",
+            help="The most that a job may cost a node's core for each 1,000 rows, as estimated. At "
+            "first 7200; 0 for no limit.",
+        ),
+    ] = None
+
+    def stated(self, schema: Mapping[str, Any], currency: Currency) -> dict[str, Any]:
+        """Those that were given, as the SDK's keywords."""
+        stated = {name: given for name, given in vars(self).items() if given is not None}
+        for name in ("default_ask", "least_budget"):
+            if name in stated:
+                stated[name] = currency.parse(stated[name])
+        if self.weight_cap == 0:
+            stated["weight_cap"] = None
+        if methods := stated.pop("method", None):
+            stated["methods"] = methods
+        names = [schema["label"], *(column["name"] for column in schema.get("columns", []))]
+        for part in ("note", "unit"):
+            for given in stated.pop(part, ()):
+                # A column's name may itself hold `=`.
+                fitting = (each for each in names if given.startswith(f"{each}="))
+                if not (name := max(fitting, key=len, default="")):
+                    raise InputError(
+                        f"--{part} takes COLUMN=TEXT, and {given!r} starts with no column of the "
+                        "pool."
+                    )
+                notes = stated.setdefault("column_notes", {})
+                notes.setdefault(name, {})[part] = given.removeprefix(f"{name}=")
+        return stated
 
 
 def create_pool(
     remote: Remote,
-    context: Context,
     name: str,
     schema: Annotated[Path | None, Option(help="A schema in JSON, as from `infer-schema`.")] = None,
     sample: Annotated[
@@ -133,33 +173,9 @@ def create_pool(
             "of text, are published to buyers and nodes. See them first with `infer-schema`."
         ),
     ] = None,
-    label: Label = None,
-    ignore: Ignore = None,
-    header: Header = None,
-    sheet: Sheet = None,
-    encoding: TextEncoding = None,
-    image_size: ImageSize = None,
-    regression: Regression = False,
-    description: Description = None,
-    note: Notes = None,
-    unit: Units = None,
-    default_ask: DefaultAsk = None,
-    least_budget: LeastBudget = None,
-    fewest_contributors: FewestContributors = None,
-    method: Methods = None,
-    buyers_choose_seed: BuyersChooseSeed = None,
-    fee_basis_points: Fee = None,
-    licence: Licence = None,
-    absence_seconds: AbsenceSeconds = None,
-    approval_seconds: ApprovalSeconds = None,
-    validation_days: ValidationDays = None,
-    merge_copies: MergeCopies = None,
-    weight_cap: WeightCap = None,
-    default_model: DefaultModel = None,
-    payout_rule: PayoutRule = None,
-    row_values: RowValues = None,
-    challenges: Challenges = None,
-    most_work: MostWork = None,
+    *,
+    reading: SampleOptions,
+    options: PoolOptions,
     as_json: Json = False,
 ) -> None:
     """Create a pool, from --schema or from --sample and --label. The sample is not uploaded.
@@ -171,10 +187,11 @@ def create_pool(
     from fedworth.api.pools import NO_ASK_WARNING
     from fedworth.tables import read_schema
 
-    if schema and not (sample or label or ignore or image_size or regression):
-        chosen = read_schema(schema, encoding=encoding)
+    infers = reading.label or reading.ignore or reading.image_size or reading.regression
+    if schema and not (sample or infers):
+        chosen = read_schema(schema, encoding=reading.flags.encoding)
     elif sample and not schema:
-        chosen = _infer(sample, label, ignore, image_size, regression, file_options(context.params))
+        chosen = reading.infer(sample)
     else:
         raise InputError("Give either --schema FILE, or --sample FILE with --label COLUMN.")
     for remark in chosen.notes:
@@ -182,9 +199,9 @@ def create_pool(
     client, currency = remote.connect()
     document = chosen.to_json()
     # With 0 the SDK does not warn, so that the warning below can name the remedy.
-    stated: dict[str, Any] = {"default_ask": 0} | _stated(context.params, document, currency)
+    stated: dict[str, Any] = {"default_ask": 0} | options.stated(document, currency)
     pool = client.create_pool(name, document, **stated)
-    if default_ask is None:
+    if options.default_ask is None:
         output.note(f"Warning: {NO_ASK_WARNING} Set one with `edit-pool --default-ask`.")
     output.note(f"Created the pool {pool.name}. Next, invite its contributors.")
     output.answer(pool.id, pool, as_json)
@@ -192,29 +209,10 @@ def create_pool(
 
 def edit_pool(
     remote: Remote,
-    context: Context,
     pool: PoolName,
     name: Annotated[str | None, Option(help="A new name.")] = None,
-    description: Description = None,
-    note: Notes = None,
-    unit: Units = None,
-    default_ask: DefaultAsk = None,
-    least_budget: LeastBudget = None,
-    fewest_contributors: FewestContributors = None,
-    method: Methods = None,
-    buyers_choose_seed: BuyersChooseSeed = None,
-    fee_basis_points: Fee = None,
-    licence: Licence = None,
-    absence_seconds: AbsenceSeconds = None,
-    approval_seconds: ApprovalSeconds = None,
-    validation_days: ValidationDays = None,
-    merge_copies: MergeCopies = None,
-    weight_cap: WeightCap = None,
-    default_model: DefaultModel = None,
-    payout_rule: PayoutRule = None,
-    row_values: RowValues = None,
-    challenges: Challenges = None,
-    most_work: MostWork = None,
+    *,
+    options: PoolOptions,
     as_json: Json = False,
 ) -> None:
     """Edit a pool's listing, or its rules for future orders. What you leave out stays.
@@ -227,7 +225,7 @@ def edit_pool(
     """
     client, currency = remote.connect()
     before = client.pool(pool)
-    changes = _stated(context.params, before.schema, currency)
+    changes = options.stated(before.schema, currency)
     if name is not None:
         changes["name"] = name
     if not changes:
@@ -256,15 +254,8 @@ def close_pool(
 
 
 def infer_schema(
-    context: Context,
     sample: Annotated[Path, Argument(help="A table or images.")],
-    label: Label = None,
-    ignore: Ignore = None,
-    header: Header = None,
-    sheet: Sheet = None,
-    encoding: TextEncoding = None,
-    image_size: ImageSize = None,
-    regression: Regression = False,
+    reading: SampleOptions,
 ) -> None:
     """Print a sample's schema, to edit and give to `create-pool --schema`. Nothing is sent.
 
@@ -273,56 +264,8 @@ def infer_schema(
     """
     from fedworth.tables import format_schema
 
-    schema = _infer(sample, label, ignore, image_size, regression, file_options(context.params))
+    schema = reading.infer(sample)
     for remark in schema.notes:
         output.note(remark)
     # As bytes, so that the file is UTF-8 whatever the terminal's encoding.
     echo(format_schema(schema).encode(), nl=False)
-
-
-def _infer(
-    sample: Path,
-    label: str | None,
-    ignore: list[str] | None,
-    image_size: str | None,
-    regression: bool,
-    options: FileOptions,
-) -> "Schema":
-    from fedworth import tables
-    from fedworth.tables.images import check_scaled, label_of
-
-    size = parse_image_size(image_size)
-    table = tables.read_table(sample, image_size=size, **options)
-    check_scaled(table, size)
-    schema = tables.infer_schema(
-        table, label=label_of(table, label), ignore=ignore or [], regression=regression
-    )
-    return replace(schema, notes=(*table.notes, *schema.notes))
-
-
-def _stated(
-    options: Mapping[str, Any], schema: Mapping[str, Any], currency: Currency
-) -> dict[str, Any]:
-    """The options that were given, as the SDK's keywords."""
-    stated = {name: options[name] for name in _SENT_AS_GIVEN if options[name] is not None}
-    for name in ("default_ask", "least_budget"):
-        if options[name] is not None:
-            stated[name] = currency.parse(options[name])
-    if options["weight_cap"] is not None:
-        stated["weight_cap"] = options["weight_cap"] or None
-    if options["method"]:
-        stated["methods"] = list(options["method"])
-    names = [schema["label"], *(column["name"] for column in schema.get("columns", []))]
-    for part in ("note", "unit"):
-        for given in options[part] or ():
-            # A column's name may itself hold `=`.
-            name = max(
-                (each for each in names if given.startswith(f"{each}=")), key=len, default=""
-            )
-            if not name:
-                raise InputError(
-                    f"--{part} takes COLUMN=TEXT, and {given!r} starts with no column of the pool."
-                )
-            notes = stated.setdefault("column_notes", {})
-            notes.setdefault(name, {})[part] = given.removeprefix(f"{name}=")
-    return stated

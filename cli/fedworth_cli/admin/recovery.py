@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from fedworth.errors import InputError, VerificationError
-from fedworth_cli.arguments import passphrase
+from fedworth.errors import InputError
 from fedworth_cli.arguments.options import Json
 from fedworth_cli.arguments.passphrase import PassphraseFile
-from fedworth_cli.audit import Home
+from fedworth_cli.audit import Home, passphrase_of, verified
 from fedworth_cli.printing import output
 from fedworth_cli.serve import Database
 
@@ -48,7 +47,6 @@ def recover(
     from fedworth_marketplace.db.database import transaction
     from fedworth_marketplace.money import recoveries
     from fedworth_server.home.folder import read_home, signing, verifier_key
-    from fedworth_server.home.keys import Keys
 
     payees = dict(each.partition("=")[::2] for each in to or ())
     if not all(payees.values()):
@@ -58,8 +56,7 @@ def recover(
     if not found:
         raise InputError(f"There is no receipt{f' for {valuation}' * bool(valuation)} among these.")
     if pay:
-        secret = passphrase.present(passphrase_file, needed=Keys(home).encrypted)
-        with signing(home, database, secret) as market:
+        with signing(home, database, passphrase_of(home, passphrase_file)) as market:
             losses = recoveries.pay(market, found, told)
     else:
         with read_home(home, database) as engine, transaction(engine) as session:
@@ -72,12 +69,7 @@ def _read(places: list[Path], key: str) -> Iterator["Receipt"]:
 
     for place in places:
         for file in sorted(place.rglob("*.json")) if place.is_dir() else [place]:
-            try:
-                yield verify_receipt(file.read_bytes(), key)
-            except OSError as error:
-                raise InputError(f"Cannot read {file}: {error.strerror}.") from error
-            except VerificationError as error:
-                raise VerificationError(f"{file} does not hold. {error}") from error
+            yield verified(file, verify_receipt, key)
 
 
 def _say(losses: list["Loss"], *, paying: bool, as_json: bool) -> None:

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping
-from typing import Annotated, Any
+from dataclasses import dataclass
+from typing import Annotated
 
 from typer import Option
 
@@ -19,27 +19,34 @@ ImageSize = Annotated[
         metavar="SIZE", help="Scale and crop picture files to this: 64, or 48x64 (height first)."
     ),
 ]
-TextEncoding = Annotated[
-    str | None,
-    Option(metavar="NAME", help="Of data in text files, like cp1250. By default it is detected."),
-]
-Header = Annotated[
-    bool | None,
-    Option(
-        "--header/--no-header",
-        help="Take a header that looks like data, or name the columns 1, 2, …",
-        show_default=False,
-    ),
-]
-Sheet = Annotated[
-    str | None, Option(metavar="NAME", help="Of a workbook. By default, the largest.")
-]
 Json = Annotated[bool, Option("--json", help="Print JSON, with amounts in minor units.")]
 
 
-def file_options(given: Mapping[str, Any]) -> FileOptions:
-    """From a command's options by name. One that reads data has all three."""
-    return FileOptions(header=given["header"], encoding=given["encoding"], sheet=given["sheet"])
+@dataclass(frozen=True)
+class FileFlags:
+    """Of every command that reads data."""
+
+    header: Annotated[
+        bool | None,
+        Option(
+            "--header/--no-header",
+            help="Take a header that looks like data, or name the columns 1, 2, …",
+            show_default=False,
+        ),
+    ] = None
+    sheet: Annotated[
+        str | None, Option(metavar="NAME", help="Of a workbook. By default, the largest.")
+    ] = None
+    encoding: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="Of data in text files, like cp1250. By default it is detected."
+        ),
+    ] = None
+
+    @property
+    def options(self) -> FileOptions:
+        return FileOptions(header=self.header, encoding=self.encoding, sheet=self.sheet)
 
 
 def parse_image_size(text: str | None) -> tuple[int, int] | None:

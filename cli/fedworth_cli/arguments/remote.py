@@ -1,14 +1,11 @@
 """The options that name a marketplace, which every command that calls the API ends with."""
 
 import functools
-import inspect
-from collections.abc import Callable
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Option, Typer
+from typer import Option
 
 from fedworth.errors import InputError
 from fedworth_marketplace.money.currency import Currency
@@ -46,26 +43,3 @@ class Remote:
     def close(self) -> None:
         if "client" in vars(self):
             self.client.close()
-
-
-class Commands(Typer):
-    """A group in which a command's first parameter, if it is `remote`, stands for its options."""
-
-    def command(self, *args: Any, **kwargs: Any) -> Callable[[Any], Any]:
-        register = super().command(*args, **kwargs)
-        return lambda function: register(_with_remote(function))
-
-
-def _with_remote(function: Callable[..., None]) -> Callable[..., None]:
-    own, shared = dict(inspect.signature(function).parameters), inspect.signature(Remote).parameters
-    if not own.pop("remote", None):
-        return function
-
-    @functools.wraps(function)
-    def run(**given: Any) -> None:
-        with closing(Remote(**{name: given.pop(name) for name in shared})) as remote:
-            function(remote, **given)
-
-    # Typer reads a command's options from its signature.
-    vars(run)["__signature__"] = inspect.Signature([*own.values(), *shared.values()])
-    return run

@@ -2,25 +2,20 @@
 
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from http import HTTPStatus
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Context, Option, confirm
+from typer import Argument, Option, confirm
 
 from fedworth.errors import FedworthError, InputError
 from fedworth_cli import listings, statements
 from fedworth_cli.arguments import settings
-from fedworth_cli.arguments.options import (
-    Header,
-    IdempotencyKey,
-    Json,
-    Sheet,
-    TextEncoding,
-    file_options,
-)
-from fedworth_cli.arguments.remote import Commands, Remote
+from fedworth_cli.arguments.groups import Commands
+from fedworth_cli.arguments.options import FileFlags, IdempotencyKey, Json
+from fedworth_cli.arguments.remote import Remote
 from fedworth_cli.buy.purchases import describe_quote, result_document, say_result
 from fedworth_cli.printing import output, results
 from fedworth_marketplace.money.currency import Currency
@@ -34,53 +29,56 @@ app.command("statement")(statements.own)
 app.command()(listings.pools)
 app.command()(listings.pool)
 
-Pool = Annotated[str, Argument(help="Its name or id.")]
-MinScore = Annotated[
-    float | None,
-    Option(
-        help="The worst score that will do, in --metric; of an error such as log loss, the most. "
-        "If the model misses it, you pay nothing and get nothing."
-    ),
-]
-MinGain = Annotated[
-    float | None, Option(help="Likewise, by how much the model must beat the baseline.")
-]
-Require = Annotated[
-    list[str] | None,
-    Option(metavar="NAME", help="Likewise, a contributor who must be in the model. Repeatable."),
-]
+
+@dataclass(frozen=True, kw_only=True)
+class OrderOptions:
+    """What a quote and an order share."""
+
+    min_score: Annotated[
+        float | None,
+        Option(
+            help="The worst score that will do, in --metric; of an error such as log loss, the "
+            "most. If the model misses it, you pay nothing and get nothing."
+        ),
+    ] = None
+    min_gain: Annotated[
+        float | None, Option(help="Likewise, by how much the model must beat the baseline.")
+    ] = None
+    require: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME", help="Likewise, a contributor who must be in the model. Repeatable."
+        ),
+    ] = None
+    base: settings.Base = None
+    flags: FileFlags
+    sampling: settings.Sampling
+    players: settings.Players = None
+    game: settings.Game
+
+    def keywords(self) -> dict[str, Any]:
+        """For the SDK."""
+        return {
+            "settings": self.sampling.settings() | self.game.settings(players=self.players),
+            "start": self.game.start,
+            "base": self.base,
+            "min_score": self.min_score,
+            "min_gain": self.min_gain,
+            "require": self.require or (),
+            **self.flags.options,
+        }
 
 
 @app.command()
 def quote(
     remote: Remote,
-    context: Context,
-    pool: Pool,
+    pool: listings.PoolName,
     budget: Annotated[str | None, Option(metavar="AMOUNT", help="To see its fee.")] = None,
     validation: Annotated[
         Path | None, Option(metavar="FILE", help="The server reads it, and does not keep it.")
     ] = None,
-    base: settings.Base = None,
-    start: settings.Start = None,
-    min_score: MinScore = None,
-    min_gain: MinGain = None,
-    require: Require = None,
-    header: Header = None,
-    sheet: Sheet = None,
-    encoding: TextEncoding = None,
-    method: settings.Method = "delta",
-    method_option: settings.MethodOptions = None,
-    model: settings.Model = None,
-    model_option: settings.ModelOptions = None,
-    backbone: settings.Backbone = None,
-    backbone_option: settings.BackboneOptions = None,
-    metric: settings.Metric = None,
-    positive: settings.Positive = None,
-    class_weight: settings.ClassWeight = None,
-    players: settings.Players = None,
-    max_trainings: settings.MaxTrainings = None,
-    precision: settings.Precision = None,
-    stop: settings.Stop = None,
+    *,
+    wanted: OrderOptions,
     as_json: Json = False,
 ) -> None:
     """Say what an order would take. Nothing is charged.
@@ -88,21 +86,10 @@ def quote(
     \b
     fedworth buy quote heart --budget 1000.00 --method shapley --validation mine.csv
     """
-    chosen = settings.valuation(context.params)
+    chosen = wanted.keywords()
     client, currency = remote.connect()
     amount = None if budget is None else currency.parse(budget)
-    found = client.quote(
-        pool,
-        validation,
-        budget=amount,
-        settings=chosen,
-        start=start,
-        base=base,
-        min_score=min_score,
-        min_gain=min_gain,
-        require=require or (),
-        **file_options(context.params),
-    )
+    found = client.quote(pool, validation, budget=amount, **chosen)
     output.answer(describe_quote(found, currency), found, as_json)
     for remark in found.notes:
         output.note(remark)
@@ -115,15 +102,13 @@ def quote(
 @app.command()
 def order(
     remote: Remote,
-    context: Context,
-    pool: Pool,
+    pool: listings.PoolName,
     validation: Annotated[
         Path, Option(help="Your labelled rows or images, on which models are scored.")
     ],
     budget: Annotated[str, Option(metavar="AMOUNT", help="What you pay, like 1000.00.")],
-    min_score: MinScore = None,
-    min_gain: MinGain = None,
-    require: Require = None,
+    *,
+    wanted: OrderOptions,
     accept_doubts: Annotated[
         bool | None,
         Option(
@@ -133,24 +118,6 @@ def order(
             show_default=False,
         ),
     ] = None,
-    base: settings.Base = None,
-    header: Header = None,
-    sheet: Sheet = None,
-    encoding: TextEncoding = None,
-    method: settings.Method = "delta",
-    method_option: settings.MethodOptions = None,
-    model: settings.Model = None,
-    model_option: settings.ModelOptions = None,
-    start: settings.Start = None,
-    players: settings.Players = None,
-    backbone: settings.Backbone = None,
-    backbone_option: settings.BackboneOptions = None,
-    metric: settings.Metric = None,
-    positive: settings.Positive = None,
-    class_weight: settings.ClassWeight = None,
-    max_trainings: settings.MaxTrainings = None,
-    precision: settings.Precision = None,
-    stop: settings.Stop = None,
     seed: Annotated[int | None, Option(help="Only where the pool lets buyers choose it.")] = None,
     wait: Annotated[bool, Option(help="Without waiting, print the id for `buy result`.")] = True,
     out: results.ModelFile = None,
@@ -167,7 +134,7 @@ def order(
     fedworth buy order heart --validation mine.csv --budget 1000.00 --metric auc --min-score 0.85
     fedworth buy order heart --validation held.csv --base mine.csv --budget 1000.00
     """
-    chosen = settings.valuation(context.params)
+    chosen = wanted.keywords()
     files = {"--out": out, "--report": report, "--csv": csv}
     if not wait and (early := [option for option, path in files.items() if path]):
         raise InputError(
@@ -180,15 +147,9 @@ def order(
         pool,
         validation,
         budget=currency.parse(budget),
-        settings=chosen,
-        start=start,
-        base=base,
         seed=seed,
-        min_score=min_score,
-        min_gain=min_gain,
-        require=require or (),
         idempotency_key=idempotency_key,
-        **file_options(context.params),
+        **chosen,
     )
     # A script that reads the answer must not wait at a question.
     asks = accept_doubts is None and sys.stdin.isatty() and sys.stdout.isatty()

@@ -5,26 +5,19 @@ import re
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Context, Option
+from typer import Option
 
 from fedworth.errors import InputError
 from fedworth_cli.arguments import settings
-from fedworth_cli.arguments.options import (
-    Header,
-    ImageSize,
-    Sheet,
-    TextEncoding,
-    parse_options,
-)
+from fedworth_cli.arguments.options import parse_options
 from fedworth_cli.printing import output
 from fedworth_cli.process import Device
 
 
 def evaluate(
-    context: Context,
     files: settings.Files,
-    label: settings.Label = None,
-    owner: settings.Owner = None,
+    *,
+    reading: settings.Reading,
     validation: Annotated[
         Path | None, Option(metavar="FILE", help="Rows to value on. By default, a held-out fifth.")
     ] = None,
@@ -32,13 +25,6 @@ def evaluate(
         Path | None,
         Option(metavar="FILE", help="Rows to score curves on. By default, half of --validation."),
     ] = None,
-    ignore: settings.Ignore = None,
-    free_text: settings.FreeText = None,
-    header: Header = None,
-    sheet: Sheet = None,
-    encoding: TextEncoding = None,
-    image_size: ImageSize = None,
-    regression: settings.Regression = False,
     method: Annotated[
         list[str] | None,
         Option(
@@ -46,20 +32,11 @@ def evaluate(
             help="Such as beta or delta:band=low. Repeatable; by default delta, shapley and loo.",
         ),
     ] = None,
-    model: settings.Model = None,
-    model_option: settings.ModelOptions = None,
-    start: settings.Start = None,
-    backbone: settings.Backbone = None,
-    backbone_option: settings.BackboneOptions = None,
+    game: settings.Game,
     l2: settings.L2 = None,
-    metric: settings.Metric = None,
-    positive: settings.Positive = None,
-    class_weight: settings.ClassWeight = None,
     max_trainings: Annotated[
         int | None, Option(help="The most coalitions to train, for one method in one run.")
     ] = None,
-    precision: settings.Precision = None,
-    stop: settings.Stop = None,
     test_metric: Annotated[
         str | None, Option(help="The curves' score: accuracy; squared_error for a numeric label.")
     ] = None,
@@ -96,7 +73,7 @@ def evaluate(
     if transfer == "none" and transfer_option:
         raise InputError("--transfer-option needs a model, such as --transfer mlp.")
     other = parse_options(transfer_option or []) | {"name": transfer}
-    chosen = settings.besides_method(context.params)
+    chosen = game.settings(l2, max_trainings=max_trainings)
     if method:
         chosen["methods"] = list(map(_method, method))
     _check_writable(plots)
@@ -106,7 +83,7 @@ def evaluate(
             files,
             validation=validation,
             test=test,
-            start=start,
+            start=game.start,
             test_metric=test_metric,
             flip=flip,
             transfer=None if transfer == "none" else other,
@@ -114,7 +91,7 @@ def evaluate(
             seed=seed,
             device=device,
             on_progress=lambda now: show(now.trainings, now.planned, now.precision),
-            **settings.reading(context.params),
+            **reading.keywords(),
             **chosen,
         )
     if as_json:

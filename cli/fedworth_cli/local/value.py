@@ -5,18 +5,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Context, Exit, Option
+from typer import Exit, Option
 
 from fedworth.errors import FedworthError, InputError, VerificationError
 from fedworth.files import write_file
 from fedworth_cli.arguments import settings
-from fedworth_cli.arguments.options import (
-    Header,
-    ImageSize,
-    Json,
-    Sheet,
-    TextEncoding,
-)
+from fedworth_cli.arguments.options import Json
 from fedworth_cli.printing import output, results
 from fedworth_cli.printing.scores import say_scores
 from fedworth_cli.printing.values import Line, say_legend, say_values
@@ -31,10 +25,9 @@ LONGEST_TABLE, ENDS = 5000, 20
 
 
 def value(
-    context: Context,
     files: settings.Files,
-    label: settings.Label = None,
-    owner: settings.Owner = None,
+    *,
+    reading: settings.Reading,
     validation: Annotated[
         Path | None,
         Option(metavar="FILE", help="Rows to score on. By default a fifth, or all in turn."),
@@ -49,27 +42,9 @@ def value(
         ),
     ] = None,
     base: settings.Base = None,
-    ignore: settings.Ignore = None,
-    free_text: settings.FreeText = None,
-    header: Header = None,
-    sheet: Sheet = None,
-    encoding: TextEncoding = None,
-    image_size: ImageSize = None,
-    regression: settings.Regression = False,
-    method: settings.Method = "delta",
-    method_option: settings.MethodOptions = None,
-    model: settings.Model = None,
-    model_option: settings.ModelOptions = None,
-    start: settings.Start = None,
-    backbone: settings.Backbone = None,
-    backbone_option: settings.BackboneOptions = None,
+    sampling: settings.Sampling,
+    game: settings.Game,
     l2: settings.L2 = None,
-    metric: settings.Metric = None,
-    positive: settings.Positive = None,
-    class_weight: settings.ClassWeight = None,
-    max_trainings: settings.MaxTrainings = None,
-    precision: settings.Precision = None,
-    stop: settings.Stop = None,
     seed: int = 0,
     device: Device = "auto",
     budget: Annotated[str | None, Option(metavar="AMOUNT", help="To split, like 1000.00.")] = None,
@@ -118,7 +93,7 @@ def value(
     import fedworth
     from fedworth.progress import progress_bar
 
-    chosen = settings.valuation(context.params)
+    chosen = sampling.settings() | game.settings(l2)
     amount = None if budget is None else Currency().parse(budget)
     warned: list[str] = []
 
@@ -135,13 +110,13 @@ def value(
         output.note(_describe(forecast))
         warn(forecast.warnings)
 
-    with progress_bar("steps" if _reads_rows(method) else "trainings") as show:
+    with progress_bar("steps" if _reads_rows(sampling.method) else "trainings") as show:
         result = fedworth.value(
             files,
             validation=validation,
             cross_fit=cross_fit,
             base=base,
-            start=start,
+            start=game.start,
             seed=seed,
             device=device,
             budget=amount,
@@ -154,7 +129,7 @@ def value(
             on_progress=lambda now: show(now.trainings, now.planned, now.precision),
             on_estimate=None if evidence is None else lambda now: _save(now.evidence, evidence),
             on_evidence=None if evidence is None else lambda so_far: _save(so_far, evidence),
-            **settings.reading(context.params),
+            **reading.keywords(),
             **chosen,
         )
     if as_json:

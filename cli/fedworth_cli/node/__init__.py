@@ -1,10 +1,9 @@
 """`fedworth node`: a contributor's commands."""
 
-from typer import Typer
-
+from fedworth_cli.arguments.groups import Commands
 from fedworth_cli.node import checking, earnings, jobs, membership, rows
 
-app = Typer(
+app = Commands(
     help="Offer a file to a pool. The file stays on this machine, and your policy says what is "
     "sent of it.",
     no_args_is_help=True,

@@ -5,10 +5,10 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Context, Option
+from typer import Argument, Option
 
 from fedworth.errors import InputError
-from fedworth_cli.arguments.options import Header, Json, Sheet, TextEncoding, file_options
+from fedworth_cli.arguments.options import FileFlags, Json
 from fedworth_cli.node.options import DEFAULT_HOME, Home, Query, SchemaFile, other_source
 from fedworth_cli.printing import output
 
@@ -20,16 +20,14 @@ if TYPE_CHECKING:
 
 
 def check(
-    context: Context,
     data: Annotated[
         str | None,
         Argument(metavar="[FILE]", help="Or a database's URL. By default, what you joined with."),
     ] = None,
     query: Query = None,
     schema: SchemaFile = None,
-    header: Header = None,
-    sheet: Sheet = None,
-    encoding: TextEncoding = None,
+    *,
+    flags: FileFlags,
     home: Home = DEFAULT_HOME,
     as_json: Json = False,
 ) -> None:
@@ -44,7 +42,7 @@ def check(
     from fedworth.tables.dialect import Dialect
     from fedworth_client.node.folder import is_joined, open_enrolment, read_rows
 
-    options, node = file_options(context.params), None
+    options, node = flags.options, None
     if (source := other_source(data, query)) and schema:
         rows = read_rows(source, read_schema(schema), Dialect(**options))
     elif is_joined(home):

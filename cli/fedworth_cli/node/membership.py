@@ -5,10 +5,10 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Context, Option, confirm
+from typer import Argument, Option, confirm
 
 from fedworth_cli.arguments import passphrase, settings
-from fedworth_cli.arguments.options import Header, Json, Sheet, TextEncoding, file_options
+from fedworth_cli.arguments.options import FileFlags, Json
 from fedworth_cli.arguments.passphrase import NewPassphraseFile, PassphraseFile, Remove
 from fedworth_cli.node.checking import describe, policy_of, say_dialect, say_rows
 from fedworth_cli.node.options import DEFAULT_HOME, Home, Query, SchemaFile, command, other_source
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 
 def join(
-    context: Context,
     invitation: Annotated[str, Argument(help="From the operator. It works for one node.")],
     data: Annotated[
         str,
@@ -32,9 +31,8 @@ def join(
     ],
     query: Query = None,
     schema: SchemaFile = None,
-    header: Header = None,
-    sheet: Sheet = None,
-    encoding: TextEncoding = None,
+    *,
+    flags: FileFlags,
     yes: Annotated[bool, Option("--yes", help="Approve the schema without being asked.")] = False,
     home: Home = DEFAULT_HOME,
     passphrase_file: PassphraseFile = None,
@@ -77,7 +75,7 @@ def join(
         secret,
         schema=given,
         approve=approve,
-        **file_options(context.params),
+        **flags.options,
     )
     if as_json:
         joined = {"node": node.node, "contributor": node.contributor_name, "pool": node.pool_name}
@@ -90,15 +88,13 @@ def join(
 
 
 def run(
-    context: Context,
     home: Home = DEFAULT_HOME,
     data: Annotated[
         str | None, Option(metavar="FILE", help="Or a URL. Instead of what you joined with.")
     ] = None,
     query: Query = None,
-    header: Header = None,
-    sheet: Sheet = None,
-    encoding: TextEncoding = None,
+    *,
+    flags: FileFlags,
     device: Device = "auto",
     threads: Annotated[int | None, Option(min=1, help="Use 1 where nodes share a machine.")] = None,
     backbone: Annotated[
@@ -122,7 +118,7 @@ def run(
     with terminate_as_interrupt(), contextlib.suppress(KeyboardInterrupt):
         from fedworth_client.node.service import run_node
 
-        run_node(node.with_data(source, **file_options(context.params)), device, threads, ahead)
+        run_node(node.with_data(source, **flags.options), device, threads, ahead)
 
 
 def withdraw(home: Home = DEFAULT_HOME, as_json: Json = False) -> None:
