@@ -3,6 +3,7 @@
 import ssl
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
@@ -17,6 +18,7 @@ from flwr.common.serde import message_from_proto, message_to_proto
 from flwr.proto import fab_pb2, fleet_pb2, message_pb2
 from flwr.proto.node_pb2 import Node
 from flwr.supercore.primitives.asymmetric import public_key_to_bytes
+from flwr.superlink.servicer.fleet import fleet_handlers
 from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
@@ -160,6 +162,19 @@ def test_a_crashed_node_gets_back_in_at_once_and_finds_its_message(fleet):
     ]
 
 
+def test_a_node_that_dials_again_is_never_seen_as_offline(fleet, monkeypatch):
+    def watched(*given, activate=fleet_handlers.activate_node):
+        seen.append(threads.submit(fleet.hub.online))
+        wait(seen, 0.1)
+        return activate(*given)
+
+    (_, node), seen = connect(fleet, 0), []
+    monkeypatch.setattr(fleet_handlers, "activate_node", watched)
+    with ThreadPoolExecutor() as threads:
+        connect(fleet, 0)
+    assert list(seen[0].result().values()) == [node.node_id]
+
+
 def test_a_node_can_neither_read_nor_answer_anothers_message(fleet):
     (client, node), (other_client, other) = connect(fleet, 0), connect(fleet, 1)
     (sent,) = fleet.hub.push_messages([Message(pack({}), node.node_id, ROUND)])
@@ -238,7 +253,7 @@ def test_a_long_computation_keeps_its_heartbeat(fleet, run_node, monkeypatch):
             beats.add(fleet.hub._state.get_node_info()[0].online_until)
             return len(beats) > 2
 
-        eventually(has_beaten, seconds=30)
+        eventually(has_beaten)
         return {}
 
     monkeypatch.setattr(link, "BEAT_SECONDS", 0)
@@ -269,7 +284,7 @@ def test_a_node_with_more_long_rounds_than_it_computes_answers_offers_and_stops_
     eventually(lambda: len(working) == participant.MAX_JOBS)
     for message_id in sent[:-1]:
         fleet.hub._mailbox.withdraw(node, message_id)
-    eventually(lambda: working == {name}, seconds=10)
+    eventually(lambda: working == {name})
 
 
 def test_a_site_is_closed_at_its_jobs_end_and_not_when_it_is_forgotten(
@@ -284,6 +299,7 @@ def test_a_site_is_closed_at_its_jobs_end_and_not_when_it_is_forgotten(
         return SimpleNamespace(answer=lambda *_: {}, close=lambda: closed.append(name)), offer
 
     monkeypatch.setattr(participant, "MAX_JOBS", 2)
+    monkeypatch.setattr("fedworth.federation.coordinator.LEAVE_SECONDS", 60)
     node = run_node(join)
     jobs = {
         name: RemoteJob(fleet.hub.send_and_receive, name) for name in ("a", "b", "c", "undecided")
@@ -293,4 +309,4 @@ def test_a_site_is_closed_at_its_jobs_end_and_not_when_it_is_forgotten(
     forgot = {name for name, job in jobs.items() if job.ask("any", {node: {}})[1]}
     assert (forgot, closed) == ({"b", "undecided"}, [])
     jobs["a"].close()
-    eventually(lambda: closed == ["a"], seconds=10)
+    assert closed == ["a"]

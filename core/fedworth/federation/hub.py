@@ -8,6 +8,7 @@ instead of eight, and leaves no route by which a node could fetch code or anothe
 import asyncio
 import logging
 import math
+import threading
 import time
 import uuid
 from base64 import b64decode
@@ -71,14 +72,17 @@ class Hub:
             ":flwr-in-memory:", get_federation_manager()
         )
         self._state, self._admit, self._mailbox = states.state(), admit, Mailbox()
+        # Or a node that dials again would count as offline for a moment, and miss a job's roster.
+        self._activating = threading.Lock()
         self.app = FastAPI(openapi_url=None)
         self.app.state.linkstate_factory = states
         self.app.add_route("/v1/fleet/{call}", self._serve, methods=["POST"])
 
     def online(self) -> dict[str, int]:
         """Node ids by PEM public key. The ids last only as long as this hub."""
-        nodes = self._state.get_node_info(statuses=["online"])
-        return {node.public_key.decode(): node.node_id for node in nodes}
+        with self._activating:
+            nodes = self._state.get_node_info(statuses=["online"])
+            return {node.public_key.decode(): node.node_id for node in nodes}
 
     def close(self) -> None:
         self._mailbox.close()
@@ -194,8 +198,10 @@ class Hub:
             return await self._mailbox.poll(asked.node.node_id, POLL_SECONDS) or b""
         answer: Any
         if call == "activate-node":
-            await self._make_room_for(asked.public_key)
-            answer = fleet_handlers.activate_node(asked, self._state)
+            await self._check_admitted(asked.public_key)
+            with self._activating:
+                self._make_room_for(asked.public_key)
+                answer = fleet_handlers.activate_node(asked, self._state)
         elif call == "deactivate-node":
             answer = fleet_handlers.deactivate_node(asked, self._state)
             self._mailbox.rouse(asked.node_id)
@@ -209,11 +215,13 @@ class Hub:
             if not await run_in_threadpool(self._admit, node.public_key.decode()):
                 raise HTTPException(410, "This node has left its pool.")
 
-    async def _make_room_for(self, public_key: bytes) -> None:
+    async def _check_admitted(self, public_key: bytes) -> None:
         if not await run_in_threadpool(self._admit, public_key.decode()):
             raise HTTPException(
                 403, "This node is not registered here. Join with an invitation from the operator."
             )
+
+    def _make_room_for(self, public_key: bytes) -> None:
         node = self._state.get_node_id_by_public_key(public_key)
         if node is None:
             self._state.create_node(
