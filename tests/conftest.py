@@ -1,10 +1,13 @@
+import gc
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
 from tests.support import databases
+from tests.support.ports import deaf_address
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -25,6 +28,11 @@ def pytest_collection_modifyitems(items):
         on_postgres = "new_postgres_database" in item.fixturenames or "postgresql" in item.name
         if item.path.parent.name in SLOW_FOLDERS or imported & SLOW_SUPPORT or on_postgres:
             item.add_marker("slow")
+
+
+def pytest_collection_finish():
+    """A full garbage collection stops every thread. It need not walk the imported modules."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -48,6 +56,26 @@ def _private_state(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FEDWORTH_STATE", str(tmp_path_factory.mktemp("state")))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_default_server():
+    """A command that is given no server reaches none, whatever runs on this machine."""
+    with pytest.MonkeyPatch.context() as patch, deaf_address() as address:
+        patch.setenv("FEDWORTH_SERVER", f"http://{address}")
+        yield
+
+
+@pytest.fixture
+def seeded_noise(monkeypatch):
+    """For tests of what follows from a private release. Nothing can seed the real noise."""
+    rng = np.random.default_rng(0)
+
+    def release(mechanism, data):
+        noise = rng.normal(0, mechanism.scale, mechanism.size)
+        return mechanism.exact(data) + noise.round().astype(np.int64)
+
+    monkeypatch.setattr("fedworth.learning.private.mechanism.Mechanism.release", release)
 
 
 @pytest.fixture(scope="session")

@@ -1,12 +1,12 @@
 """What every command promises, whoever adds one."""
 
 import shlex
-import socket
 
 import pytest
 from typer.main import get_command
 
 from fedworth_cli.main import app, main
+from tests.support.ports import deaf_address
 
 WITHOUT_JSON = {
     *("serve", "node run", "demo"),  # they run and narrate
@@ -54,8 +54,7 @@ def test_help_has_an_example_that_the_command_accepts(path, capsys):
 
 def test_the_exit_codes_are_listed_and_no_answer_has_its_own(capsys):
     assert "3  the server gave no answer" in run(capsys, "--help")[1].out
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        address = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+    with deaf_address() as deaf:
+        address = f"http://{deaf}"
         code, printed = run(capsys, "buy", "balance", "--server", address, "--key", "fwk_key")
     assert (code, printed.out) == (3, "")

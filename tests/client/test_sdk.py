@@ -1,5 +1,4 @@
 import json
-import socket
 from dataclasses import replace
 
 import pytest
@@ -11,7 +10,8 @@ from fedworth_client._connection import Connection
 from fedworth_marketplace.parties import buyers, principals
 from fedworth_marketplace.valuations import jobs
 from tests.support.market import MODEL, SCHEMA, node_key, outcome_of, players_of
-from tests.support.market_server import FLEET, enrol, serving, stock
+from tests.support.market_server import enrol, serving, stock
+from tests.support.ports import deaf_address
 
 
 @pytest.fixture
@@ -76,7 +76,8 @@ def test_joining_trusts_only_the_pinned_certificate(served):
     with pytest.raises(VerificationError, match="certificate differs"):
         join(replace(Invitation.decode(code), pin="0" * 64).encode(), node_key()[1])
     member = join(code, pem)
-    assert (member.contributor_name, member.schema, member.fleet_address) == ("Ada", SCHEMA, FLEET)
+    assert (member.contributor_name, member.schema) == ("Ada", SCHEMA)
+    assert member.fleet_address == served.fleet_address
     assert member.ca_certificate == served.home.ca_file.read_text()
     with pytest.raises(ApiError, match="Another node") as refusal:
         join(code, node_key()[1])
@@ -131,9 +132,8 @@ def test_mistakes_are_explained(served, tmp_path):
                     move("Acme", amount)
         with pytest.raises(InputError, match="Cannot read"):
             untrusting.submit("pool", tmp_path / "absent.csv", budget=1)
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        client = Client(f"http://127.0.0.1:{deaf.getsockname()[1]}", "fwk_key")
+    with deaf_address() as deaf:
+        client = Client(f"http://{deaf}", "fwk_key")
         with client, pytest.raises(UnreachableError, match="that the server runs"):
             client.pools()
     for address, why in [("localhost:8000", "starts with"), ("http://market.invalid", "Use https")]:

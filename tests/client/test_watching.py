@@ -39,7 +39,9 @@ def grow(served, count):
 
 def get(served, key, path, **query):
     headers = {"Authorization": f"Bearer {key}"}
-    return httpx.get(f"{served.address}/v1{path}", params=query, headers=headers, trust_env=False)
+    return httpx.get(
+        f"{served.address}/v1{path}", params=query, headers=headers, trust_env=False, timeout=60
+    )
 
 
 def test_a_contributor_gets_its_own_receipts_and_they_outlast_a_rotation(served):

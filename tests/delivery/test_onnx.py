@@ -73,6 +73,7 @@ def test_the_graph_agrees_with_the_model(name, classes):
     [MODELS["trees"], MODELS["private_ridge"], {"name": "logistic", "standardise": False}],
     ids=lambda model: model["name"],
 )
+@pytest.mark.usefixtures("seeded_noise")
 def test_columns_of_one_kind_and_other_encodings_agree(model, kept):
     frames = [table(1500, 2, seed)[[*kept, "y"]] for seed in range(3)]
     for frame in frames:

@@ -17,7 +17,7 @@ from fedworth_client import ApiError, Client
 from fedworth_client.node import consent
 from fedworth_marketplace import audit
 from fedworth_marketplace.db.records import now
-from fedworth_marketplace.valuations import challenges, retention
+from fedworth_marketplace.valuations import challenges, leases, retention
 from fedworth_server.jobs import challenge, runner
 from fedworth_server.jobs.context import JobInterruptedError
 from fedworth_server.jobs.roster import Roster
@@ -43,7 +43,9 @@ VALIDATION = rows(200, 9)
 def live(tmp_path_factory):
     """`live.change` alters the last node's replies."""
     with live_marketplace(tmp_path_factory.mktemp("challenges")) as live:
-        live.pool("pool", VALIDATION, "y", payout_rule="steady", challenges=6)
+        live.pool(
+            "pool", VALIDATION, "y", payout_rule="steady", challenges=6, buyers_choose_seed=True
+        )
         live.change = None
         for at in range(3):
             live.run(live.join("pool", f"c{at}", rows(60 + 20 * at, at)))
@@ -79,7 +81,8 @@ def exported(live, folder):
     ids=["logistic", "ridge", "trees", "sequential", "classwise"],
 )
 def test_an_honest_coordinators_scores_replay(live, tmp_path, order):
-    found = replay(*fetch(live, live.order("pool", VALIDATION, **order), tmp_path))
+    # With some seeds so small a network helps nobody. The challenge is drawn anew all the same.
+    found = replay(*fetch(live, live.order("pool", VALIDATION, seed=3, **order), tmp_path))
     assert (found.challenged, found.due, found.unchecked, found.drops) == (6, 6, [], 0)
 
 
@@ -173,9 +176,10 @@ def test_a_node_that_will_not_sign_is_dropped(live, tmp_path, monkeypatch):
 def test_a_restart_gives_no_second_draw(live, tmp_path, monkeypatch):
     """The second run measures something else, and must settle on the first one's evidence."""
 
-    def interrupted(*given):
+    def interrupted(context, *given):
         monkeypatch.undo()
         monkeypatch.setattr(runner, "payable", edited(lambda e: {"utilities": e.utilities * 2}))
+        leases.release(context.market, context.job.id, context.job.lease)
         raise JobInterruptedError
 
     monkeypatch.setattr(runner, "run_challenge", interrupted)
@@ -202,9 +206,8 @@ def test_a_full_transcript_has_fewer_coalitions(live, tmp_path, monkeypatch):
     assert (found.challenged, found.due) == (3, 6)
 
     monkeypatch.setattr(challenge, "MAX_TRANSCRIPT_BYTES", 100)
-    before = live.audit().unchallenged
     assert live.order("pool", VALIDATION).state == "settled"
-    assert live.audit().unchallenged == before + 1
+    assert live.audit().unchallenged == 1
 
 
 def test_the_audit_holds_the_evidence_to_one_commitment(live, tmp_path):

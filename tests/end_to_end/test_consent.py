@@ -1,9 +1,10 @@
 """Each rule of a node's policy, against a coordinator that ignores it."""
 
+import itertools
 import json
-import time
 from dataclasses import replace
 from decimal import Decimal
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from fedworth.engine import Settings
 from fedworth.errors import InputError
 from fedworth.federation.participant import RefusalError
 from fedworth.tables import Encoding
+from fedworth_client.node import guard
 from fedworth_client.node.consent import accept
 from fedworth_client.node.dialects import DIALECTS
 from fedworth_client.node.folder import open_node
@@ -161,16 +163,20 @@ def test_a_job_that_is_estimated_at_too_many_hours_is_refused(rogue):
     assert accept(node, CPU, offer | {"work": 180_000.0})[0]
 
 
-def test_a_job_that_takes_too_many_hours_is_left_in_mid_round_whatever_was_estimated(rogue):
+def test_a_job_that_takes_too_many_hours_is_left_in_mid_round_whatever_was_estimated(
+    rogue, monkeypatch
+):
+    ticks = itertools.count()
+    monkeypatch.setattr(guard, "time", SimpleNamespace(thread_time=lambda: next(ticks) / 100))
     model = Settings.from_json({"model": {"name": "mlp", "epochs": 1000, "batch_size": 1}}).model
     node, offer = rogue.node(most_hours=0.1 / 3600), rogue.offer(model.to_json())
     site = accept(node, CPU, offer | {"work": 0.0})[0]
     request = {"models": torch.zeros(1, model.size((4,), 2)), "draw": torch.tensor([0, 0, 0])}
-    for most_seconds in (1, 0.1):
-        started = time.thread_time()
+    for most_ticks in (15, 5):
+        started = next(ticks)
         with pytest.raises(RefusalError, match="more hours") as refusal:
             site.answer("each", request)
-        assert time.thread_time() - started < most_seconds
+        assert next(ticks) - started < most_ticks
     assert (job_of(node, offer).rounds, job_of(node, offer).refusal) == (0, str(refusal.value))
 
 

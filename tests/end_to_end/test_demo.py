@@ -71,7 +71,7 @@ def test_an_interrupted_demo_leaves_no_process(how, tmp_path):
 
 
 def test_the_demo_stays_up_with_a_key_for_each_role_and_takes_an_order():
-    with started("demo", "--serve") as demo:
+    with started("demo", "--serve", "--method", "loo") as demo:
         nodes = nodes_of(demo)
 
         def told(label):

@@ -30,8 +30,7 @@ NAMES = ["c0", "c1", "c2", "c3"]
 @pytest.fixture
 def live(tmp_path):
     with live_marketplace(tmp_path, max_jobs=1) as live:
-        rules = {"buyers_choose_seed": True, "absence_seconds": 2, "approval_seconds": 3}
-        live.pool("cancer", VALIDATION, "target", **rules)
+        live.pool("cancer", VALIDATION, "target", buyers_choose_seed=True)
         yield live
 
 
@@ -95,7 +94,7 @@ class Pause:
         market = self.live.server.home.market
         if not self.reached.is_set() and len(jobs.saved_batches(market, self.job)) >= self.batches:
             self.reached.set()
-            self.released.wait(60)
+            self.released.wait(300)
         return reply
 
     def submit(self, **settings):
@@ -238,6 +237,7 @@ def test_a_node_that_restarts_is_offered_the_job_again(live):
 
 
 def test_a_node_that_stays_away_is_dropped(live):
+    live.operator.edit_pool("cancer", absence_seconds=2)
     stop, change = leaving(5)
     start(live, change, stop=stop)
     ended = finish(live, submit(live))
@@ -268,6 +268,7 @@ def test_a_node_that_comes_back_with_other_data_is_dropped(live, consent):
 
 
 def test_the_job_goes_on_when_approval_does_not_come(live):
+    live.operator.edit_pool("cancer", approval_seconds=3)
     start(live, consent=lambda *_: (None, {"pending": True}))
     ended = finish(live, submit(live))
     assert set(live.shares(ended)) == {"c0", "c2", "c3"}

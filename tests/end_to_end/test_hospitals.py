@@ -7,12 +7,29 @@ from contextlib import ExitStack
 import pandas as pd
 import pytest
 
+from fedworth_cli.main import main
 from fedworth_client.node.policy import Policy, write_policy
-from tests.support.processes import line_with, run, started
+from tests.support.processes import line_with, started
 from tests.support.reference import AGREEMENT, reference
 
 
-def test_four_hospitals_are_paid_by_the_reference_values_and_an_audit_confirms_it(shared, tmp_path):
+@pytest.fixture
+def run(capsys):
+    """Commands that end at once run in this process. The guides' tests start each in its own."""
+
+    def command(*arguments, status=0):
+        with pytest.raises(SystemExit) as ended:
+            main([*map(str, arguments)])
+        printed = capsys.readouterr()
+        assert ended.value.code == status, printed.err
+        return printed
+
+    return command
+
+
+def test_four_hospitals_are_paid_by_the_reference_values_and_an_audit_confirms_it(
+    shared, tmp_path, run
+):
     folder, expected = reference(shared, "heart")
     home, validation = tmp_path / "home", folder / "validation.csv"
     with ExitStack() as stack:
@@ -23,7 +40,7 @@ def test_four_hospitals_are_paid_by_the_reference_values_and_an_audit_confirms_i
 
         def as_holder_of(key):
             return lambda *arguments, status=0: (
-                run(*arguments, status=status, FEDWORTH_SERVER=address, FEDWORTH_KEY=key).stdout
+                run(*arguments, "--server", address, "--key", key, status=status).out
             )
 
         operator = as_holder_of((home / "operator.key").read_text())
@@ -64,7 +81,7 @@ def test_four_hospitals_are_paid_by_the_reference_values_and_an_audit_confirms_i
         again = run(
             "node", "join", invitation, "--data", validation, "--home", tmp_path / "x", status=1
         )
-        assert "invitation" in again.stderr
+        assert "invitation" in again.err
 
         for method in ("delta", "shapley", "classwise"):
             if method == "classwise":
@@ -85,9 +102,9 @@ def test_four_hospitals_are_paid_by_the_reference_values_and_an_audit_confirms_i
             process.terminate()
             assert process.wait(60) == 0
 
-    key, export = run("audit", "key", "--home", home).stdout.strip(), tmp_path / "export"
+    key, export = run("audit", "key", "--home", home).out.strip(), tmp_path / "export"
     run("audit", "export", "--home", home, "--out", export)
-    assert "3 settled" in run("audit", "verify", export, "--key", key).stdout
+    assert "3 settled" in run("audit", "verify", export, "--key", key).out
     entries = export / "entries.jsonl"
     entries.write_bytes(entries.read_bytes().replace(b'"fee":3330', b'"fee":3331', 1))
-    assert "ntry" in run("audit", "verify", export, "--key", key, status=1).stderr
+    assert "ntry" in run("audit", "verify", export, "--key", key, status=1).err

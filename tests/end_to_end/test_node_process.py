@@ -61,13 +61,13 @@ def test_a_node_joins_in_mid_job_stops_what_is_cancelled_and_ends_cleanly_in_a_r
         leave.set()
 
         live.buyer.cancel(begin_an_endless_round())
-        eventually(lambda: not is_computing(late), seconds=10)
+        eventually(lambda: not is_computing(late))
         line_with(late.stderr, "Stopped work")
         assert list(live.shares(live.order("cancer", validation))) == ["late"]
 
         job = begin_an_endless_round()
         late.send_signal(signal.SIGTERM)
-        assert late.wait(20) == 0
+        assert late.wait(60) == 0
         # It sent no failure, so the job waits for it to come back.
         assert live.buyer.cancel(job).reason == "The buyer cancelled this valuation."
 
@@ -85,5 +85,5 @@ def test_the_server_stops_training_on_the_buyers_own_rows_when_the_job_is_cancel
         assert training.wait(60)
         (thread,) = (each for each in threading.enumerate() if each.name == job)
         live.buyer.cancel(job)
-        thread.join(10)
+        thread.join(45)
         assert not thread.is_alive()

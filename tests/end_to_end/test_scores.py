@@ -10,6 +10,7 @@ from sklearn import metrics
 
 from fedworth_cli.main import main
 from fedworth_client import ApiError, Client
+from fedworth_marketplace.valuations import jobs
 from fedworth_server.config.limits import Limits
 from tests.support.browsing import Visitor
 from tests.support.live import eventually, live_marketplace
@@ -25,10 +26,10 @@ def quadrants(rows, seed):
 VALIDATION, BASE = quadrants(300, 0), quadrants(30, 1)
 
 
-def open_pool(live, change=lambda task, reply: reply):
+def open_pool(live):
     live.pool("pool", VALIDATION, "y", default_model="auto")
     for seed, name in enumerate(("Ada", "Ben"), 2):
-        live.run(live.join("pool", name, quadrants(300, seed)), change)
+        live.run(live.join("pool", name, quadrants(300, seed)))
 
 
 @pytest.fixture(scope="module")
@@ -125,16 +126,16 @@ def test_the_command_orders_with_a_base_in_another_encoding(live, buy, tmp_path)
     assert quote["rounds"] / 3 < result["summary"]["rounds"] <= quote["rounds"]
 
 
-def test_no_score_is_shown_while_the_game_is_played_or_after_a_refund(tmp_path):
+def test_no_score_is_shown_while_the_game_is_played_or_after_a_refund(tmp_path, monkeypatch):
+    def held(*given, report=jobs.report_progress, **lease):
+        report(*given, **lease)
+        go_on.wait(120)
+
     go_on = threading.Event()
+    monkeypatch.setattr("fedworth.learning.auto.SIZES", ((2, 10), (3, 8)))
+    monkeypatch.setattr(jobs, "report_progress", held)
     with live_marketplace(tmp_path) as live:
-
-        def hold_once_chosen(task, reply):
-            if live.buyer.valuations()[0].planned_trainings:
-                go_on.wait(120)
-            return reply
-
-        open_pool(live, hold_once_chosen)
+        open_pool(live)
         job = live.buyer.submit("pool", VALIDATION, budget=1000).id
         eventually(lambda: live.buyer.valuation(job).planned_trainings)
         console = Visitor(live.server.address, live.buyer_key)

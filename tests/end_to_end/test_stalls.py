@@ -89,13 +89,16 @@ def test_no_order_decides_what_a_node_spends_of_its_privacy_budget(stage):
         assert ended.state == "settled" or "positive value" in ended.reason, ended.reason
         return ended
 
-    write_policy(stage.nodes["c"].path, Policy(epsilon_limit=1e4, release_epsilon=1e3))
+    # So little noise that the last order is settled whatever is drawn.
+    costs = {"a": 400, "b": 500, "c": 1000}
+    for name, cost in costs.items():
+        write_policy(stage.nodes[name].path, Policy(epsilon_limit=1e4, release_epsilon=cost))
     order(1, epsilon=0.001, delta=1e-5)
     order(100_000)
     warnings = stage.live.buyer.result(order(100_000, epsilon=1e3).id).summary["warnings"]
     assert any("2 of 3 allow less than the order's ε" in each for each in warnings)
     spent = [Releases(node.path, 3, 1e-5).spent() for node in stage.nodes.values()]
-    assert spent == [(1, 1e-6), (1, 1e-6), (1e3, 1e-6)]
+    assert spent == [(cost, 1e-6) for cost in costs.values()]
 
 
 def test_a_node_points_at_a_wild_label_and_its_jobs_clip_it(stage):

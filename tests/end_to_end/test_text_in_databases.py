@@ -2,6 +2,7 @@
 
 import json
 import logging
+from contextlib import suppress
 from dataclasses import replace
 
 import pandas as pd
@@ -80,15 +81,20 @@ def test_a_network_is_refused_before_any_money_moves(live):
         live.order("reviews", HELD, model="mlp")
 
 
+def add_rare_words(live):
+    added = pd.DataFrame({"review": ["lovelace", "babbage", "babbage"], "y": 1})
+    for url, part, node in zip(live.urls, PARTS[1:], live.nodes[1:], strict=True):
+        store(url, pd.concat([part, added]))
+        hide_words_under(node, 2)
+    return added
+
+
 def test_a_job_reads_databases_afresh_gets_no_rare_word_and_drops_a_liar(live, monkeypatch):
     def doubled(task, reply):
         return {name: 2 * each for name, each in reply.items()} if task == "gradient" else reply
 
     monkeypatch.setattr(live, "change", doubled)
-    added = pd.DataFrame({"review": ["lovelace", "babbage", "babbage"], "y": 1})
-    for url, part, node in zip(live.urls, PARTS[1:], live.nodes[1:], strict=True):
-        store(url, pd.concat([part, added]))
-        hide_words_under(node, 2)
+    added = add_rare_words(live)
     ended = live.order("reviews", HELD, model=RIDGE)
     assert {name: each.rows for name, each in live.shares(ended).items()} == {"c1": 103, "c2": 123}
     bought = fedworth.load_model(live.buyer.model(ended.id))
@@ -97,6 +103,7 @@ def test_a_job_reads_databases_afresh_gets_no_rare_word_and_drops_a_liar(live, m
 
 
 def test_a_failing_database_costs_its_node_the_job_and_tells_nobody_else_why(live, caplog, capsys):
+    add_rare_words(live)
     with pytest.raises(SystemExit, match="0"):
         main(["node", "check", "--json", "--home", str(live.nodes[2].path)])
     assert 0 < json.loads(capsys.readouterr().out)["zeroed_words"] < 1
@@ -106,8 +113,12 @@ def test_a_failing_database_costs_its_node_the_job_and_tells_nobody_else_why(liv
     assert set(live.shares(live.order("reviews", HELD, model="logistic"))) == {"c0", "c1"}
     assert "the query has no column 'y'" in caplog.text
     assert SECRET not in caplog.text
-    for path in filter(lambda path: path.is_file(), live.folder.rglob("*")):
-        content = path.read_bytes()
+    files = {}
+    for path in live.folder.rglob("*"):
+        # SQLite's own files go as the nodes close the job's journal.
+        with suppress(FileNotFoundError, IsADirectoryError):
+            files[path] = path.read_bytes()
+    for path, content in files.items():
         assert SECRET.encode() not in content
         if "home" in path.parts[len(live.folder.parts) :]:
             assert b"mislaid" not in content

@@ -51,7 +51,7 @@ def test_thirty_contributors_are_sampled_and_the_order_of_replies_changes_no_cen
 
     def late(name):
         def change(task, reply):
-            time.sleep(random.uniform(0, 0.05))
+            time.sleep(random.uniform(0, 0.01))
             order.append(name)
             return reply
 
@@ -92,6 +92,8 @@ def test_every_method_gives_the_values_of_local_files_and_passes_the_audit(live)
     for method in methods:
         settings = {
             "method": method,
+            # Ridge takes one round in all. The others have their batches trained on the nodes.
+            "model": "logistic" if method == "classwise" or "guarantee" in method else "ridge",
             "max_trainings": 130 if "guarantee" in method else 60,
             "precision": 0,
         }

@@ -40,6 +40,7 @@ def value(model, count=2000, regression=False, **more):
 
 
 @pytest.mark.parametrize("regression", [False, True])
+@pytest.mark.usefixtures("seeded_noise")
 def test_without_noise_the_values_and_the_delivered_model_are_ridges(regression):
     plain, private = (value(model, regression=regression) for model in ("ridge", NO_NOISE))
     np.testing.assert_allclose(private.values, plain.values, atol=5e-4)
@@ -60,11 +61,13 @@ def test_the_same_seed_draws_other_noise_and_the_result_says_so():
         value("private_ridge", resume=first.estimate.evidence)
 
 
+@pytest.mark.usefixtures("seeded_noise")
 def test_moments_that_are_all_noise_still_give_every_coalition_a_model():
     model = {"name": "private_ridge", "epsilon": 1e-3, "delta": 1e-30, "l2": 1e-6}
     assert abs(value(model, count=40, method="shapley").values).max() < 0.1
 
 
+@pytest.mark.usefixtures("seeded_noise")
 def test_bounds_that_are_far_too_wide_do_not_let_the_noise_take_over():
     schema = schema_of()
     wide = Column("x1", "number", bounds=(-1e6, 1e6))
@@ -97,6 +100,7 @@ def test_negative_eigenvalues_count_as_zero():
     np.testing.assert_allclose(trainer.train(torch.arange(4)[None] == 0)[0], expected, atol=1e-9)
 
 
+@pytest.mark.usefixtures("seeded_noise")
 def test_a_gpu_gives_the_utilities_of_the_cpu():
     with pretend_gpu() as device:
         elsewhere = game_on(device, NO_NOISE)(every_coalition(4))

@@ -14,6 +14,7 @@ import pytest
 import torch
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from flwr.superlink.routers.fleet.node_auth import authenticate_node
 
 from fedworth.federation.coordinator import RemoteJob
 from fedworth.federation.hub import Hub
@@ -92,10 +93,12 @@ def node(tmp_path_factory):
 
 
 def test_a_reply_may_take_longer_than_the_timeout_and_than_its_signature_lasts(node, monkeypatch):
+    def expired_once_the_body_is_there(request):
+        assert not request._stream_consumed
+        authenticate_node(request)
+
     before = node.ask(0)
-    # Flower adds five seconds to this.
-    window = "flwr.superlink.routers.fleet.node_auth.TIMESTAMP_TOLERANCE"
-    monkeypatch.setattr(window, SILENCE_SECONDS - 5)
+    monkeypatch.setattr("fedworth.federation.hub.authenticate_node", expired_once_the_body_is_there)
     monkeypatch.setattr(node.line, "rate", 8 * MIB)
     assert node.ask(int(1.5 * SILENCE_SECONDS * node.line.rate)) == before + 1
 
@@ -120,4 +123,4 @@ def test_a_node_whose_clock_goes_wrong_says_so_and_goes_on(node, ahead, side):
     before = node.ask(0)
     (node.folder / "ahead").write_text(str(ahead))
     assert node.ask(2 * MIB) == before + 1
-    assert f"seconds {side} the server's. The node corrects for that." in node.log()
+    eventually(lambda: f"seconds {side} the server's. The node corrects for that." in node.log())

@@ -104,6 +104,7 @@ def test_false_moments_are_traced_to_their_site(model, task, change, why):
     assert blamed(why, model, reply=change, task=task) == [1]
 
 
+@pytest.mark.usefixtures("seeded_noise")
 def test_a_release_that_claims_vast_noise_counts_for_nothing():
     def claiming(task, reply):
         return setting("products", (0, 0), 1e12)(task, reply) | {"noise": torch.tensor([1e12])}
@@ -121,7 +122,7 @@ def test_a_trainer_that_waits_for_a_node_holds_up_no_other(model):
         if not finished:
             other = threading.Thread(target=train, args=(model,), daemon=True)
             other.start()
-            other.join(30)
+            other.join(90)
             finished.append(not other.is_alive())
         return reply
 

@@ -46,7 +46,7 @@ def test_readiness_and_callers_name_a_full_disk(tmp_path, database, monkeypatch)
         serving(tmp_path, database=database) as served,
         Client(served.address, stock(served)) as buyer,
     ):
-        ready = partial(httpx.get, f"{served.address}/readyz", trust_env=False)
+        ready = partial(httpx.get, f"{served.address}/readyz", trust_env=False, timeout=60)
         served.validation.write_text("x,y\n" + "".join(f"{n},{'ab'[n % 2]}\n" for n in range(9999)))
         order = partial(buyer.submit, "pool", served.validation, budget=700)
         make_room = fill(served.market.engine)

@@ -53,7 +53,7 @@ def test_a_wrong_setting_is_named_and_its_value_is_not(tmp_path, text, why):
 def test_metrics_readiness_and_failures(tmp_path, monkeypatch, caplog):
     with (
         serving(tmp_path) as served,
-        httpx.Client(base_url=served.address, trust_env=False) as http,
+        httpx.Client(base_url=served.address, trust_env=False, timeout=60) as http,
     ):
         with Client(served.address, stock(served)) as buyer:
             buyer.submit("pool", served.validation, budget=1)
@@ -115,8 +115,8 @@ def test_a_server_runs_from_a_file_logs_json_without_secrets_and_stops_on_sigter
             code = operator.invite("pool", "Cleveland").code
             secrets = [key, code, Invitation.decode(code).secret, join(code, node_key()[1]).key]
             secrets += [operator.create_buyer("Acme").key, "sesame", "Cleveland"]
-        httpx.get(f"{address}/v1/pools/{key}?key={key}", trust_env=False)
-        eventually(lambda: httpx.get(f"{address}/readyz", trust_env=False).is_success)
+        httpx.get(f"{address}/v1/pools/{key}?key={key}", trust_env=False, timeout=60)
+        eventually(lambda: httpx.get(f"{address}/readyz", trust_env=False, timeout=60).is_success)
         server.send_signal(signal.SIGTERM)
         _, logged = server.communicate(timeout=60)
     assert server.returncode == 0

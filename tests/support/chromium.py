@@ -10,6 +10,9 @@ from playwright.sync_api import expect
 
 DESK, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+PATIENCE_MILLISECONDS = 90_000
+
+expect.set_options(timeout=PATIENCE_MILLISECONDS)
 
 
 class Person:
@@ -17,6 +20,7 @@ class Person:
         self.page = page = browser.new_page(
             viewport=DESK, base_url=address, ignore_https_errors=True
         )
+        page.set_default_timeout(PATIENCE_MILLISECONDS)
         self.complaints, self.address = [], address
         page.on("pageerror", lambda error: self.complaints.append(error))
         page.on("console", self._said)
@@ -43,7 +47,7 @@ class Person:
             self.page.locator(f"#{name}").fill(text)
 
     def sees(self, text):
-        expect(self.page.locator("main")).to_contain_text(text, timeout=60_000)
+        expect(self.page.locator("main")).to_contain_text(text)
 
     def secret(self):
         return self.page.locator("#secret").inner_text()

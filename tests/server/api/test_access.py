@@ -116,7 +116,7 @@ def api(tmp_path_factory):
             "node": enrol(served, "Dee").key,
             "contributor": operator.issue_key("Dee").key,
         }
-        with httpx.Client(base_url=served.address, trust_env=False) as served.http:
+        with httpx.Client(base_url=served.address, trust_env=False, timeout=60) as served.http:
             yield served
 
 
@@ -179,7 +179,9 @@ def test_an_auditor_reads_the_books_and_changes_nothing(api, tmp_path):
 def test_each_role_rotates_its_key_and_the_operator_revokes_and_gets_back_in(tmp_path):
     def is_dead(key):
         headers = {"Authorization": f"Bearer {key}"}
-        answer = httpx.get(f"{served.address}/v1/account", headers=headers, trust_env=False)
+        answer = httpx.get(
+            f"{served.address}/v1/account", headers=headers, trust_env=False, timeout=60
+        )
         return answer.status_code == 401
 
     with serving(tmp_path) as served:

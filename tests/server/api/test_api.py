@@ -26,7 +26,7 @@ def api(tmp_path_factory):
         }
         served.operator.create_pool("second", SCHEMA)
         served.keys_by_role["node"] = enrol(served, "Ada", "second").key
-        with httpx.Client(base_url=served.address, trust_env=False) as served.http:
+        with httpx.Client(base_url=served.address, trust_env=False, timeout=60) as served.http:
             yield served
 
 

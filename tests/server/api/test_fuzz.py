@@ -73,7 +73,7 @@ def fuzz(served, examples):
                 if isinstance(part, dict):
                     part.update({name: served.known[name] for name in part.keys() & served.known})
             headers = {"Authorization": f"Bearer {served.roles[role]}"}
-            answer = case.call(served.address, session=session, headers=headers)
+            answer = case.call(served.address, session=session, headers=headers, timeout=60)
             case.validate_response(answer, checks=CHECKS)
             seen.add(answer.status_code)
             if (case.path, answer.status_code) == ("/v1/keys", 201):

@@ -33,7 +33,7 @@ def api(tmp_path_factory):
         served.key = stock(served)
         served.headers = {"Authorization": f"Bearer {served.key}", "Idempotency-Key": "key"}
         with (
-            httpx.Client(base_url=served.address, trust_env=False) as served.http,
+            httpx.Client(base_url=served.address, trust_env=False, timeout=60) as served.http,
             Client(served.address, served.key) as served.buyer,
         ):
             yield served
@@ -114,7 +114,7 @@ def test_a_buyers_queue_is_bounded_and_cancelling_makes_room(api):
 
 def test_a_flood_is_refused_alone_and_the_sdk_waits_it_out(tmp_path):
     with serving(tmp_path, requests_per_second=4) as served:
-        with httpx.Client(base_url=served.address, trust_env=False) as stranger:
+        with httpx.Client(base_url=served.address, trust_env=False, timeout=60) as stranger:
             answers = (stranger.get("/v1/marketplace") for _ in range(200))
             refused = next(answer for answer in answers if answer.is_error)
             assert_problem(refused, 429, "4 requests a second")

@@ -28,7 +28,7 @@ def pool(served):
 def declare(served, node, **declared):
     key = {"Authorization": f"Bearer {node.key}"}
     address = f"{served.address}/v1/node/listing"
-    return httpx.put(address, json=declared, headers=key, trust_env=False)
+    return httpx.put(address, json=declared, headers=key, trust_env=False, timeout=60)
 
 
 def test_a_listing_sums_what_the_nodes_that_stay_declare(served, pool):

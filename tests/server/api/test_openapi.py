@@ -18,7 +18,7 @@ PINNED = Path(__file__).with_name("openapi.json")
 @pytest.fixture(scope="module")
 def document(tmp_path_factory):
     with serving(tmp_path_factory.mktemp("api")) as served:
-        return httpx.get(f"{served.address}/openapi.json", trust_env=False).json()
+        return httpx.get(f"{served.address}/openapi.json", trust_env=False, timeout=60).json()
 
 
 def operations(document):

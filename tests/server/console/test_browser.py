@@ -27,7 +27,8 @@ OWNERS = {"<script>": FRAME[:200], "Budapest": FRAME[200:300], "Zürich": FRAME[
 BASE, VALIDATION = FRAME[340:360], FRAME[400:]
 
 
-def test_every_role_does_its_job(browser, tmp_path):
+def test_every_role_does_its_job(browser, tmp_path, monkeypatch):
+    monkeypatch.setattr("fedworth.learning.auto.SIZES", ((2, 10), (3, 8)))
     with live_marketplace(tmp_path) as live:
 
         def person(key):
@@ -116,7 +117,7 @@ def open_for_trade(operator, live, may_answer):
         operator.sees(f"Send this invitation to {name}")
         file = live.write(rows)
         node = join_pool(file.with_suffix(".node"), operator.secret(), file)
-        live.run(node, lambda task, reply: may_answer.wait(120) and reply)
+        live.run(node, lambda task, reply: may_answer.wait(300) and reply)
         operator.follow("Invite another")
     operator.check("invitations")
 

@@ -43,7 +43,8 @@ def test_one_who_is_left_out_sees_what_it_would_have_got_and_can_check_it(browse
     file = cyd.download("Download the evidence").read_bytes()
     verified = excerpt.verify(file, served.market.verifier_key)
     assert [each.amount for each in verified.payouts.values()] == [61_579, 35_921, 0]
-    assert not re.search(b"Ada|Ben|Acme", file)
+    # Any three letters turn up in the base64 of hashes and keys, but not as a word of their own.
+    assert not re.search(rb"(?<![\w+/])(Ada|Ben|Acme)(?![\w+/])", file)
 
     cyd.page.goto(f"/earnings/{served.ended['failed']}")
     cyd.sees("The job failed. The buyer got its whole budget back")
@@ -66,7 +67,7 @@ def test_every_refund_is_explained_with_no_other_name_and_no_score(served, name)
     for how, cause in causes.items():
         page = pages[f"/earnings/{served.ended[how]}"]
         assert ("Why was I not paid?" in page.text, cause in page.text) == (True, True), how
-        assert not re.search(r"Ben|0\.432|0\.267", page.text)
+        assert not re.search(r"\bBen\b|0\.432|0\.267", page.text)
         for row in page.tables.get("The payout's arithmetic", []):
             assert "fee" not in row[0] or row[-1] in ("25.00", "0.02")
 
@@ -92,7 +93,7 @@ def test_a_node_that_is_withdrawn_in_the_console_ends_and_says_so(browser, tmp_p
             ada.press("Withdraw the node")
             ada.sees(f"{leaving.node} is withdrawn from heart")
             with pytest.raises(NodeError, match="was withdrawn by its contributor"):
-                running.result(30)
+                running.result(60)
         finally:
             (leaving.path / "withdrawn").touch()
         states = {node.id: node.state for node in live.operator.nodes()}

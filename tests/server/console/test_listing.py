@@ -17,7 +17,13 @@ def test_the_operator_lists_edits_and_closes_a_pool(browser, tmp_path):
         served.operator.create_pool("another's", SCHEMA)
         declared = {"ask": 25_000, "rows": 1_234, "data_month": "2026-03"}
         key = {"Authorization": f"Bearer {enrol(served, 'Ben').key}"}
-        httpx.put(f"{served.address}/v1/node/listing", json=declared, headers=key, trust_env=False)
+        httpx.put(
+            f"{served.address}/v1/node/listing",
+            json=declared,
+            headers=key,
+            trust_env=False,
+            timeout=60,
+        )
 
         operator = Person(browser, served.address, served.home.operator_key())
         operator.follow("Pools", "pool")

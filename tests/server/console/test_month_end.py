@@ -289,7 +289,7 @@ def test_the_api_pages_a_period_and_names_the_parameters_that_it_does_not_know(s
     headers = {"Authorization": f"Bearer {served.roles['Acme']}"}
     trust = ssl.create_default_context(cafile=served.home.ca_file)
     with httpx.Client(
-        base_url=served.address, headers=headers, verify=trust, trust_env=False
+        base_url=served.address, headers=headers, verify=trust, trust_env=False, timeout=60
     ) as http:
         first = http.get("/v1/statement?from=2020-01-01&to=2020-01-31&limit=1")
         second = http.get(first.url.copy_add_param("after", first.json()["next"])).json()

@@ -1,14 +1,14 @@
 import shutil
-import threading
 from contextlib import closing
 
 import httpx
 import pytest
-from sqlalchemy import select
+from sqlalchemy import event, select
 
 from fedworth.errors import InputError
 from fedworth_client import ApiError, Client, ForkError
 from fedworth_marketplace import audit
+from fedworth_marketplace.db.copying import copy_tables
 from fedworth_marketplace.db.records import Record
 from fedworth_marketplace.errors import BehindError
 from fedworth_marketplace.ledger import log
@@ -62,20 +62,15 @@ def test_a_restored_marketplace_is_the_same_and_goes_on(tmp_path, database, new_
     assert all(table.autoincrement_column is None for table in Record.metadata.sorted_tables)
 
 
-def test_a_backup_is_one_moment_of_a_server_that_writes(tmp_path, database):
-    def write():
-        while not stop.wait(0.002):
-            deposit(home)
+def test_a_backup_is_one_moment_of_a_server_that_writes(tmp_path, database, monkeypatch):
+    def with_a_deposit_after_each_query(source, target):
+        event.listen(source, "after_cursor_execute", lambda *_: deposit(home))
+        copy_tables(source, target)
 
+    monkeypatch.setattr("fedworth_server.home.backup.copy_tables", with_a_deposit_after_each_query)
     with closing(open_home(tmp_path / "home", database=database)) as home:
-        stop, writer = threading.Event(), threading.Thread(target=write)
-        writer.start()
-        try:
-            size = back_up(home.folder, tmp_path / "backup", database)
-        finally:
-            stop.set()
-            writer.join()
-        assert audited(home).entries > size
+        size = back_up(home.folder, tmp_path / "backup", database)
+        assert audited(home).entries > size + 5
     with read_home(tmp_path / "backup") as engine:
         assert audit.verify_live(engine, verifier_key(tmp_path / "backup")).entries == size
 
@@ -126,7 +121,7 @@ def test_a_database_that_is_rolled_back_under_a_server_stops_it(tmp_path):
             deposit(served.home)
         with pytest.raises(ApiError, match="signs nothing"):
             served.operator.deposit("Acme", 2)
-        assert httpx.get(f"{served.address}/readyz", trust_env=False).status_code == 503
+        assert httpx.get(f"{served.address}/readyz", trust_env=False, timeout=60).status_code == 503
     # A newer backup mends it, and nobody's alarm has been raised.
     restore(tmp_path / "newer", tmp_path / "mended" / "home")
     with serving(tmp_path / "mended", guarded=True) as served:
@@ -145,7 +140,7 @@ def test_a_participant_stops_a_server_that_lost_both_marks(tmp_path, monkeypatch
     def hand_in(body):
         headers = {"Authorization": f"Bearer {key}"}
         url = f"{served.address}/v1/log/checkpoints"
-        return httpx.post(url, headers=headers, json=body, trust_env=False)
+        return httpx.post(url, headers=headers, json=body, trust_env=False, timeout=60)
 
     with monkeypatch.context() as patch:
         patch.setenv("FEDWORTH_STATE", str(tmp_path / "a new machine"))

@@ -1,3 +1,4 @@
+import logging
 from datetime import timedelta
 
 from sqlalchemy import select
@@ -44,7 +45,7 @@ def test_uploads_go_when_their_days_are_up_and_the_audit_still_passes(tmp_path, 
     stall.market.engine.dispose()
 
 
-def test_a_running_server_leaves_only_the_hash_in_sqlites_files(tmp_path):
+def test_a_running_server_leaves_only_the_hash_in_sqlites_files(tmp_path, caplog):
     def stored():
         return b"".join(path.read_bytes() for path in tmp_path.glob("market.db*"))
 
@@ -52,8 +53,11 @@ def test_a_running_server_leaves_only_the_hash_in_sqlites_files(tmp_path):
     ended = order(stall, "1")
     stall.play([1, 2, 3])
     assert b"a patient's row" in stored()
+    caplog.set_level(logging.INFO)
     with sweeping(stall.market):
-        eventually(lambda: "validation" not in kinds(stall, ended))
+        # A reader of the database could leave the journal as it is until the next sweep.
+        eventually(lambda: f"{ended} were deleted" in caplog.text)
+    assert "validation" not in kinds(stall, ended)
     assert b"a patient's row" not in stored()
     assert b"the buyer's weights" not in stored()
     assert b"the buyer's own row" not in stored()
