@@ -1,15 +1,14 @@
 """The templates, and how they write amounts, times and names of methods, models and metrics."""
 
-import re
 import secrets
 from datetime import datetime
 from decimal import Decimal
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup, escape
 
 from fedworth import __version__
 from fedworth.model_scores import TITLES
+from fedworth.reports.markup import ticks
 from fedworth.valuation import METHODS, PAYOUT_RULES
 from fedworth_marketplace.money.currency import Currency
 
@@ -55,7 +54,7 @@ def environment(currency: Currency, root: str) -> Environment:
         "metric": metric_title,
         "model": lambda name: _MODEL_TITLES.get(name, name),
         "short": _short,
-        "ticks": _ticks,
+        "ticks": ticks,
         "when": _when,
     }
     return templates
@@ -63,12 +62,6 @@ def environment(currency: Currency, root: str) -> Environment:
 
 def _minus(number: str) -> str:
     return number.replace("-", "−")
-
-
-def _ticks(message: str) -> Markup:
-    """Messages are written for terminals too, with names between backticks."""
-    # Given a `Markup`, Python 3.11's `re.sub` would escape the new tags too.
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(message))))
 
 
 def _short(identifier: str) -> str:

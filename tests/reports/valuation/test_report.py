@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -132,6 +133,11 @@ def test_the_page_loads_nothing_and_names_stay_text():
     assert NAMES[0] in page.text
     assert not {"script", "link", "a", "iframe"} & {tag for tag, _ in page.tags}
     assert {attributes["src"][:5] for tag, attributes in page.tags if tag == "img"} == {"data:"}
+
+
+def test_a_warning_shows_its_names_as_code_and_the_rest_as_text():
+    report = replace(fedworth.report(value(method="shapley")), warnings=("Raise `<l2>` & go.",))
+    assert b"Raise <code>&lt;l2&gt;</code> &amp; go." in report.to_html()
 
 
 def test_the_csv_holds_every_cent_and_no_formula():

@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from fedworth import __version__
 from fedworth.engine import payout_intervals
 from fedworth.reports.figures import COLOURS, GREY
+from fedworth.reports.markup import ticks
 from fedworth.reports.valuation import charts, contributions
 from fedworth.reports.valuation.alternatives import alternatives
 from fedworth.reports.valuation.charts import Curve
@@ -41,6 +42,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_TEMPLATES.filters["ticks"] = ticks
 
 
 @dataclass(frozen=True)
