@@ -91,6 +91,17 @@ def find(
     return session.scalars(query.order_by(order).limit(limit)).all()
 
 
+def earned(session: Session, contributor_id: str) -> int:
+    """The sum of its payouts, with those that were recovered after a restore."""
+    paid = or_(*(_holds(session, f'"kind":"{kind}"') for kind in ("payout", "recovery")))
+    query = (
+        select(func.sum(Posting.amount))
+        .join(LogEntry, LogEntry.position == Posting.entry)
+        .where(Posting.account_id == contributor_id, paid)
+    )
+    return int(session.scalar(query) or 0)
+
+
 def _holds(session: Session, json: str) -> ColumnElement[bool]:
     """Entries are canonical JSON, in which a quotation mark inside a text is escaped."""
     content, part = log.as_bytes(LogEntry.content), literal(json.encode(), LargeBinary)

@@ -64,15 +64,6 @@ def participants(
     return [(row[0], row[1]) for row in session.execute(query.limit(limit))]
 
 
-def earned(session: Session, contributor_id: str) -> int:
-    query = (
-        select(func.sum(Posting.amount))
-        .join(Participant, Participant.payout_entry == Posting.entry)
-        .where(Participant.contributor_id == contributor_id, Posting.account_id == contributor_id)
-    )
-    return int(session.scalar(query) or 0)
-
-
 def statement_entries(session: Session, account_id: str, among: range, limit: int) -> Sequence[int]:
     """The indices of the log entries in the account's statement, newest first."""
     within = Posting.entry >= among.start, Posting.entry < among.stop

@@ -9,7 +9,7 @@ import pytest
 from fedworth import proofs
 from fedworth_marketplace import audit
 from fedworth_marketplace.errors import ConflictError, InsufficientFundsError
-from fedworth_marketplace.ledger import receipts
+from fedworth_marketplace.ledger import receipts, search
 from fedworth_marketplace.money import recoveries
 from fedworth_marketplace.money.recoveries import Instructions
 from fedworth_marketplace.parties import contributors
@@ -74,6 +74,8 @@ def test_the_buyer_of_a_job_that_is_open_again_pays_its_receipts_once(tmp_path):
     for owed in ([4875, 2925, 1950], [0, 0, 0]):
         assert [each.owed for each in pay(stall)] == owed
         assert held(stall) == [6825, 4875, 1950, 100, 86_250]
+    with stall.market.read() as session:
+        assert [search.earned(session, each) for each in stall.contributors] == [6825, 4875, 1950]
     assert "result was lost" in stall.valuation(stall.receipts[-1].valuation).reason
 
     export = audited(stall, tmp_path)

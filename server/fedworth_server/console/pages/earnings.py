@@ -12,7 +12,7 @@ from fedworth_marketplace.db.records import (
     ValuationRecord,
 )
 from fedworth_marketplace.errors import NotFoundError
-from fedworth_marketplace.ledger import log, receipts
+from fedworth_marketplace.ledger import log, receipts, search
 from fedworth_marketplace.ledger.entries import Payout
 from fedworth_marketplace.money import accounts, details
 from fedworth_marketplace.parties import principals
@@ -51,7 +51,7 @@ def show_earnings(context: Contributor, before: Before = NEWEST) -> Response:
             payouts=payouts,
             pools=queries.pool_names(session),
             buyers=principals.names(session, {valuation.buyer_id for _, valuation in participants}),
-            earned=queries.earned(session, caller.id),
+            earned=search.earned(session, caller.id),
             balance=accounts.balance(session, caller.id),
             held=accounts.held(session, caller),
             nodes=[key in online for key in queries.node_keys(session, caller.id)],
