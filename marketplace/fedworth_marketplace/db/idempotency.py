@@ -29,8 +29,11 @@ def once(
         )
         books.session.add(handled)
     elif handled.fingerprint != fingerprint:
+        # The same words are another request once a pool's default has changed.
+        made = f"entry {handled.outcome}" if handled.outcome.isdecimal() else handled.outcome
         raise ConflictError(
-            f"The idempotency key {key!r} was already used for a different request. Use a new one."
+            f"The idempotency key {key!r} was already used for a different request, which made "
+            f"{made}. Use a new key only if you want both."
         )
     return handled.outcome
 

@@ -26,9 +26,9 @@ def test_a_repeated_request_moves_money_once(stall):
     assert stall.deposit(500, key="wire-1") == stall.deposit(500, key="wire-1")
     # The key is bound to its caller, so the buyer may use the same one.
     assert stall.order(300, key="wire-1") == stall.order(300, key="wire-1")
-    with pytest.raises(ConflictError, match="different request"):
+    with pytest.raises(ConflictError, match=r"different request, which made entry \d+\."):
         stall.deposit(501, key="wire-1")
-    with pytest.raises(ConflictError, match="different request"):
+    with pytest.raises(ConflictError, match=f"which made {stall.order(300, key='wire-1')}"):
         stall.order(301, key="wire-1")
     with pytest.raises(ConflictError, match="different request"):
         money.withdraw(stall, stall.buyer.id, 500, key="wire-1")
