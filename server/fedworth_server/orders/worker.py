@@ -237,7 +237,8 @@ def _serve() -> None:
     signal.signal(signal.SIGVTALRM, _give_way)
     line = Connection(os.dup(sys.stdin.fileno()))
     try:
-        with suppress(EOFError, ConnectionError):
+        # The server has ended, between two messages or within one.
+        with suppress(EOFError, OSError):
             while True:
                 if request := line.recv_bytes():
                     _serve_one(line, json.loads(request))
