@@ -54,7 +54,10 @@ def _spread(arrays: Mapping[Any, Any], name: str) -> Mapping[Any, Any]:
         else:
             columns += ((f"{key}{number}", each) for number, each in enumerate(array.T, 1))
     if twice := [str(key) for key, count in Counter(k for k, _ in columns).items() if count > 1]:
-        raise InputError(f"{name} has several columns named {listed(twice)}. Rename one.")
+        raise InputError(
+            f"{name} has several columns named {listed(twice)}. A mapping's parts are joined side "
+            "by side, so rename one. To value several owners' tables, give a list of them."
+        )
     return dict(columns)
 
 
