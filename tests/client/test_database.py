@@ -135,6 +135,10 @@ def test_the_password_comes_from_the_environment_and_is_never_shown(postgres_url
         "postgresql://me:hunter2/name",
         "postgresql://me@host/name?password=hunter2",
         "mssql+pyodbc:///?odbc_connect=UID%3Dme%3BPWD%3Dhunter2",
+        "mssql+pyodbc://host;UID=me;PWD=hunter2",
+        "postgresql://me@host/name&password=hunter2",
+        "postgresql://me%3Ahunter2@host/name",
+        "oracle://me/hunter2@host",
         "not a url://me:hunter2@host",
     ],
 )
@@ -143,6 +147,13 @@ def test_a_password_in_the_url_is_refused_and_not_repeated(url):
         source_from(url, "SELECT 1")
     assert "hunter2" not in str(raised.value)
     assert raised.value.__context__ is None
+
+
+@pytest.mark.parametrize(
+    "url", ["postgresql://me%40corp@host:5432/tokens", "postgresql://host:5432/name?user=me%40corp"]
+)
+def test_a_url_without_a_password_is_kept(url):
+    assert source_from(url, "SELECT 1").url == url
 
 
 def test_a_url_and_a_query_need_each_other():

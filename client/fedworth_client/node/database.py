@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote, quote_plus, unquote_plus
 
 import numpy as np
 
@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 
 PASSWORD = "FEDWORTH_DATA_PASSWORD"
 
-_SECRET = re.compile(r"passw|pwd|secret|token", re.IGNORECASE)
+_SECRET = re.compile(r"(passw|pwd|secret|token)[\w.-]*\s*=|://[^/@]+[/:][^/@?]*@", re.IGNORECASE)
+"""Also as ODBC, JDBC and Oracle write one, which SQLAlchemy takes for part of a name."""
 _READS = re.compile(r"(?:[\s(]|--.*|/\*[\s\S]*?\*/)*+(?:select|with|table|values)\b", re.IGNORECASE)
 _READ_ONLY = dict.fromkeys(
     ("postgresql", "mysql", "mariadb", "oracle"), "SET TRANSACTION READ ONLY"
@@ -126,9 +127,7 @@ def _checked_url(text: str) -> str:
         raise InputError(
             "The data is not a database's URL. Write it like postgresql://user@host:5432/name."
         )
-    # ODBC's whole connection string is the value of one key.
-    inner = re.findall(r"(\w+)\s*=", " ".join(map(str, url.query.values())))
-    if url.password is not None or any(map(_SECRET.search, [*url.query, *inner])):
+    if url.password is not None or _SECRET.search(unquote_plus(text)):
         raise InputError(
             "The database's URL holds a password, which the node would keep in its folder. Take "
             f"it out, and set {PASSWORD} instead."
