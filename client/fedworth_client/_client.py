@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fedworth.api.accounts import Account, ApiKey, Marketplace, NewKey
+from fedworth.api.accounts import Account, ApiKey, NewKey
 from fedworth.api.pools import Invitation, InvitationStatus, Node, Pool
 from fedworth.proofs import Receipt
 from fedworth_client._buying import ValuationCalls
@@ -45,10 +45,6 @@ class Client(ValuationCalls):
             extend the one seen before.
         FedworthError: What answered is not a marketplace.
     """
-
-    def marketplace(self) -> Marketplace:
-        """The currency, the authority's certificate and the server's limits."""
-        return self._server.ask(Marketplace, "GET", "/marketplace")
 
     def account(self) -> Account:
         """Your own account and balance."""

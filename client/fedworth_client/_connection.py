@@ -1,5 +1,6 @@
 """HTTP to one marketplace, with every failure turned into one of our errors."""
 
+import os
 import random
 import ssl
 import time
@@ -45,6 +46,13 @@ def is_transient(error: ApiError | UnreachableError) -> bool:
     if isinstance(error, ApiError):
         return error.status in (502, 503, 504)
     return _UNTRUSTED not in str(error)
+
+
+def trusting(ca: str | os.PathLike[str]) -> ssl.SSLContext:
+    try:
+        return ssl.create_default_context(cafile=ca)
+    except OSError as error:
+        raise InputError(f"Cannot read a PEM certificate from {ca}.") from error
 
 
 class Connection:

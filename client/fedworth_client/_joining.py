@@ -5,6 +5,7 @@ from contextlib import closing
 
 from fedworth.api.accounts import Marketplace
 from fedworth.api.pools import Membership
+from fedworth.proofs import Invitation
 from fedworth_client._connection import Connection
 
 
@@ -24,9 +25,6 @@ def join(invitation: str, public_key: str) -> Membership:
             has or had the key, and 422 if it is no such key.
         UnreachableError: No answer came.
     """
-    # Only a node needs the cryptography package.
-    from fedworth.proofs import Invitation
-
     invited = Invitation.decode(invitation)
     with closing(_pinned(invitation)) as server:
         request = {"secret": invited.secret, "public_key": public_key}
@@ -42,8 +40,6 @@ def inviting_marketplace(invitation: str) -> Marketplace:
 
 
 def _pinned(invitation: str) -> Connection:
-    from fedworth.proofs import Invitation
-
     invited = Invitation.decode(invitation)
     # Nothing is trusted yet, so this request carries no secret, and the pin vouches for its answer.
     with closing(Connection(invited.address, key=None, verify=False)) as unverified:

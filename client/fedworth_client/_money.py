@@ -14,7 +14,6 @@ from fedworth.api.money import (
     StatementPage,
     Withdrawal,
 )
-from fedworth.errors import FedworthError
 from fedworth_client._connection import ApiError, UnreachableError
 from fedworth_client._requests import day_of, given, key_or_new, path_of, period_of, whole
 from fedworth_client._watching import Watcher
@@ -96,13 +95,11 @@ class MoneyCalls(Watcher):
         Returns:
             A list that also has the period's `opening_balance` and `closing_balance`.
         """
-        period, found = period_of(start, end), Statement()
+        period, found = self._filters(period_of(start, end)), Statement()
         cursor: str | None = str(after)
         while cursor is not None:
             query = given(account=account, after=cursor, **period)
             page = self._server.ask(StatementPage, "GET", "/statement", params=query)
-            if period and page.opening_balance is None:
-                raise FedworthError("This server is too old to give a statement for a period.")
             found += (StatementLine(**vars(line)) for line in page.items)
             found.opening_balance, found.closing_balance = (
                 page.opening_balance,
@@ -127,7 +124,7 @@ class MoneyCalls(Watcher):
             start: The period's first day, in UTC. A period's file has rows for its balances.
             end: Its last day, which is included.
         """
-        query = given(account=account, after=after, **period_of(start, end))
+        query = given(account=account, after=after, **self._filters(period_of(start, end)))
         return self._server.send("GET", "/statement.csv", params=query)
 
     def payment_details(self) -> PaymentDetails:

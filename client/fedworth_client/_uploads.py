@@ -11,7 +11,7 @@ from fedworth.errors import InputError
 from fedworth.files import FileOptions
 
 Source: TypeAlias = Any
-"""A file's or a folder's path, a pandas DataFrame, or a mapping of columns or of arrays."""
+"""A file's or a folder's path, a frame of any library, or a mapping of columns or of arrays."""
 
 
 def order_files(
@@ -49,12 +49,17 @@ def rows_file(source: Source, what: str) -> tuple[str, bytes]:
         path = Path(source)
         return _zipped(path) if path.is_dir() else read_file(path)
     # Going by a DataFrame's attributes spares the import of pandas.
-    if hasattr(source, "columns") and hasattr(source, "to_csv"):
+    if all(hasattr(source, name) for name in ("to_csv", "items", "columns")):
         return what, source.to_csv(index=False, lineterminator="\r\n").encode(errors="replace")
     if isinstance(source, Mapping):
         return what, _npz(source)
+    from fedworth.tables.frames import as_frame
+
+    if (frame := as_frame(source)) is not None:
+        frame.write_parquet(file := io.BytesIO())
+        return what, file.getvalue()
     raise InputError(
-        f"{what.capitalize()} is a path, a pandas DataFrame, or a mapping of arrays such as "
+        f"{what.capitalize()} is a path, a DataFrame, or a mapping of arrays such as "
         f'{{"x": rows, "y": labels}}, not {type(source).__name__}.'
     )
 

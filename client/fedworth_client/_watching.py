@@ -4,7 +4,6 @@ import hashlib
 import logging
 import math
 import os
-import ssl
 import tempfile
 import time
 from collections.abc import Iterator
@@ -12,14 +11,15 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from datetime import date
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from fedworth.api import log as answers
+from fedworth.api.accounts import Marketplace
 from fedworth.errors import FedworthError, InputError, VerificationError
 from fedworth.files import write_file
 from fedworth.machine import state_folder
 from fedworth.proofs import Checkpoint, KeyChain, Receipt, VerifierKey, verify_receipt
-from fedworth_client._connection import Connection
+from fedworth_client._connection import Connection, trusting
 from fedworth_client._export import unpack
 from fedworth_client._memory import ForkError, Head, Memory
 from fedworth_client._requests import given, path_of, period_of
@@ -55,10 +55,7 @@ class Watcher:
         ca: str | os.PathLike[str] | None = None,
         verifier_key: str | None = None,
     ) -> None:
-        try:
-            verify = ssl.create_default_context(cafile=ca) if ca else True
-        except OSError as error:
-            raise InputError(f"Cannot read a PEM certificate from {ca}.") from error
+        verify = trusting(ca) if ca else True
         self._expected = None if verifier_key is None else str(VerifierKey.parse(verifier_key))
         self._server = Connection(address, key.strip(), verify, around=self._watched)
         self._key_id = _file_name(key.strip())
@@ -73,6 +70,10 @@ class Watcher:
     def close(self) -> None:
         """Close the connection, as leaving a `with` block does."""
         self._server.close()
+
+    def marketplace(self) -> Marketplace:
+        """The currency, the authority's certificate and the server's limits."""
+        return self._server.ask(Marketplace, "GET", "/marketplace")
 
     def checkpoint(self) -> Checkpoint:
         """The log's latest checkpoint, once it is proven to extend the last one seen."""
@@ -118,8 +119,10 @@ class Watcher:
             end: The last day, which is included.
         """
         query = given(party=party, kind=kind, valuation=valuation) | period_of(start, end)
-        cursor = _cursor(after)
-        for logged in self._server.every(answers.LoggedEntry, "/log/entries", cursor, **query):
+        pages = self._server.every(
+            answers.LoggedEntry, "/log/entries", _cursor(after), **self._filters(query)
+        )
+        for logged in pages:
             yield logged.content.encode()
 
     def export(self, folder: str | os.PathLike[str]) -> None:
@@ -176,6 +179,15 @@ class Watcher:
         if fault := counts.pop("fault"):
             raise VerificationError(f"The audit failed. {fault}")
         return Audit(**counts)
+
+    def _filters(self, query: dict[str, Any]) -> dict[str, Any]:
+        """A server of the first release would ignore them. It is known by a limit that it lacks."""
+        if query and "max_read_mib" not in self.marketplace().limits:
+            raise FedworthError(
+                f"This server is too old to filter by {' or '.join(f'`{key}`' for key in query)}. "
+                "Leave that out, or ask the operator to upgrade."
+            )
+        return query
 
     def _use_key(self, key: str) -> None:
         self._server.use_key(key)

@@ -1,9 +1,12 @@
 """What a buyer's program does with the SDK, against a real server and real nodes."""
 
 import io
+from dataclasses import replace
 
 import httpx
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from sklearn.datasets import load_breast_cancer
 
@@ -58,6 +61,26 @@ def test_rows_in_memory_give_the_local_values_as_a_frame(live, expected, rows):
     frame = live.buyer.result(bought(live, rows)).to_frame().set_index("name")
     assert list(frame.value[list(OWNERS)]) == pytest.approx(expected.values, abs=2e-5)
     assert frame.payout.sum() == 97_500
+
+
+@pytest.mark.parametrize("frame", [pl.DataFrame, pl.LazyFrame, pa.table])
+def test_a_frame_of_any_library_is_read_like_one_of_pandas(live, frame):
+    given, usual = (
+        live.buyer.quote("pool", rows).validation
+        for rows in (frame(VALIDATION.to_dict("list")), VALIDATION)
+    )
+    assert (given.rows, given.classes) == (len(VALIDATION), usual.classes)
+
+
+def test_filters_that_a_server_of_the_first_release_would_ignore_are_refused(live, monkeypatch):
+    client, day = live.operator, "2020-01-01"
+    assert (list(client.entries(end=day)), client.statement(end=day)) == ([], [])
+    released = replace(client.marketplace(), limits={"max_upload_mib": 257, "max_players": 10_000})
+    monkeypatch.setattr(client, "marketplace", lambda: released)
+    for call in (client.entries, client.statement, client.statement_csv):
+        list(call())
+        with pytest.raises(fedworth.FedworthError, match="too old to filter by `to`"):
+            list(call(end=day))
 
 
 def test_the_model_predicts_raw_rows(live, job, expected):

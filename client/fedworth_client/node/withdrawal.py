@@ -1,6 +1,5 @@
 """Leaving the marketplace."""
 
-import ssl
 from contextlib import closing
 from http import HTTPStatus
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 from fedworth.errors import FedworthError, InputError
 from fedworth.files import write_file
 from fedworth_client import ApiError, Node
-from fedworth_client._connection import Connection
+from fedworth_client._connection import Connection, trusting
 from fedworth_client.node.folder import WITHDRAWN, Enrolment, open_enrolment
 from fedworth_client.node.witness import AUTHORITY
 
@@ -51,8 +50,4 @@ def is_revocation(error: Exception) -> bool:
 
 def connect(node: Enrolment) -> Connection:
     # Not through the witness, since a fork of the log must not keep an owner from leaving.
-    try:
-        pinned = ssl.create_default_context(cafile=node.path / AUTHORITY)
-    except OSError as error:
-        raise InputError(f"Cannot read a PEM certificate from {node.path / AUTHORITY}.") from error
-    return Connection(node.witness.address, node.witness.key, pinned)
+    return Connection(node.witness.address, node.witness.key, trusting(node.path / AUTHORITY))
