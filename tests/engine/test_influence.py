@@ -201,6 +201,26 @@ def test_a_resumed_run_is_the_longer_run():
     assert resumed.rounds < whole.rounds
 
 
+@pytest.mark.parametrize("method", [by_steps("delta"), by_steps("classwise"), "loo"])
+def test_a_resumed_run_has_the_values_by_loss_that_its_evidence_lacks(method):
+    run = partial(value, method, 60, metric="accuracy", max_trainings=200)
+    saved = run(payout_rule="proportional").estimate.evidence
+    resumed, whole = (run(payout_rule="steady", resume=each) for each in (saved, None))
+    assert gap(resumed.estimate.by_loss.values, whole.estimate.by_loss.values) < 1e-3
+    assert gap(resumed.weights, whole.weights) < 1e-3
+
+
+def test_owners_with_one_row_of_each_class_get_the_same_in_any_order_of_those():
+    x, y = table(40)["x"], np.array(["class 0", "class 1"] * 20)
+    asked = {"label": "y", "owner": np.arange(40) // 2, "model": "logistic", "max_trainings": 200}
+    asked |= {"method": by_steps("classwise"), "validation": table(100, seed=1)}
+    ours, swapped = (
+        fedworth.value({"x": x[rows], "y": y[rows]}, **asked).values
+        for rows in (np.arange(40), np.arange(40) ^ 1)
+    )
+    assert gap(swapped, ours) < 1e-3
+
+
 def test_evidence_without_steps_goes_on_without():
     effort = {"rows": 300, "max_trainings": 400}
     former = value({"name": "delta", "estimator": "stratified"}, **effort)

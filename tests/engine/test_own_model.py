@@ -1,6 +1,7 @@
 """A user's own estimator gets the user's own data. Every answer is from fitting it by hand."""
 
 import io
+from functools import partial
 
 import joblib
 import numpy as np
@@ -379,6 +380,7 @@ def of_some_rows(estimator, cells, labels):
 
 THRESHOLD = FixedThresholdClassifier(SCALED, threshold=0.8)
 F2 = metrics.make_scorer(metrics.fbeta_score, beta=2, pos_label="Yes")
+PRECISE = metrics.average_precision_score
 
 
 @pytest.mark.parametrize(
@@ -398,6 +400,55 @@ F2 = metrics.make_scorer(metrics.fbeta_score, beta=2, pos_label="Yes")
 def test_a_metric_of_the_users_own(estimator, label, metric, scoring):
     result = value(estimator, ["x", "count"], label, metric=metric)
     check_by_hand(result, estimator, ["x", "count"], label, scoring)
+
+
+@pytest.mark.parametrize(
+    ("label", "metric", "positive", "scoring"),
+    [
+        ("y", "precision", 0, (metrics.precision_score, "predict", 0)),
+        ("answer", metrics.f1_score, "no", (metrics.f1_score, "predict", "no")),
+        ("stage", PRECISE, None, (PRECISE, "predict_proba", 1)),
+        ("stage", PRECISE, 2, (PRECISE, "predict_proba", 2)),
+        ("answer", partial(PRECISE, pos_label="Yes"), None, (PRECISE, "predict_proba", "Yes")),
+    ],
+)
+def test_a_metric_of_the_users_own_scores_the_positive_class(label, metric, positive, scoring):
+    function, response, scored = scoring
+    by_hand = metrics.make_scorer(function, response_method=response, pos_label=scored)
+    result = value(SCALED, label=label, metric=metric, positive=positive)
+    check_by_hand(result, SCALED, ["x"], label, by_hand)
+
+
+def test_evidence_does_not_serve_a_metric_that_was_defined_anew(monkeypatch):
+    def define(beta):
+        # As a notebook's cell does, so that pickle knows both by one name.
+        monkeypatch.setitem(globals(), "edited", None)
+        exec(f"def edited(y, said): return metrics.fbeta_score(y, said, beta={beta})", globals())
+        return globals()["edited"]
+
+    saved = value("logistic", metric=define(2)).estimate.evidence
+    assert value("logistic", metric=define(2), resume=saved).estimate.exact
+    with pytest.raises(InputError, match="another game"):
+        value("logistic", metric=define(0.5), resume=saved)
+
+
+def test_shown_scores_follow_the_estimators_threshold_whatever_the_metric():
+    base = table(2, 8)[["x", "y"]]
+    result, cells = value(THRESHOLD, base=base), HELD[["x"]]
+    baseline = clone(THRESHOLD).fit(base[["x"]], base.y)
+    delivered = result.model.parameters["estimator"]
+    for shown, fitted in ((result.scores.model, delivered), (result.scores.baseline, baseline)):
+        likely = fitted.predict_proba(cells)
+        assert shown["accuracy"] == pytest.approx(fitted.score(cells, HELD.y))
+        assert shown["accuracy"] != pytest.approx((likely.argmax(1) == HELD.y).mean())
+        assert shown["log_loss"] == pytest.approx(metrics.log_loss(HELD.y, likely))
+
+
+def test_out_of_bag_accuracy_follows_the_estimators_threshold():
+    always = FixedThresholdClassifier(SCALED, threshold=0)
+    method = {"name": "oob", "score": "accuracy", "bags": 6}
+    result = value(always, method=method, owner=None, held=None)
+    assert result.values * len(ROWS) == pytest.approx(ROWS.y.to_numpy())
 
 
 def test_a_scorer_serves_our_own_models_with_error_bars_and_scores():

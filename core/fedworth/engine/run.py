@@ -119,9 +119,8 @@ class Run:
         is_other = loss in ERRORS and loss != settings.metric
         self._rule, self._loss = rule, loss if rule.needs_losses and is_other else None
         self._table, scorer = ScoreTable(len(labels)), settings.scorer
-        self._game = game(
-            settings,
-            cohort,
+        self._game_on = partial(game, settings, cohort)
+        self._game = self._game_on(
             validation,
             seed,
             self._trained,
@@ -208,6 +207,8 @@ class Run:
             on_estimate=observe,
             on_evidence=on_evidence and (lambda so_far: on_evidence(self._table.completed(so_far))),
         )
+        if self._loss and len(result.evidence.coalitions) and not self._method.by_class:
+            self._with_losses(result.evidence.coalitions)
         prepared, evidence = self._prepared, self._table.completed(result.evidence)
         if self._loss and evidence.steps:
             evidence = replace(evidence, by_loss=self._stepped_losses(self._loss))
@@ -224,11 +225,17 @@ class Run:
             warnings += [*self._cautions, *split_warnings(result, rows, self._rule, self._step)]
         return replace(result, warnings=tuple(warnings))
 
+    def _with_losses(self, coalitions: NDArray[np.bool_]) -> Scores:
+        """Any that have none are trained now, such as those of evidence under another rule."""
+        if len(lacking := self._table.lacking_losses(coalitions)):
+            self._game(lacking)
+        return self._table.find(coalitions)
+
     def _stepped_losses(self, loss: str) -> Evidence:
         """The rows' values by loss, from steps of their own. Class-wise, that is δ-Shapley."""
         method = Delta(estimator=INFLUENCE) if self._method.by_class else self._method
         played = estimate(
-            lambda coalitions: self._table.find(coalitions).losses,
+            lambda coalitions: self._with_losses(coalitions).losses,
             self._cohort.game_players,
             method.to_json(),
             precision=LOSS_PRECISION,
@@ -242,15 +249,12 @@ class Run:
         """δ-Shapley of the owners by loss. A class-wise sample holds too few whole owners to tell
         one that does not help, so any that it lacks are trained now."""
         owners = self._players.owners
-
-        def losses(coalitions: NDArray[np.bool_]) -> NDArray[np.float64]:
-            if len(lacking := self._table.lacking_losses(coalitions[:, owners])):
-                self._game(lacking)
-            return self._table.find(coalitions[:, owners]).losses
-
         count = int(owners.max()) + 1
         played = estimate(
-            losses, count, max_trainings=max(256, 8 * count), seed=self._seed
+            lambda coalitions: self._with_losses(coalitions[:, owners]).losses,
+            count,
+            max_trainings=max(256, 8 * count),
+            seed=self._seed,
         ).evidence
         return self._table.resampled(
             played, self._table.find(played.coalitions[:, owners]).resampled_losses
@@ -261,17 +265,20 @@ class Run:
         paid = np.array(weights) > 0
         if not paid.any():
             return Delivery(None, None, [])
-        prepared, parameters = self._prepared, self._game.parameters(paid[self._players.owners])
+        prepared, members = self._prepared, paid[self._players.owners]
         model, validation = prepared.settings.model, prepared.validation
-        encoding = prepared.encoding
+        encoding, parameters = prepared.encoding, self._game.parameters(members)
         if prepared.fits > 1:
             # The delivered model has seen the validation rows. Those of the folds have not.
-            outputs = self._game.outputs(paid[self._players.owners])
+            outputs = self._game.outputs(members)
         else:
             outputs = model.outputs(parameters, validation)
-        scores, warnings = score_model(
-            prepared.settings, outputs, self._game.baseline(), validation, encoding
-        )
+        both = choices = outputs, self._game.baseline()
+        if model.variants and validation.classes and not validation.by_choice:
+            # A user's estimator need not choose its likeliest class.
+            choosing = self._game_on(replace(validation, by_choice=True), self._seed)
+            choices = choosing.outputs(members), choosing.baseline()
+        scores, warnings = score_model(prepared.settings, both, choices, validation, encoding)
         if encoding.schema.sparse and not model.sparse:
             warnings.append(
                 f"The model `{model.name}` saw only whether a row has "

@@ -61,7 +61,8 @@ def out_of_bag_parts(
             f"The model `{settings.model.name}` gives no probabilities for the method `oob` to "
             "score. Choose another model, or the method's `score=accuracy`."
         )
-    scored = replace(data, known=prepared.validation, balanced=prepared.validation.balanced)
+    known = prepared.validation
+    scored = replace(data, known=known, balanced=known.balanced, by_choice=score == "accuracy")
     trainer = settings.model.trainer(cohort, scored, seed)
     size = max(1, min(trainer.batch_size, _SCORES_AT_ONCE // rows))
 

@@ -9,35 +9,41 @@ from torch import Tensor
 from fedworth.engine.settings import Settings
 from fedworth.learning import METRICS, Data
 from fedworth.learning.metrics import TIE
+from fedworth.learning.model import CHOICE_METRICS
 from fedworth.model_scores import ERRORS, TITLES, ModelScores
 from fedworth.tables import Encoding
 
 _OF_CLASSES = ("accuracy", "balanced_accuracy", "auc")
 _OF_NUMBERS = ("r2", "mae")
+Pair = tuple[Tensor, Tensor]
+"""The model's and the baseline's `[outputs, rows]` on the validation set."""
 
 
 def score_model(
-    settings: Settings, outputs: Tensor, baseline: Tensor, validation: Data, encoding: Encoding
+    settings: Settings, outputs: Pair, choices: Pair, validation: Data, encoding: Encoding
 ) -> tuple[ModelScores, list[str]]:
-    """With any warning. `outputs` and `baseline` are `[outputs, rows]` on the validation set."""
+    """With any warning. The metrics that read which class is chosen are given `choices`."""
     metric, scorer = settings.metric, settings.scorer
     measures = METRICS | ({metric: scorer} if scorer else {})
     names = list(dict.fromkeys([metric, *(_OF_CLASSES if validation.classes else _OF_NUMBERS)]))
     units = {"mae": encoding.label_scale, "squared_error": encoding.label_scale**2}
 
-    def utilities(of: Tensor) -> list[float]:
-        return [float(measures[name](of[None], validation)) * units.get(name, 1) for name in names]
+    def utility(name: str, of: Tensor) -> float:
+        return float(measures[name](of[None], validation)) * units.get(name, 1)
 
-    ours, theirs = utilities(outputs), utilities(baseline)
+    ours, theirs = (
+        [utility(name, chosen if name in CHOICE_METRICS else own) for name in names]
+        for own, chosen in zip(outputs, choices, strict=True)
+    )
     shown = _by_name(names, ours), _by_name(names, theirs)
     scores = ModelScores(metric, len(validation.targets), *shown, ours[0] - theirs[0])
     title = TITLES.get(metric, metric)
     if scores.gain <= TIE * units.get(metric, 1):
         return scores, [f"The delivered model is no better than its baseline, in {title}."]
     # The baseline of some models is an untrained one, which even a constant answer beats.
-    if ours[0] <= utilities(_constant(metric, outputs, validation))[0] + TIE * units.get(metric, 1):
+    if ours[0] <= utility(metric, _constant(metric, validation)) + TIE * units.get(metric, 1):
         return scores, [f"The delivered model is no better than a constant answer, in {title}."]
-    if validation.classes and len(chosen := {*_choices(outputs).tolist()}) == 1:
+    if validation.classes and len(chosen := {*_choices(choices[0]).tolist()}) == 1:
         name = encoding.schema.classes[chosen.pop()]
         return scores, [
             f"The delivered model answers {name!r} for every validation row. Use its "
@@ -56,11 +62,11 @@ def _by_name(names: Sequence[str], utilities: Sequence[float]) -> dict[str, floa
     }
 
 
-def _constant(metric: str, outputs: Tensor, validation: Data) -> Tensor:
+def _constant(metric: str, validation: Data) -> Tensor:
     """The outputs of knowing only the class shares, or the mean label."""
     one_hot = validation.classes and metric == "squared_error"
     constant = validation.shares() if one_hot else validation.prior()
-    return constant[:, None].expand(-1, outputs.shape[1])
+    return constant[:, None].expand(-1, len(validation.targets))
 
 
 def _choices(outputs: Tensor) -> Tensor:

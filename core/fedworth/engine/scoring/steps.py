@@ -158,8 +158,10 @@ class GameSteps:
     @cached_property
     def space(self) -> _Space:
         objective, data, validation = self.objective, self._rows, self.validation
-        if (self._owners.diff() < 0).any():
-            data = data.take(self._owners.argsort())
+        # Class-wise, an owner may have a row of each class, and its players go by class.
+        places = self._owners * data.classes + data.targets if data.classes else self._owners
+        if (places.diff() < 0).any():
+            data = data.take(places.argsort())
         data = Data.joined([data, self._base]) if self._base else data
         condition = self._bends.max() * len(data.targets) / objective.l2
         single = condition < SINGLE_CONDITION * objective.divisor(len(data.targets))

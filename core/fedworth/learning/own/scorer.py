@@ -7,7 +7,10 @@ import inspect
 import math
 import warnings
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import filterfalse
 from typing import Any, Self
 
 import joblib
@@ -60,7 +63,7 @@ class Scorer:
                 "`metric` is a metric's name, a scorer `(estimator, X, y)` or a function "
                 f"`(y_true, y_pred)`, not {given}."
             )
-        inner = getattr(function, "_score_func", getattr(function, "func", function))
+        inner = _inner(function)
         name = getattr(inner, "__name__", type(inner).__name__).strip("<>")
         likely = any(word in places[1] for word in ("score", "prob")) or name == "log_loss"
         takes = "estimator" if needed == 3 else "probabilities" if likely else "predictions"
@@ -70,9 +73,16 @@ class Scorer:
     @property
     def digest(self) -> str:
         """What tells it from others, so that evidence of one serves no other."""
-        code = getattr(getattr(self.function, "_score_func", self.function), "__code__", None)
+        inner = _inner(self.function)
+        code, defaults = getattr(inner, "__code__", None), getattr(inner, "__defaults__", None)
+        # Pickle knows a function by its name alone, which it keeps when it is defined anew.
+        body = code and (
+            code.co_code,
+            code.co_names,
+            [*filterfalse(inspect.iscode, code.co_consts)],
+        )
         try:
-            return str(joblib.hash((self.function, code and (code.co_code, code.co_names))))
+            return str(joblib.hash((self.function, body, defaults)))
         except Exception:
             # A lambda or the like can be told from others only in this process.
             return f"at {id(self.function)} {code and hash(code)}"
@@ -85,10 +95,14 @@ class Scorer:
         """
         if validation.weights() is not None and not self.weighs:
             raise InputError(f"The metric `{self.name}` must take `sample_weight`, to weigh rows.")
+        scorer, own = self, validation.originals
+        if own and validation.positive is not None:
+            positive = own.classes.tolist()[validation.positive]
+            scorer = replace(self, function=_of_class(self.function, positive))
         right = validation.truth(torch.float64).T.cpu().numpy()
         asked: set[str] = set()
         try:
-            score = self._scoring(validation, asked)
+            score = scorer._scoring(validation, asked)
             untrained = score(np.zeros_like(right), None)
             # A function says nothing of its direction, as a scorer does.
             is_loss = self.takes != "estimator" and (
@@ -97,7 +111,7 @@ class Scorer:
         except TrainingError as error:
             raise InputError(f"{error} It was tried on a model with one answer.") from error
         sign, name = (-1, f"neg_{self.name}") if is_loss else (1, self.name)
-        return replace(self, name=name, sign=sign, by_choice="predict" in asked)
+        return replace(scorer, name=name, sign=sign, by_choice="predict" in asked)
 
     def resamples(self, trainings: int) -> bool:
         """Whether the validation set's own error is to be measured."""
@@ -155,7 +169,27 @@ class Scorer:
         if self.takes == "predictions" or isinstance(model, Regressor):
             return labels, model.predict(model.cells)
         found = getattr(model, "predict_proba", model.decision_function)(model.cells)
-        return labels, found[:, 1] if found.shape[1:] == (2,) else found
+        if len(model.classes_) > 2:
+            return labels, found
+        by_class = found.T if found.ndim == 2 else (-found, found)
+        positive = inspect.signature(self.function).parameters.get("pos_label")
+        return labels, by_class[0 if positive and positive.default == model.classes_[0] else 1]
+
+
+def _inner(metric: Any) -> Any:
+    """The function within a scorer or a `partial`."""
+    return getattr(metric, "_score_func", getattr(metric, "func", metric))
+
+
+def _of_class(metric: Any, positive: object) -> Any:
+    """With that `pos_label`, if it takes one."""
+    if "pos_label" not in inspect.signature(_inner(metric)).parameters:
+        return metric
+    if not hasattr(metric, "_kwargs"):
+        return partial(metric, pos_label=positive)
+    scorer = copy(metric)
+    scorer._kwargs = metric._kwargs | {"pos_label": positive}
+    return scorer
 
 
 def _positional(function: Any) -> tuple[list[str], int]:
