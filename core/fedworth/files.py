@@ -2,6 +2,8 @@
 
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypedDict
 
@@ -86,6 +88,14 @@ def _detect(content: bytes, guess: bool) -> str | None:
     )["encoding"]
 
 
+@contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from error
+
+
 def write_file(path: Path, content: bytes, *, public: bool = False) -> None:
     """The file appears whole or not at all. Unless it is `public`, only its owner can read it."""
     # A temporary file has mode 0600 from its first moment.
@@ -105,9 +115,13 @@ def write_file(path: Path, content: bytes, *, public: bool = False) -> None:
 
 def move_file(source: Path, target: Path) -> None:
     source.replace(target)
-    # A name is kept by its folder, so a power cut could undo the move until that is synced.
+    sync_folder(target.parent)
+
+
+def sync_folder(path: Path) -> None:
+    """A name is kept by its folder, so a power cut could undo a move until that is synced."""
     if os.name == "posix":
-        folder = os.open(target.parent, os.O_RDONLY)
+        folder = os.open(path, os.O_RDONLY)
         try:
             os.fsync(folder)
         finally:

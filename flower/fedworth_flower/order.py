@@ -12,6 +12,7 @@ from fedworth.files import FileOptions
 from fedworth.learning import pick_device
 from fedworth.parameters import choice, number, whole
 from fedworth.tables import Rows, Schema, conform, read_schema, read_table
+from fedworth.tables.schema import schema_is_given
 from fedworth.valuation import PAYOUT_RULES
 from fedworth.valuation.payouts.rule import PayoutRule
 
@@ -63,6 +64,7 @@ class Order:
         )
 
 
+@schema_is_given()
 def rows_in(path: Path, schema: Schema, config: Mapping[str, Any]) -> Rows:
     """With the `FileOptions` that a run's or a node's config has."""
     options = {key: config[key] for key in FileOptions.__optional_keys__ if key in config}

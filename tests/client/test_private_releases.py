@@ -130,11 +130,11 @@ def test_new_processes_reuse_the_release_and_only_one_gets_the_last_of_the_budge
     assert spent(tmp_path) == (2, 2e-6)
 
 
-@pytest.mark.parametrize("step", range(6))
+@pytest.mark.parametrize("step", range(4))
 def test_a_crash_at_any_step_serves_nothing_and_costs_one_release_in_all(
     tmp_path, monkeypatch, step
 ):
-    steps = iter(range(7))
+    steps = iter(range(4))
 
     def crashing(real):
         def call(*arguments):
@@ -145,7 +145,7 @@ def test_a_crash_at_any_step_serves_nothing_and_costs_one_release_in_all(
         return call
 
     with monkeypatch.context() as patch:
-        for name in ("write_file", "_sync"):
+        for name in ("write_file", "sync_folder"):
             patch.setattr(releases, name, crashing(getattr(releases, name)))
         with pytest.raises(KeyboardInterrupt):
             ask(tmp_path)

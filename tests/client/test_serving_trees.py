@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -10,10 +11,12 @@ from typer.testing import CliRunner
 from fedworth.engine import Settings
 from fedworth.errors import InputError
 from fedworth.federation.participant import RefusalError
+from fedworth.learning.trees.model import Trees
 from fedworth.learning.trees.splits import WIDTH
 from fedworth.tables import conform, table_from
 from fedworth.tables.binning import Binning
 from fedworth_cli.node import app
+from fedworth_client.node import guard
 from fedworth_client.node.consent import accept
 from fedworth_client.node.journal import Journal
 from tests.support.live import CPU, live_marketplace
@@ -180,6 +183,21 @@ def test_splits_of_other_nodes_than_the_open_ones_get_no_answer(rogue):
     site.answer("begin", BEGIN)
     with pytest.raises(InputError, match="do not suit the site's open nodes"):
         site.answer("grow", GROW | {"splits": GROW["splits"].repeat(2, 1)})
+
+
+def test_offering_a_job_again_gives_no_hours_back(rogue, monkeypatch):
+    node, offered = rogue.node(most_hours=1), offer(rogue, "trees")
+    clock = SimpleNamespace(seconds=0, thread_time=lambda: clock.seconds)
+
+    def take_forty_minutes(task, request):
+        clock.seconds += 2400
+        return {}
+
+    monkeypatch.setattr(guard, "time", clock)
+    monkeypatch.setattr(Trees, "site", lambda *_: SimpleNamespace(answer=take_forty_minutes))
+    accept(node, CPU, offered)[0].answer("begin", BEGIN)
+    with pytest.raises(RefusalError, match="more hours"):
+        accept(node, CPU, offered)[0].answer("begin", BEGIN)
 
 
 def test_the_journal_shows_the_real_order_and_sums_up_many_rounds(rogue):

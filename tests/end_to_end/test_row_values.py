@@ -90,6 +90,12 @@ def test_vectors_go_only_to_those_who_served_and_only_for_a_time(live, nodes, no
     assert "deleted with the buyer's validation set" in node_rows(nodes["clean"], ended.id)[2]
 
 
+def test_the_lines_are_those_of_the_file_that_is_named(live, nodes, node_rows):
+    job, other = live.order("pool", VALIDATION, model="logistic").id, live.write(rows(30, 3))
+    found = json.loads(node_rows(nodes["clean"], job, "--data", other, "--json")[1])["rows"]
+    assert sorted(row["line"] for row in found) == list(range(2, 32))
+
+
 def test_a_pool_sends_no_vectors_unless_it_says_so(live, node_rows):
     live.pool("plain", VALIDATION, "y")
     first, _ = (live.run(live.join("plain", f"c{at}", rows(60, at))) for at in range(2))

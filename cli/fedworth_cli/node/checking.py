@@ -185,10 +185,11 @@ HISTOGRAMS = (
 
 
 def _say_families(families: list["Family"], auto: list[str]) -> None:
-    output.say("On agreeing to a job, the node sends its count of rows and a salted hash of them.")
     output.say(
-        "Where the pool merges copies, it adds a sketch under every model but private_ridge: "
-        "the sums and products of the label and of a few fixed projections of the rows."
+        "On agreeing to a job, the node sends its ask, its count of rows and a salted hash of them."
+        " Under every model but private_ridge it adds its count of distinct rows and, where the "
+        "pool merges copies, a sketch: the sums and products of the label and of a few fixed "
+        "projections of the rows."
     )
     output.say("Then, by the job's model (networks at their default size):")
     for family in families:
@@ -202,6 +203,10 @@ def _say_families(families: list["Family"], auto: list[str]) -> None:
         output.say(f"  auto, the usual order: as under {' and '.join(auto)}.")
     else:
         output.say("  auto, the usual order: nothing. The node serves none of its models.")
+    output.say(
+        "In a pool with row values, a job with trees or a network also gets what logistic or ridge "
+        "sends. In a pool with challenges, auditors can fetch the replies for a few coalitions."
+    )
     output.say("Only private_ridge has a privacy guarantee. The others can reveal rows.")
     if "trees" in auto or any(each.model == "trees" and not each.why_not for each in families):
         output.say(HISTOGRAMS)

@@ -158,6 +158,8 @@ def _say_job(job: "Job", rounds: list["Round"], home: Path, *, as_json: bool) ->
     if job.acceptance:
         counts = ", ".join(f"{count:,}" for count in job.acceptance["rows"])
         output.say(f"\nSent on agreeing: a salted hash of the rows, and their count ({counts}).")
+        if distinct := job.acceptance.get("distinct"):
+            output.say(f"Also the count of distinct rows ({distinct:,}).")
         if sketch := job.acceptance.get("sketch"):
             output.say(f"Also a sketch of {len(sketch):,} sums, by which copies are found.")
     if len(rounds) > MAX_LISTED_ROUNDS:

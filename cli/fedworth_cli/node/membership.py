@@ -11,7 +11,15 @@ from fedworth_cli.arguments import passphrase, settings
 from fedworth_cli.arguments.options import FileFlags, Json
 from fedworth_cli.arguments.passphrase import NewPassphraseFile, PassphraseFile, Remove
 from fedworth_cli.node.checking import describe, policy_of, say_dialect, say_rows
-from fedworth_cli.node.options import DEFAULT_HOME, Home, Query, SchemaFile, command, other_source
+from fedworth_cli.node.options import (
+    DEFAULT_HOME,
+    Home,
+    OtherData,
+    Query,
+    SchemaFile,
+    command,
+    other_source,
+)
 from fedworth_cli.printing import output
 from fedworth_cli.process import Device, start_log, terminate_as_interrupt
 
@@ -89,9 +97,7 @@ def join(
 
 def run(
     home: Home = DEFAULT_HOME,
-    data: Annotated[
-        str | None, Option(metavar="FILE", help="Or a URL. Instead of what you joined with.")
-    ] = None,
+    data: OtherData = None,
     query: Query = None,
     *,
     flags: FileFlags,

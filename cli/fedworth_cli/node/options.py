@@ -17,6 +17,9 @@ Home = Annotated[Path, Option(help="The node's own folder, with its key and its 
 SchemaFile = Annotated[
     Path | None, Option("--schema", metavar="FILE", help="The pool's schema, from the operator.")
 ]
+OtherData = Annotated[
+    str | None, Option(metavar="FILE", help="Or a URL. Instead of what you joined with.")
+]
 Query = Annotated[
     str | None,
     Option(

@@ -6,9 +6,9 @@ from typing import Annotated
 from typer import Option
 
 from fedworth.errors import InputError
-from fedworth_cli.arguments.options import Json
+from fedworth_cli.arguments.options import FileFlags, Json
 from fedworth_cli.node.jobs import Valuation
-from fedworth_cli.node.options import DEFAULT_HOME, Home
+from fedworth_cli.node.options import DEFAULT_HOME, Home, OtherData, Query, other_source
 from fedworth_cli.printing import output
 
 SHOWN = 10
@@ -19,6 +19,10 @@ def rows(
     valuation: Valuation,
     csv: Annotated[Path | None, Option(help="Write every row's value to this new file.")] = None,
     home: Home = DEFAULT_HOME,
+    data: OtherData = None,
+    query: Query = None,
+    *,
+    flags: FileFlags,
     device: Annotated[str, Option(help="auto, cpu or cuda.")] = "auto",
     as_json: Json = False,
 ) -> None:
@@ -35,7 +39,7 @@ def rows(
 
     if csv and csv.exists():
         raise InputError(f"{csv} already exists. Name a new file for the values.")
-    node = open_enrolment(home)
+    node = open_enrolment(home).with_data(other_source(data, query), **flags.options)
     found = value_rows(node, valuation, pick_device(device))
     headings = ["image" if node.schema.image else "line", "label", "value", "loss"]
     ranked = list(

@@ -209,13 +209,9 @@ def _consider(
 def _released(
     folder: NodeFolder, policy: Policy, model: Model, rows: Rows, device: torch.device
 ) -> ReleasedSite:
-    limits, cost = (
-        (policy.epsilon_limit, policy.delta_limit),
-        (policy.release_epsilon, policy.release_delta),
-    )
-    return Releases(folder.path, *limits, *cost).site(
-        cast(PrivateRidge, model), folder.schema, rows, device
-    )
+    limits = policy.epsilon_limit, policy.delta_limit
+    releases = Releases(folder.path, *limits, policy.release_epsilon, policy.release_delta)
+    return releases.site(cast(PrivateRidge, model), folder.schema, rows, device)
 
 
 def _players(

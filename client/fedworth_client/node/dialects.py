@@ -7,7 +7,7 @@ from typing import Any
 
 from fedworth.errors import InputError
 from fedworth.files import FileOptions, write_file
-from fedworth.tables.cells.spelling import listed
+from fedworth.tables.cells.spelling import fold, listed
 from fedworth.tables.dialect import Dialect
 from fedworth_client.node.database import Source
 
@@ -21,6 +21,8 @@ def kept_dialect(folder: Path, data: Source, options: FileOptions) -> Dialect | 
     if not (dialect := _read(folder).get(str(data.resolve()))):
         return None
     named = {name: value for name, value in options.items() if value is not None}
+    if dialect.sheet and fold(dialect.sheet) == fold(options.get("sheet") or ""):
+        del named["sheet"]  # the dialect spells it as the workbook does
     return dialect if named.items() <= asdict(dialect).items() else None
 
 

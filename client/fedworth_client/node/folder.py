@@ -13,11 +13,12 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from fedworth.errors import InputError
-from fedworth.files import FileOptions, write_file
+from fedworth.files import FileOptions, write_file, writing
 from fedworth.proofs import Invitation, is_encrypted, seal_key, unseal_key
 from fedworth.tables import Rows, Schema, Table, conform
 from fedworth.tables.dialect import Dialect
 from fedworth.tables.fixing import fixed_dialect
+from fedworth.tables.schema import schema_is_given
 from fedworth_client import UnreachableError, join
 from fedworth_client._joining import inviting_marketplace
 from fedworth_client.node.database import Database, Source, read_source
@@ -76,7 +77,7 @@ class Enrolment:
     def fix_dialect(self) -> Dialect:
         """Infer it from the file as it is now, and keep it."""
         table = self.read_table()
-        with _writing(self.path):
+        with writing(self.path):
             keep_dialect(self.path, self.data, dialect := fixed_dialect(table, self.schema))
         return dialect
 
@@ -97,6 +98,8 @@ class NodeFolder(Enrolment):
     cache: FeatureCache = field(default_factory=FeatureCache, repr=False, compare=False)
     held: dict[str, Rows] = field(default_factory=dict, repr=False, compare=False)
     """The rows of each job that has not ended."""
+    seconds: dict[str, float] = field(default_factory=dict, repr=False, compare=False)
+    """Of computing, for each such job, however often it was offered."""
     parsed: ParsedRows = field(default_factory=ParsedRows, repr=False, compare=False)
 
     def read_rows(self, dialect: Dialect | None = None) -> Rows:
@@ -106,12 +109,14 @@ class NodeFolder(Enrolment):
         return self.parsed.of(self.data, (self.options, dialect), read)
 
 
+@schema_is_given()
 def read_rows(data: Source, schema: Schema, dialect: Dialect) -> Rows:
     table = read_source(data, dialect, schema.image_size)
     rows = conform(table, schema)
     return replace(rows, notes=(*table.notes, *rows.notes, *wild_cell_notes(table, rows)))
 
 
+@schema_is_given()
 def join_pool(
     folder: Path,
     invitation: str,
@@ -144,7 +149,7 @@ def join_pool(
     elif not approve(read_rows(data, schema, Dialect(**options))):
         raise InputError("The schema was not approved, so nothing was done.")
     if not redeemed:
-        with _writing(folder):
+        with writing(folder):
             _redeem(folder, invitation, invited, data, passphrase)
 
     pools = open_enrolment(folder).schema
@@ -162,7 +167,7 @@ def join_pool(
     replace(open_enrolment(folder), data=data, options=options).fix_dialect()
     with _state(folder) as state:
         agreed = state | _kept(data) | {"options": options, "approved": True}
-    with _writing(folder):
+    with writing(folder):
         write_file(folder / _STATE, json.dumps(agreed, indent=2).encode())
     node = open_node(folder, passphrase)
     # This pins the log's key. If the server has just gone, the node's first run does.
@@ -257,7 +262,7 @@ def open_witness(folder: Path) -> Witness:
 
 def reset_policy(folder: Path) -> None:
     """Write the default policy. The folder need not have joined yet."""
-    with _writing(folder):
+    with writing(folder):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if (folder / POLICY).exists():
             (folder / POLICY).replace(folder / f"{POLICY}.old")
@@ -273,16 +278,8 @@ def needs_passphrase(folder: Path) -> bool:
 
 def change_passphrase(folder: Path, old: bytes | None, new: bytes | None) -> None:
     """Encrypt the node's private key anew, or with None not at all."""
-    with _writing(folder):
+    with writing(folder):
         write_file(folder / _KEY, seal_key(open_node(folder, old).key, new))
-
-
-@contextmanager
-def _writing(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from error
 
 
 @contextmanager

@@ -46,7 +46,7 @@ class GuardedSite:
     ) -> None:
         self._site, self._folder, self._tasks = site, folder, tasks
         self._valuation, self._turn, self._most_rounds = job.valuation, job.turn, most_rounds
-        self._most_hours, self._seconds = most_hours, 0.0
+        self._most_hours = most_hours
         self._journal: Journal | None = Journal(folder.path)
 
     def answer(self, task: str, request: Arrays) -> Arrays:
@@ -66,6 +66,7 @@ class GuardedSite:
                 if journal.job(self._valuation).turn == self._turn:
                     journal.end(self._valuation)
                     self._folder.held.pop(self._valuation, None)
+                    self._folder.seconds.pop(self._valuation, None)
 
     def _answer(self, journal: Journal, task: str, request: Arrays) -> Arrays:
         job = journal.job(self._valuation)
@@ -92,11 +93,11 @@ class GuardedSite:
 
     def _compute(self, task: str, request: Arrays) -> Arrays:
         """By this thread's own clock, which stands while other jobs have the processor."""
-        origin = time.thread_time() - self._seconds
+        origin = time.thread_time() - self._folder.seconds.get(self._valuation, 0.0)
 
         def check() -> None:
-            self._seconds = time.thread_time() - origin
-            check_hours(self._seconds, self._most_hours)
+            seconds = self._folder.seconds[self._valuation] = time.thread_time() - origin
+            check_hours(seconds, self._most_hours)
 
         with interruptible(check):
             reply = self._site.answer(task, request)

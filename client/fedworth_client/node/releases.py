@@ -7,7 +7,6 @@ folder lists them. So each shows the other's loss, and only the loss of both goe
 import hashlib
 import json
 import logging
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -23,7 +22,7 @@ from numpy.typing import NDArray
 from fedworth.engine import encode
 from fedworth.errors import InputError
 from fedworth.federation.participant import RefusalError
-from fedworth.files import write_file
+from fedworth.files import sync_folder, write_file
 from fedworth.learning import PrivateRidge
 from fedworth.learning.private.mechanism import Mechanism
 from fedworth.learning.private.model import MIN_DELTA, MIN_EPSILON, ReleasedSite
@@ -132,7 +131,7 @@ class Releases:
         else:
             raise RefusalError("The node's privacy budget has too little left for a new release.")
         # Also for an old release, in case a crash came between making it and listing it.
-        _sync(self.folder / _RELEASES)
+        sync_folder(self.folder / _RELEASES)
         self._list(made)
         return release
 
@@ -168,7 +167,6 @@ class Releases:
     def _list(self, names: Iterable[str]) -> None:
         ledger = {"format": FORMAT, "releases": sorted(names)}
         write_file(self.folder / _LEDGER, json.dumps(ledger, indent=2).encode())
-        _sync(self.folder)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -205,13 +203,3 @@ def _cost(releases: Iterable[_Release | Mechanism]) -> tuple[Fraction, Fraction]
 def _decimal(value: float) -> Fraction:
     """As it was written, so that three releases at 0.1 fit a limit of 0.3."""
     return Fraction(str(value))
-
-
-def _sync(folder: Path) -> None:
-    """A renamed file survives a power cut only once its folder is flushed. Windows cannot."""
-    if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -12,6 +12,7 @@ from fedworth.engine import Projection, encode
 from fedworth.errors import InputError
 from fedworth.learning.row_vectors import row_values
 from fedworth.tables import Encoding, Images, conform
+from fedworth.tables.schema import schema_is_given
 from fedworth_client._requests import path_of
 from fedworth_client.node.folder import Enrolment
 from fedworth_client.node.withdrawal import connect
@@ -31,6 +32,7 @@ class RowValues:
     losses: NDArray[np.float64]
 
 
+@schema_is_given()
 def value_rows(node: Enrolment, valuation: str, device: torch.device) -> RowValues:
     with closing(connect(node)) as server:
         given = server.ask(RowVectors, "GET", f"{path_of('valuations', valuation)}/row-vectors")

@@ -14,6 +14,7 @@ from fedworth.engine.projection import projected
 from fedworth.errors import FedworthError, InputError, NodeError
 from fedworth.federation.link import serve_fleet
 from fedworth.federation.participant import site_app
+from fedworth.files import writing
 from fedworth.learning import pick_device
 from fedworth.learning.networks.backbone import Backbone
 from fedworth_client._memory import ForkError
@@ -76,12 +77,14 @@ def _serve(
         chosen = Backbone.from_json(backbone)
         projected(folder.schema, chosen)  # raises unless the pool is of images
         folder.cache.features(chosen, rows, device)
+    count = len(rows)
+    del rows  # or they would be held for good, beside those of a changed file
 
     def connected() -> None:
-        log.info("Connected to %s. Offering %d rows of %s.", folder.fleet, len(rows), folder.data)
+        log.info("Connected to %s. Offering %d rows of %s.", folder.fleet, count, folder.data)
 
     app, stop = site_app(partial(accept, folder, device), device), threading.Event()
-    for watch in (_watch_log, _watch_owner, partial(_watch_policy, rows=len(rows))):
+    for watch in (_watch_log, _watch_owner, partial(_watch_policy, rows=count)):
         threading.Thread(target=watch, args=(folder, stop), daemon=True).start()
     try:
         serve_fleet(app, folder.fleet, folder.authority, folder.key, stop, connected)
@@ -89,23 +92,23 @@ def _serve(
         if not folder.withdrawn:
             _check_member(folder)
             raise
-    else:
-        if not folder.withdrawn:
-            _check_member(folder)
     finally:
         stop.set()
+    if not folder.withdrawn:
+        _check_member(folder)
 
 
 @contextmanager
 def _alone(folder: NodeFolder) -> Iterator[None]:
     # Two processes with one key would each be handed some of a job's messages.
     lock = FileLock(folder.path / "run.lock", blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"The node in {folder.path} already runs. Stop that one first.") from None
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder.path}: {error.strerror}.") from error
+    with writing(folder.path):
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(
+                f"The node in {folder.path} already runs. Stop that one first."
+            ) from None
     try:
         yield
     finally:

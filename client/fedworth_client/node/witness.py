@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fedworth.api.log import Inclusion
 from fedworth.errors import InputError, VerificationError
-from fedworth.files import move_file, write_file
+from fedworth.files import move_file, write_file, writing
 from fedworth.proofs import Receipt, open_proof, verify_receipt
 from fedworth.proofs.receipts import parts_of
 from fedworth_client._memory import Memory
@@ -58,13 +58,9 @@ class Witness:
             # A job that has paid is over, even if its coordinator never says so.
             with Journal(self.folder) as journal:
                 journal.end(receipt.valuation)
-            try:
+            with writing(self.receipt_folder):
                 self.receipt_folder.mkdir(exist_ok=True)
                 write_file(self.receipt_folder / f"{receipt.entry}.json", receipt.text.encode())
-            except OSError as error:
-                raise InputError(
-                    f"Cannot write to {self.receipt_folder}: {error.strerror}."
-                ) from error
         return new
 
     def receipts(self) -> list[Receipt]:
@@ -110,11 +106,9 @@ class Witness:
         for entry, path in self._files().items():
             if entry not in besides:
                 lost = path.parent / _LOST / f"{entry}-{secrets.token_hex(4)}.json"
-                try:
+                with writing(lost.parent):
                     lost.parent.mkdir(exist_ok=True)
                     move_file(path, lost)
-                except OSError as error:
-                    raise InputError(f"Cannot write to {lost.parent}: {error.strerror}.") from error
                 log.warning("The log lacks the payout in %s. Send it to the operator.", lost)
 
     def _check_owner(self, receipt: Receipt) -> None:

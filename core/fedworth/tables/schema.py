@@ -1,7 +1,9 @@
 """What every table of a pool must hold. No invalid schema can be constructed."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, Self, cast, get_args
 
@@ -21,6 +23,17 @@ from fedworth.tables.limits import (
 Kind = Literal["number", "date", "text", "words", "sparse"]
 WORDS_SIZE = 2**18
 """The features of free text, unless a schema says. Stored schemas and models depend on it."""
+_SCHEMA_OPTIONS = re.compile(r", or ignore the column \(--ignore\)| \([^()]*--image-size\)")
+
+
+@contextmanager
+def schema_is_given() -> Iterator[None]:
+    """It settles the columns and the images' size, so no error suggests an option for those."""
+    try:
+        yield
+    except InputError as error:
+        error.args = (_SCHEMA_OPTIONS.sub("", str(error)),)
+        raise
 
 
 class SparseShape(tuple[int, ...]):

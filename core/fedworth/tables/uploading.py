@@ -10,10 +10,11 @@ import pyarrow.parquet as pq
 from fedworth.files import FileOptions
 from fedworth.tables.reading import read_table
 from fedworth.tables.rows import conform
-from fedworth.tables.schema import Schema
+from fedworth.tables.schema import Schema, schema_is_given
 from fedworth.tables.table import Table
 
 
+@schema_is_given()
 def as_parquet(path: Path, schema: Schema, **options: Unpack[FileOptions]) -> bytes:
     """The schema's columns of a table. A fault is raised here, where rows have their own lines."""
     table = read_table(path, **options)
