@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
-from typing import IO, Any, TypeVar
+from typing import IO, Any, TypeVar, cast
 
 import httpx
 from pydantic import TypeAdapter, ValidationError
@@ -24,6 +24,8 @@ _MAX_RETRY_SECONDS = 60
 _RETRY_SECONDS = (0.1, 0.5)
 _UNTRUSTED = "CERTIFICATE_VERIFY_FAILED"
 _JITTER = random.Random()
+# Making an adapter takes longer than the request.
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 class ApiError(FedworthError):
@@ -148,7 +150,7 @@ class Connection:
 
     def ask(self, kind: type[AnswerT], method: str, path: str, **parts: Any) -> AnswerT:
         try:
-            return _adapter(kind).validate_json(self.send(method, path, **parts))
+            return cast(AnswerT, _adapter(kind).validate_json(self.send(method, path, **parts)))
         except ValidationError as error:
             raise FedworthError(f"{self._address} does not answer as a marketplace.") from error
 
@@ -166,12 +168,6 @@ class Connection:
             return str(response.json()["detail"])
         except (ValueError, KeyError, TypeError):
             return f"{self._address} answered {response.status_code} {response.reason_phrase}."
-
-
-@cache
-def _adapter(kind: type[AnswerT]) -> TypeAdapter[AnswerT]:
-    """Making one takes longer than the request."""
-    return TypeAdapter(kind)
 
 
 def _parse_address(address: str) -> httpx.URL:
