@@ -121,7 +121,7 @@ def test_an_owner_approves_a_job_and_reads_what_was_sent_and_earned(live, pool, 
     assert "50.00 USD" in node("jobs", *home)
     assert "gradients [" in node("jobs", placed.id, *home)
     assert f"a sketch of {len(job['acceptance']['sketch'])} sums" in node("jobs", placed.id, *home)
-    assert "it adds a sketch" in node("check", *home)
+    assert "a sketch:" in node("check", *home)
     spent = node("privacy", *home, "--json")
     assert (spent["epsilon"], spent["jobs_without_guarantee"]) == (0, 1)
 
