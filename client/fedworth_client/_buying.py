@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Unpack
@@ -64,13 +65,13 @@ class ValuationCalls(MoneyCalls):
         amount, chosen = None if budget is None else whole(budget), _as_json(settings)
         fields = given(pool=pool, budget=amount) | _conditions(min_score, min_gain, require)
         if validation is not None:
-            form, files = (
-                fields | {"settings": chosen},
-                order_files(validation, base, start, options, partial(self._schema, pool)),
-            )
-            return self._server.ask(
+            form, schema = fields | {"settings": chosen}, partial(self._schema, pool)
+            files, notes = order_files(validation, base, start, options, schema)
+            told = self._server.ask(
                 Quote, "POST", "/quotes/files", data=form, files=files, repeatable=True
             )
+            read = {part: replace(getattr(told, part), notes=notes[part]) for part in notes}
+            return replace(told, **read)
         if base is not None or start is not None:
             raise InputError("A base or a start is checked with the validation set. Give that too.")
         request = fields | {"settings": json.loads(chosen)}
@@ -122,10 +123,8 @@ class ValuationCalls(MoneyCalls):
             InputError: The server is of a release that knows no `base`, or no conditions. The
                 order is cancelled.
         """
-        wanted, files = (
-            _conditions(min_score, min_gain, require),
-            order_files(validation, base, start, options, partial(self._schema, pool)),
-        )
+        wanted = _conditions(min_score, min_gain, require)
+        files, notes = order_files(validation, base, start, options, partial(self._schema, pool))
         form = given(pool=pool, budget=whole(budget), settings=_as_json(settings), seed=seed)
         form |= wanted | given(accept_doubts=accept_doubts)
         placed = self._move_money(Valuation, "/valuations", idempotency_key, data=form, files=files)
@@ -138,7 +137,8 @@ class ValuationCalls(MoneyCalls):
                 f"This server takes no {' or '.join(ignored)}, so the order was cancelled and "
                 "refunded. Leave that out, or ask the operator to upgrade."
             )
-        return placed
+        unsaid = [note for each in notes.values() for note in each if note not in placed.warnings]
+        return replace(placed, warnings=[*placed.warnings, *unsaid])
 
     def valuations(self) -> list[Valuation]:
         """Buyer or operator. Valuations, newest first. A buyer sees its own."""

@@ -20,27 +20,33 @@ def order_files(
     start: str | os.PathLike[str] | None,
     options: FileOptions,
     schema: Callable[[], object],
-) -> dict[str, tuple[str, bytes]]:
-    """Names and contents, by their fields in an order's form. `schema` fetches the pool's."""
+) -> tuple[dict[str, tuple[str, bytes]], dict[str, list[str]]]:
+    """Names and contents, by their fields in an order's form. `schema` fetches the pool's.
+
+    Also the reader's notes on the files that were read here, which the server cannot give.
+    """
     if unknown := options.keys() - FileOptions.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
 
-    def file(source: Source, what: str) -> tuple[str, bytes]:
+    notes = {}
+
+    def file(part: str, source: Source, what: str) -> tuple[str, bytes]:
         is_file = isinstance(source, str | os.PathLike) and not Path(source).is_dir()
         if is_file and any(value is not None for value in options.values()):
             from fedworth.tables import Schema
             from fedworth.tables.uploading import as_parquet
 
             if not (pools := Schema.from_json(schema())).image:
-                return Path(source).name, as_parquet(Path(source), pools, **options)
+                content, notes[part] = as_parquet(Path(source), pools, **options)
+                return Path(source).name, content
         return rows_file(source, what)
 
-    files = {"validation": file(validation, "the validation set")}
+    files = {"validation": file("validation", validation, "the validation set")}
     if base is not None:
-        files["base"] = file(base, "the base")
+        files["base"] = file("base", base, "the base")
     if start is not None:
         files["start"] = read_file(Path(start))
-    return files
+    return files, notes
 
 
 def rows_file(source: Source, what: str) -> tuple[str, bytes]:

@@ -15,17 +15,25 @@ from fedworth.tables.table import Table
 
 
 @schema_is_given()
-def as_parquet(path: Path, schema: Schema, **options: Unpack[FileOptions]) -> bytes:
-    """The schema's columns of a table. A fault is raised here, where rows have their own lines."""
+def as_parquet(
+    path: Path, schema: Schema, **options: Unpack[FileOptions]
+) -> tuple[bytes, list[str]]:
+    """The schema's columns of a table, and the reader's notes, which name it as a server would.
+
+    A fault is raised here, where rows have their own lines.
+    """
     table = read_table(path, **options)
-    conform(table, schema)
+    notes = [
+        note.replace(table.name, str(path), 1).replace(str(path), path.name, 1)
+        for note in (*table.notes, *conform(table, schema).notes)
+    ]
     numeric = {column.name: column.kind == "number" for column in schema.columns}
     columns = {
         name: table.numbers(name) if is_numeric else _texts(table, name)
         for name, is_numeric in (numeric | {schema.label: not schema.classes}).items()
     }
     pq.write_table(pa.table(columns), file := io.BytesIO())
-    return file.getvalue()
+    return file.getvalue(), notes
 
 
 def _texts(table: Table, column: str) -> Any:

@@ -72,6 +72,16 @@ def test_a_quote_tells_what_the_files_hold_and_a_default_one_has_no_warning(serv
     assert "100% of the validation rows are in the base too" in overlap
 
 
+def test_a_file_that_the_client_reads_gets_the_same_notes(served, tmp_path):
+    untidy = ROWS.assign(ward=1, age=ROWS.age + 0.5, sex=ROWS.sex.str.title())
+    untidy.to_csv(file := tmp_path / "held.csv", index=False, sep=";", decimal=",")
+    notes = served.buyer.quote("heart", file).validation.notes
+    quote = served.buyer.quote("heart", file, base=file, encoding="utf-8")
+    assert (len(notes), quote.validation.notes, quote.base.notes) == (3, notes, notes)
+    placed = served.buyer.submit("heart", file, budget=3000, encoding="utf-8")
+    assert sorted(placed.warnings) == sorted(notes)
+
+
 @pytest.mark.parametrize(
     ("rows", "cause"),
     [
