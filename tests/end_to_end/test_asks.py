@@ -15,7 +15,9 @@ from fedworth_client import ApiError, Client
 from fedworth_client.node.policy import POLICY, Policy, write_policy
 from fedworth_marketplace.valuations.reasons import Reason
 from fedworth_server.config.limits import Limits
+from tests.support.browsing import Visitor
 from tests.support.live import FUNDS, eventually, live_marketplace
+from tests.support.pages import Markup
 from tests.support.processes import run, started
 
 RNG = np.random.default_rng(0)
@@ -82,7 +84,9 @@ def told(live, name, *command):
 
 
 def test_one_cent_gets_no_model(live):
-    assert_refunded(live, order(live, budget=1), Reason.ASKS)
+    assert_refunded(live, ended := order(live, budget=1), Reason.ASKS)
+    ada = Visitor(live.server.address, live.operator.issue_key("Ada").key)
+    assert "95% interval: 0." in ada.get(f"/earnings/{ended.id}").text
 
 
 def test_one_under_its_ask_is_neither_trained_on_nor_paid_and_is_told_why(live):
@@ -95,6 +99,13 @@ def test_one_under_its_ask_is_neither_trained_on_nor_paid_and_is_told_why(live):
     none, *ranges = live.buyer.result(ended.id).summary["payout_intervals"]
     middles = [sum(each) / 2 for each in ranges]
     assert (none, middles) == ([0, 0], pytest.approx([ben, 100_000 - ben], abs=2))
+
+    report = Markup(live.buyer.report(ended.id).decode())
+    told_shares = {row[0]: row[-2].split()[0] for row in report.tables["Values"][1:-1]}
+    assert told_shares == {name: f"{shares[name].payout / 100_000:.1%}" for name in FRAMES}
+    assert "Players with a share 2 of 3" in report.text
+    others = report.tables["What other semivalues would have paid"]
+    assert {cell for row in others if row[0] == "Ada" for cell in row[1:]} == {"0.00 0.00 to 0.00"}
 
     # Ridge on the rows of Ben and Cyd, by the normal equations. N counts all who took part.
     mean, scale = VALIDATION.mean(), VALIDATION.std(ddof=0)

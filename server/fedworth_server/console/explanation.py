@@ -11,10 +11,10 @@ from sqlalchemy.orm import Session
 
 from fedworth.reports.valuation.contributions import by_class, by_size
 from fedworth.steady import Basis, margin
-from fedworth.valuation import Evidence, logged_rule
+from fedworth.valuation import Evidence, logged_rule, recompute
 from fedworth.valuation.payouts.rule import PayoutRule
 from fedworth.valuation.payouts.split import UNITS_PER_VALUE
-from fedworth.valuation.sharing import player_numbers
+from fedworth.valuation.sharing import player_numbers, shared
 from fedworth_marketplace.db.records import Pool, ValuationFile, ValuationRecord
 from fedworth_marketplace.ledger import log
 from fedworth_marketplace.ledger.entries import Payout, RefundCause
@@ -92,10 +92,16 @@ def explain(
     payouts = [log.event_at(session, entry, Payout) for entry in entries if entry is not None]
     members = [payout.contributor for payout in payouts]
     place = members.index(contributor_id)
-    owner = int(player_numbers(members, rosters.copies_of(session, valuation))[place])
+    numbers = player_numbers(members, rosters.copies_of(session, valuation))
+    owner = int(numbers[place])
     payout, stored = payouts[place], (valuation.id, FileKind.EVIDENCE)
     evidence = Evidence.from_bytes(session.get_one(ValuationFile, stored).content)
-    (value,) = bars([payout.measured / UNITS_PER_VALUE], [interval_of(valuation, place)])
+    interval = interval_of(valuation, place)
+    if valuation.refund:
+        # A refunded valuation keeps no summary.
+        low, high = shared(recompute(evidence), numbers).interval()[place].tolist()
+        interval = (low, high) if math.isfinite(high - low) else None
+    (value,) = bars([payout.measured / UNITS_PER_VALUE], [interval])
     labels = session.get_one(Pool, valuation.pool_id).schema["classes"]
     return Explanation(
         payout,

@@ -15,6 +15,7 @@ from fedworth.engine import (
     Run,
 )
 from fedworth.engine.copies import UNCHECKED, copies_warnings
+from fedworth.engine.left_out import intervals_among
 from fedworth.engine.resemblance import resemblance_warning
 from fedworth.engine.scoring.scores import Scores
 from fedworth.errors import InputError
@@ -40,7 +41,6 @@ from fedworth_server.jobs.offers import collect_roster
 from fedworth_server.jobs.roster import Roster
 from fedworth_server.jobs.rounds import Rounds
 from fedworth_server.jobs.row_vectors import measure_vectors
-from fedworth_server.orders.intervals import intervals_among
 from fedworth_server.orders.planning import (
     check_players,
     check_trainings,

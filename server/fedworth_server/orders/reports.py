@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from fedworth.engine.left_out import intervals_among
 from fedworth.model_scores import ModelScores
 from fedworth.reports.valuation.findings import Money
 from fedworth.reports.valuation.report import Report, describe_model
@@ -14,7 +15,6 @@ from fedworth_marketplace.market import Marketplace
 from fedworth_marketplace.parties import pools
 from fedworth_marketplace.valuations import orders, rosters
 from fedworth_marketplace.valuations.orders import FileKind
-from fedworth_server.orders.intervals import intervals_among
 
 
 def report_of(market: Marketplace, caller: Principal, valuation_id: str) -> Report:

@@ -10,7 +10,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fedworth import __version__
-from fedworth.engine import payout_intervals
+from fedworth.engine.left_out import growth, intervals_among
 from fedworth.reports.figures import COLOURS, GREY
 from fedworth.reports.markup import ticks
 from fedworth.reports.valuation import charts, contributions
@@ -73,6 +73,7 @@ def render(report: Findings) -> str:
     long, whole = len(order) > SHORT_TABLE, len(order) <= LONGEST_TABLE
     shown = order if whole else np.concatenate([order[:ENDS], order[-ENDS:]])
     method, intervals = estimate.evidence.method, estimate.interval()
+    split = report.split(estimate)
     return _TEMPLATES.get_template("report.html").render(
         report=report,
         estimate=estimate,
@@ -84,8 +85,9 @@ def render(report: Findings) -> str:
         order=shown.tolist(),
         hidden=len(order) - len(shown),
         long=long,
-        positive=int((report.weights(estimate) > 0).sum()),
-        money=money and _totals(money, report.split(estimate)),
+        positive=int(np.count_nonzero(_sharing(split) > 0)),
+        left_out=bool(split.forgone),
+        money=money and _totals(money, split),
         values=_values(report, intervals),
         bars=_bars(estimate.values[shown], intervals[shown]),
         ranked=long and charts.ranked(estimate.values, intervals),
@@ -229,8 +231,9 @@ def _others(report: Findings) -> dict[str, Any]:
         if found is estimate:
             payouts, intervals = list(money.payouts), list(money.intervals)
         else:
-            payouts = list(report.split(found).payouts.values())
-            intervals = payout_intervals(found, sum(payouts), payouts)
+            split = report.split(found)
+            payouts = list(split.payouts.values())
+            intervals = intervals_among(found, payouts, _left_out(split))
         shown = intervals if found.total_stderr.any() else ()
         return _payouts(method.heading(n), money, payouts, shown)
 
@@ -261,13 +264,24 @@ def _curves(report: Findings, order: Ints, middles: Floats, margins: Floats) -> 
     ]
 
 
+def _left_out(split: Split) -> list[bool]:
+    return [each in split.forgone for each in split.weights]
+
+
+def _sharing(split: Split) -> Floats:
+    """The weights by which the pot was split."""
+    return np.where(_left_out(split), 0, np.fromiter(split.weights.values(), np.float64))
+
+
 def _shares(heading: str, report: Findings, estimate: Estimate) -> Column:
-    weights = report.weights(estimate)
+    split = report.split(estimate)
+    weights, left_out = _sharing(split), _left_out(split)
     shares = weights / (weights.sum() or 1)
     form = ("{:.1%}" if len(shares) <= SHORT_TABLE else "{:.3%}").format
     if len(shares) > LONGEST_TABLE:
         form = f"{{:.{math.ceil(math.log10(len(shares)))}%}}".format
-    low, high = estimate.share_interval().T
+    grown = (estimate.share_interval() * growth(estimate, left_out)).clip(0, 1)
+    low, high = np.where(left_out, 0, grown.T)
     ends = np.stack([np.minimum(low, shares), np.maximum(high, shares)], axis=1)
     notes = _ranges(form, ends, estimate.total_stderr.any())
     return Column(heading, Cells(form, shares), notes, form(shares.sum()))
