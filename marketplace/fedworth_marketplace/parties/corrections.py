@@ -1,6 +1,6 @@
 """Mending an account that was mistyped. The log names accounts by id, so it stays as it is."""
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, exists, select
 from sqlalchemy.orm import Session
 
 from fedworth_marketplace.db.records import (
@@ -26,27 +26,28 @@ def rename(books: Books, account: str, name: str) -> Principal:
     return principal
 
 
-def is_logged(session: Session, principal: Principal) -> bool:
-    """A buyer is in the log from its first deposit on, and a contributor from its first node."""
-    node = session.scalar(select(Node.id).where(Node.contributor_id == principal.id).limit(1))
-    return bool(node or session.get(Account, principal.id))
+def logged(session: Session, principal: Principal) -> str | None:
+    """What the log holds of it that keeps it from being removed, in words."""
+    if session.scalar(select(exists().where(Node.contributor_id == principal.id))):
+        return "nodes"
+    if session.get(Account, principal.id):
+        return "deposits"
+    # Its handled requests cannot be deleted. So far it can have sent only this one form.
+    if session.scalar(select(exists().where(HandledRequest.principal_id == principal.id))):
+        return "payment details"
+    return None
 
 
 def remove(books: Books, account: str) -> Principal:
     """Delete an account that is not in the log, with its key and its invitations."""
     session = books.session
     principal = _changeable(session, account)
-    if is_logged(session, principal):
+    if logged(session, principal):
         raise ConflictError(
             f"{principal.name!r} is in the signed log, so it cannot be removed. Rename it, or "
             "revoke its keys and nodes."
         )
-    for owner in (
-        ApiKey.principal_id,
-        HandledRequest.principal_id,
-        Invitation.contributor_id,
-        PaymentDetails.contributor_id,
-    ):
+    for owner in (ApiKey.principal_id, Invitation.contributor_id, PaymentDetails.contributor_id):
         session.execute(delete(owner.class_).where(owner == principal.id))
     session.delete(principal)
     return principal

@@ -136,8 +136,8 @@ def issue_key(context: Operator, account: str) -> Response:
 def show_name(context: Operator, account: str) -> Response:
     with context.read() as session:
         owner = principals.named(session, account)
-        is_logged = corrections.is_logged(session, owner)
-    return context.page("account_name", owner=owner, is_logged=is_logged, back=_page_of(owner))
+        logged = corrections.logged(session, owner)
+    return context.page("account_name", owner=owner, logged=logged, back=_page_of(owner))
 
 
 @router.post("/accounts/{account}/name")
