@@ -1,6 +1,7 @@
 """The operator's commands about money, which `fedworth admin` offers."""
 
-from typing import Annotated
+from datetime import date
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -9,6 +10,9 @@ from fedworth_cli.arguments.groups import Commands
 from fedworth_cli.arguments.options import IdempotencyKey, Json
 from fedworth_cli.arguments.remote import Remote
 from fedworth_cli.printing import output
+
+if TYPE_CHECKING:
+    from fedworth_client import Account, Client
 
 app = Commands()
 app.command("statement")(statements.anyones)
@@ -20,13 +24,13 @@ _TAKES_AMOUNT = {"ignore_unknown_options": True}
 
 @app.command()
 def accounts(remote: Remote, as_json: Json = False) -> None:
-    """List buyers' balances, contributors' earnings and your fees.
+    """List buyers' balances, contributors' earnings and the operator's fees.
 
     \b
     fedworth admin accounts
     """
     client, currency = remote.connect()
-    listed = [*client.buyers(), *client.contributors(), client.account()]
+    listed = [*client.buyers(), *client.contributors(), _operator(client)]
     if as_json:
         output.say_json(listed)
         return
@@ -145,3 +149,16 @@ def ledger(
         )
     document = [entry.model_dump() for entry in found]
     output.answer_rows(rows, document, as_json, left=5, none="There are no such entries.")
+
+
+def _operator(client: "Client") -> "Account":
+    """The account of the fees, which an auditor can read only through its statement."""
+    from fedworth_client import Account
+
+    own = client.account()
+    if own.role == "operator":
+        return own
+    key = next(each for each in client.api_keys() if each.role == "operator")
+    balance = client.statement(key.account, start=date.max).closing_balance
+    assert balance is not None
+    return Account(key.account, key.role, key.name, balance, held=0)
