@@ -155,7 +155,9 @@ def live(
     """
     from fedworth_marketplace import audit
     from fedworth_server.home.folder import read_home, verifier_key
+    from fedworth_server.home.storage import Storage
 
+    Storage(home, database).refuse_two()
     with read_home(home, database) as engine:
         report = audit.verify_live(engine, key or verifier_key(home), since)
     agrees = "The database's other tables agree with the log."

@@ -55,12 +55,20 @@ def test_from_a_new_pool_to_a_passed_audit(fedworth, served, tmp_path):
     assert listed["id"] in fedworth("admin", "valuations")
     assert json.loads(fedworth("buy", "result", listed["id"], "--json", *buyer))["fee"] == 2500
     assert fedworth("buy", "balance", *buyer) == "500.00 USD"
-    assert "731.25" in fedworth("admin", "accounts")
+    accounts = fedworth("admin", "accounts")
+    assert "731.25" in accounts
+    assert accounts.endswith(" 25.00")
+    auditor = ["--key", served.operator.create_auditor("Audry").key]
+    assert fedworth("admin", "accounts", *auditor) == accounts
 
     home, export = ["--home", served.home.folder], tmp_path / "export"
     verify = ["audit", "verify", export, "--key", fedworth("audit", "key", *home)]
     fedworth("audit", "export", *home, "--out", export)
     assert "1 settled" in fedworth(*verify)
+    fedworth("admin", "backup", *home, "--out", tmp_path / "backup")
+    live = ["audit", "live", "--database", f"sqlite:///{served.home.folder / 'marketplace.db'}"]
+    assert "1 settled" in fedworth(*live, *home)
+    assert "database of its own" in fedworth(*live, "--home", tmp_path / "backup", code=2)
     entries = export / "entries.jsonl"
     entries.write_bytes(entries.read_bytes().replace(b'"amount":150000', b'"amount":950000'))
     assert fedworth(*verify, code=1).startswith("Error: Entry 3 (line 4) is wrong. It was changed")

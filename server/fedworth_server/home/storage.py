@@ -37,6 +37,16 @@ class Storage:
             self._file.touch(mode=0o600)
         return database.connect(self._url)
 
+    def refuse_two(self) -> None:
+        """A backup's keys fit the server's database too, which must not be audited in its place."""
+        own = self.folder / FILE
+        if own.exists() and not (self._file and self._file.resolve() == own.resolve()):
+            raise InputError(
+                f"{self.folder} has a database of its own, but --database or FEDWORTH_DATABASE "
+                f"names {self}. To check the folder's, as for a backup, add --database= with no "
+                f"value. Otherwise move {own} away."
+            )
+
     def first_key(self, engine: Engine) -> str | None:
         """None if the database holds no marketplace yet. Works at any revision."""
         with engine.connect() as connection:
