@@ -54,6 +54,7 @@ def test_a_new_policy_allows_every_model_that_a_node_can_serve(tmp_path):
         ("least_budget = 0", "least_budget = true", "an amount"),
         ('approval = "automatic"', 'approval = "ask"', "automatic, manual"),
         ("most_rounds = 50000", "most_rounds = 0", "`most_rounds` must be a whole number"),
+        ('data_month = ""', 'data_month = "2999-01"', "`data_month` is in the future"),
         ("most_hours = 4.0", "most_hours = 0", "`most_hours` must be a number above 0"),
         ("row_level = false", 'row_level = "false"', "true or false"),
         ("delta_limit = 1e-05", "delta_limit = 1", "below 1"),

@@ -7,6 +7,7 @@ import re
 import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
 from decimal import Decimal
 from pathlib import Path
 
@@ -213,9 +214,11 @@ def _amount(key: str, value: object) -> Decimal:
 
 
 def _month(key: str, value: object) -> str:
-    if isinstance(value, str) and re.fullmatch(f"({MONTH})?", value):
-        return value
-    raise InputError(f'`{key}` is a month in quotes, like "2026-03", or "" for none.')
+    if not (isinstance(value, str) and re.fullmatch(f"({MONTH})?", value)):
+        raise InputError(f'`{key}` is a month in quotes, like "2026-03", or "" for none.')
+    if value > (latest := f"{datetime.now(UTC):%Y-%m}"):
+        raise InputError(f'`{key}` is in the future. Give "{latest}" or an earlier month.')
+    return value
 
 
 _RULES: dict[str, Callable[[str, object], object]] = {

@@ -120,5 +120,5 @@ def set_payment_details(
 def _participant(session: Session, caller: Principal, valuation_id: str) -> Participant:
     participant = session.get(Participant, (valuation_id, caller.id))
     if participant is None:
-        raise NotFoundError("You were not asked to join that valuation. Your earnings list all.")
+        raise NotFoundError("That valuation has not begun, or you were not asked to join it.")
     return participant
