@@ -192,7 +192,7 @@ def test_a_guarantee_counts_the_orders_that_the_model_really_takes(wine):
         ({"label": "grape"}, "no column .grape."),
         ({"owner": "target"}, "both the label and the owner"),
         ({"method": "classwise", "metric": "log_loss"}, "accuracy, f1"),
-        ({"metric": "squared_error"}, "`squared_error` needs a number"),
+        ({"metric": "squared_error"}, "`squared_error` needs a number under the model.*`brier`"),
         ({"device": "tpu"}, "auto, cpu, cuda"),
         ({"budget": 9.99}, "`budget` must be a whole number"),
         ({"validation": pd.DataFrame({"target": ["a"]})}, "no column to learn from"),

@@ -203,6 +203,12 @@ class Settings:
                 else f"classes, and {label} is a number"
             )
             remedy = "" if self.by_class else f" Choose one of: {', '.join(fitting)}."
+            if schema.classes and not self.by_class:
+                remedy += " Or, if the label is a number, ask for regression."
+            if schema.classes and self.metric == "squared_error":
+                # Other models take it for classes too.
+                lack = f"a number under the model `{self.model.name}`, and {label} has classes"
+                remedy += " `brier` is the squared error of probabilities." * ("brier" in fitting)
             raise InputError(f"The {needs} needs {lack}.{remedy}")
         if not schema.classes and (self.positive is not None or self.model.class_weight):
             given = "class_weight" if self.positive is None else "positive"
