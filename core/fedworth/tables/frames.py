@@ -5,17 +5,32 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fedworth.errors import InputError
+
 if TYPE_CHECKING:
     from narwhals.stable.v2 import DataFrame
 
 
-def as_frame(data: object) -> "DataFrame[Any] | None":
-    """None, if it is no frame. A lazy one is computed, each time."""
+def as_frame(data: Any) -> "DataFrame[Any] | None":
+    """None, if it is no frame. A lazy one is computed, each time.
+
+    Of pandas columns with one name it has the first. Its table refuses any use of them.
+    """
     if isinstance(data, str | Mapping | list | tuple | np.ndarray):
         return None
     import narwhals.stable.v2 as nw
+    from narwhals.exceptions import DuplicateError
 
-    frame: Any = nw.from_native(data, pass_through=True)
+    if _is_pandas(data) and data.columns.has_duplicates:
+        data = data.loc[:, ~data.columns.duplicated()]
+    if hasattr(data, "__arrow_c_array__") and hasattr(data, "schema"):
+        import pyarrow as pa
+
+        data = pa.table(data)  # Narwhals does not know a record batch
+    try:
+        frame: Any = nw.from_native(data, pass_through=True)
+    except DuplicateError:
+        raise InputError("A frame has two columns of the same name. Rename one.") from None
     if isinstance(frame, nw.LazyFrame):
         return frame.collect()
     return frame if isinstance(frame, nw.DataFrame) else None

@@ -1,6 +1,6 @@
 """Tables from data that is already in memory."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -74,6 +74,11 @@ def _named_columns(data: Any, name: str) -> list[tuple[object, Any]]:
         return list(data.items())
     if (columns := columns_of(data)) is not None:
         return columns
+    if isinstance(data, list | tuple) and _are_tables(data):
+        raise InputError(
+            f"{name} must be one table, not a list or a pair. Join frames first, and give rows "
+            'and labels as {"x": rows, "y": labels}.'
+        )
     if _holds_images(data):
         return [("x", data)]
     array = _array(data)
@@ -82,6 +87,12 @@ def _named_columns(data: Any, name: str) -> list[tuple[object, Any]]:
             f"{name} must be a DataFrame, a mapping of columns, a 2-D array of rows, or images."
         )
     return list(enumerate(array.T, start=1))
+
+
+def _are_tables(parts: Sequence[Any]) -> bool:
+    """Frames, or scikit-learn's pair of a matrix and its labels. Both look like images."""
+    is_pair = len(parts) == 2 and [getattr(part, "ndim", 1) for part in parts] == [2, 1]
+    return is_pair or any(hasattr(part, "columns") for part in parts[:1])
 
 
 def _holds_images(values: Any) -> bool:

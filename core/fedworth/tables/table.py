@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -315,6 +316,9 @@ def cells_from(array: np.ndarray) -> Cells:
         numbers = array.astype(np.float64)
         if kind == "f" or np.abs(numbers).max() < 2**53:
             return numbers
+    if kind == "m":
+        array = array.astype("m8[s]") if np.datetime_data(array.dtype)[0] in "YM" else array
+        return np.asarray(array / np.timedelta64(1, "D"), np.float64)
     if kind in "iubM":
         distinct, codes = np.unique(array, return_inverse=True)
         return Written.of(distinct.astype(str).tolist())[codes]
@@ -322,6 +326,9 @@ def cells_from(array: np.ndarray) -> Cells:
     types = set(map(type, values))
     if types == {float} or (types == {int} and max(map(abs, values)) < 2**53):
         return np.array(values, np.float64)
+    if any(issubclass(each, timedelta) for each in types):
+        # In days, as dates are.
+        values = [v / timedelta(days=1) if isinstance(v, timedelta) else v for v in values]
     if types == {str}:
         return Written.of(values).with_proven_mark()
     typed = {_text(value) for value in values if isinstance(value, _FLOATS)}
