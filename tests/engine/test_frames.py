@@ -49,6 +49,7 @@ def value(rows, **more):
         (pl.from_pandas, pl.DataFrame),
         (lambda rows: pl.from_pandas(rows).lazy(), pl.DataFrame),
         (pa.Table.from_pandas, pa.Table),
+        (pa.RecordBatch.from_pandas, pa.Table),
         (lambda rows: {"x": pl.from_pandas(rows.drop(columns="y")), "y": rows.y}, pl.DataFrame),
     ],
 )
@@ -70,6 +71,29 @@ def test_long_integers_dates_and_lone_nulls_of_polars_keep_their_meaning():
     assert read.optional_texts("id") == [str(2**60), str(2**60 + 1), ""]
     np.testing.assert_array_equal(read.dates("day"), [19753, np.nan, 19753])
     assert np.isnan(read.numbers("no")).all()
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.table])
+def test_a_duration_is_a_number_of_days(convert):
+    stays = pd.DataFrame({"stay": pd.to_timedelta([36, None, -6], "h")})
+    days = table_from(convert(stays), name="rows").numbers("stay")
+    assert days == pytest.approx([1.5, np.nan, -0.25], nan_ok=True)
+
+
+def test_two_columns_may_have_one_name_if_neither_is_used():
+    twice = pd.concat([ROWS, ROWS.colour], axis=1)
+    result = value(twice, ignore=["colour"])
+    assert result.to_frame().value.tolist() == value(ROWS, ignore=["colour"]).values.tolist()
+    for rows in twice, pa.table([[1], [2]], names=["x", "x"]):
+        with pytest.raises(fedworth.InputError, match="Rename one"):
+            value(rows)
+
+
+def test_a_pair_of_rows_and_labels_is_not_taken_for_images():
+    pair = ROWS[["x"]].to_numpy(), ROWS.y.to_numpy()
+    for rows, held in (pair, None), (ROWS, pair), (ROWS, [ROWS, ROWS]):
+        with pytest.raises(fedworth.InputError, match='"x": rows, "y": labels'):
+            value(rows, validation=held)
 
 
 def test_owners_index_the_frame_and_it_holds_the_payouts():

@@ -14,7 +14,11 @@ from sklearn.base import clone, is_regressor
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+    StackingClassifier,
+)
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
@@ -394,6 +398,10 @@ PRECISE = metrics.average_precision_score
         (SCALED, "stage", of_some_rows, of_some_rows),
         (make_pipeline(SVC()), "answer", metrics.roc_auc_score, "roc_auc"),
         (make_pipeline(KNeighborsClassifier(4)), "y", "accuracy", "accuracy"),
+        (make_pipeline(KNeighborsClassifier(7)), "third", "roc_auc_ovr", "roc_auc_ovr"),
+        (make_pipeline(SVC()), "third", "top_k_accuracy", "top_k_accuracy"),
+        (make_pipeline(SVC()), "third", "accuracy", "accuracy"),
+        (StackingClassifier([("scaled", SCALED)], cv=2), "y", "log_loss", "neg_log_loss"),
         (make_pipeline(LinearRegression()), "cost", metrics.max_error, "neg_max_error"),
     ],
 )

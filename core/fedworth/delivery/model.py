@@ -1,7 +1,7 @@
 """A trained model with its encoding, which predicts from raw rows."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.util import find_spec
@@ -197,7 +197,7 @@ class TrainedModel:
         """Each row's class by its number, or its standardised prediction."""
         if self._fitted:
             # Its own choice need not be its likeliest class, as with a tuned threshold.
-            return self._fitted.choices(inputs)
+            return _answered(self._fitted.choices, inputs)
         outputs = self._outputs(inputs)
         if not self.classes:
             return outputs[:, 0]
@@ -205,5 +205,13 @@ class TrainedModel:
 
     def _probabilities(self, inputs: NDArray[Any]) -> NDArray[np.float64]:
         if self._fitted:
-            return self._fitted.probabilities(inputs)
+            return _answered(self._fitted.probabilities, inputs)
         return probabilities(self._family, self._outputs(inputs))
+
+
+def _answered(ask: Callable[[Any], NDArray[Any]], inputs: Any) -> NDArray[Any]:
+    """A user's estimator is the first to read the cells of a frame."""
+    try:
+        return ask(inputs)
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"The estimator cannot predict from these rows: {error}") from error

@@ -12,8 +12,10 @@ import torch
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import get_tags
+from sklearn.utils.parallel import Parallel, delayed
 from torch import Tensor
 
 from fedworth.errors import InputError, TrainingError
@@ -66,7 +68,20 @@ class UserEstimator(Model):
 
     @property
     def metrics(self) -> tuple[str, ...]:
-        return CLASS_METRICS if hasattr(self.estimator, "predict_proba") else LABEL_METRICS
+        if hasattr(self.estimator, "predict_proba"):
+            return CLASS_METRICS
+        # Accuracy stays the default, as in the first release.
+        return (*LABEL_METRICS, "log_loss", "brier") if self._fits_probabilities else LABEL_METRICS
+
+    @cached_property
+    def _fits_probabilities(self) -> bool:
+        """A stack has `predict_proba` only once a fit has made its default final estimator."""
+        probe = clone(self.estimator)
+        shared = set(map(id, parts(self.estimator)))
+        for part in list(parts(probe)):
+            if id(part) not in shared and getattr(part, "final_estimator", False) is None:
+                part.set_params(final_estimator=DummyClassifier())
+        return hasattr(probe, "predict_proba")
 
     @property
     def takes_frame(self) -> bool:
@@ -191,9 +206,10 @@ class EstimatorTrainer:
         # The smallest first, since those are the ones that an estimator refuses.
         order = np.argsort(coalitions @ np.bincount(pool.players, minlength=members.shape[1]))
         batches = chunks(len(coalitions), -(-len(coalitions) // (4 * self.workers)))
-        tasks = (joblib.delayed(pool.outputs)(coalitions[order[part]]) for part in batches)
+        # scikit-learn's own `delayed` takes the user's `set_config` to the workers.
+        tasks = (delayed(pool.outputs)(coalitions[order[part]]) for part in batches)
         try:
-            outputs, *counts = zip(*joblib.Parallel(self.model.n_jobs)(tasks), strict=True)
+            outputs, *counts = zip(*Parallel(self.model.n_jobs)(tasks), strict=True)
         except FitError as error:
             raise self._failure(*error.args) from error
         unconverged, fallen_back = map(any, counts)
@@ -251,6 +267,7 @@ class EstimatorTrainer:
             unit,
             model.by_choice(self.validation),
             model.fallback,
+            margins=model.inputs != "encoded",
         )
 
     def _rows(self) -> tuple[Arrays, Tensor]:

@@ -1,5 +1,6 @@
 """What a user's own estimator or scorer needs of local data, beyond the encoded rows."""
 
+import re
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ from fedworth.errors import InputError
 from fedworth.learning.own.originals import Originals
 from fedworth.tables import Column, Schema, Table
 from fedworth.tables.cells.identifiers import named_like_id
-from fedworth.tables.cells.spelling import fold, listed
+from fedworth.tables.cells.spelling import fold, listed, quoted
 from fedworth.tables.limits import MAX_MAGNITUDE
 from fedworth.tables.sources import Source
 from fedworth.tables.table import Cells, Written
@@ -80,6 +81,11 @@ def stand_in_schema(of_label: Schema, count: int) -> Schema:
     return replace(of_label, columns=columns)
 
 
+def in_own_names(note: str, names: Sequence[str]) -> str:
+    """A note on a stand-in, as one on the column that it stands for."""
+    return re.sub(r"'stand-in (\d+)'", lambda found: quoted(names[int(found[1]) - 1]), note)
+
+
 def _stand_in_name(at: int) -> str:
     return f"stand-in {at}"
 
@@ -107,14 +113,20 @@ def read_originals(
         if any(fold(name) not in own for name in classes):
             cells, firsts = own_cells(source, table, label), np.unique(codes, return_index=True)
             own = {fold(classes[code]): cells[row] for code, row in zip(*firsts, strict=True)} | own
+    labels = np.array([own[fold(name)] for name in schema.classes])
+    if len(set(labels.tolist())) < len(labels):
+        raise InputError(
+            f"The label {quoted(label)} has the classes {listed(schema.classes)}, some of which "
+            "are equal in Python. Give it one type in all the data."
+        )
     numbers = None if schema.classes else np.concatenate([t.numbers(label) for t in tables])
     weights = None
     if weight is not None:
         weights = np.concatenate([_weights(t, weight, at < valued) for at, t in enumerate(tables)])
-    columns = Columns.of(reads[0], names) if names else None
+    columns = Columns.of(reads, names) if names else None
     return Originals(
         np.arange(sum(map(len, tables))),
-        np.array([own[fold(name)] for name in schema.classes]),
+        labels,
         numbers,
         weights,
         columns.frame(reads) if columns else None,

@@ -15,6 +15,7 @@ from fedworth.engine.local.originals import (
     OwnRows,
     Wanted,
     feature_columns,
+    in_own_names,
     read_originals,
     stand_in,
     stand_in_schema,
@@ -156,7 +157,7 @@ def gather(
         notes += left_out * wanted.stand_in
     scored, others = (tables, own) if cross_fit else (held_tables, [*tables, *own])
     groups = [tables, held_tables, own, tests]
-    if wanted and wanted.stand_in and columns:
+    if stands_in := wanted and wanted.stand_in and columns:
         scored, others = ([stand_in(t, [], label) for t in some] for some in (scored, others))
         schema = stand_in_schema(_schema(scored, others, label, [], regression, ()), len(columns))
         groups = [[stand_in(t, columns, label) for t in some] for some in groups]
@@ -165,7 +166,8 @@ def gather(
     rows, held_rows, own_rows, test_rows = (
         [conform(t, schema, ignore=ignore) for t in some] for some in groups
     )
-    notes += [*schema.notes, *(n for part in rows + own_rows + test_rows for n in part.notes)]
+    of_rows = [note for part in rows + own_rows + test_rows for note in part.notes]
+    notes += [*schema.notes, *(in_own_names(n, columns) if stands_in else n for n in of_rows)]
     first_seen = {name: number for number, name in enumerate(dict.fromkeys(owners.tolist()))}
     folds = None
     if cross_fit:
@@ -198,10 +200,12 @@ def gather(
 def _check_source(source: object) -> None:
     """In a list, sources are named by number, and "2 must be a DataFrame" would be a riddle."""
     kinds = str, os.PathLike, Mapping, list, tuple
-    if not isinstance(source, kinds) and not hasattr(source, "shape"):
+    if not isinstance(source, kinds) and len(getattr(source, "shape", ())) < 2:
         raise InputError(
             "`data` is a path, a DataFrame, a mapping of columns or an array, or a list of those, "
             f"not {type(source).__name__}."
+            + ' Give rows and labels as {"x": rows, "y": labels}.'
+            * hasattr(source, "shape")
         )
 
 

@@ -34,6 +34,8 @@ class Fitted:
     numbers: Ints
     """The place of each among the schema's classes."""
     unit: tuple[float, float]
+    margins: bool = False
+    """Whether, of many classes and with no probabilities, its outputs are its margins."""
 
     def choices(self, cells: Any) -> NDArray[Any]:
         """Each row's class by its number, or its standardised prediction."""
@@ -61,6 +63,12 @@ class Fitted:
             margins = np.ravel(self.estimator.decision_function(cells))
             outputs = np.zeros((2, len(margins)))
             outputs[self.numbers[1]] = margins
+        elif self.margins and _has_a_margin_for_each_class(self.estimator):
+            own = np.asarray(self.estimator.decision_function(cells)).T
+            own = np.vstack([-own, own]) if len(self.numbers) == 2 else own
+            # A class that it never saw comes last.
+            outputs = np.full((self.classes, own.shape[1]), own.min() - 1.0)
+            outputs[self.numbers] = own
         else:
             return self.probabilities(cells).T
         if by_choice:
@@ -94,6 +102,7 @@ class Pool:
     unit: tuple[float, float]
     by_choice: bool
     fallback: bool
+    margins: bool
 
     def rows(self, members: NDArray[np.bool_]) -> Ints:
         """None, if they all weigh nothing."""
@@ -157,11 +166,17 @@ class Pool:
             y = told[y]
         weights = {} if self.weights is None else {_weights_name(estimator): self.weights[rows]}
         estimator.fit(_safe_indexing(self.cells, rows), y, **weights)
-        return Fitted(estimator, len(self.labels), labels, numbers, self.unit)
+        return Fitted(estimator, len(self.labels), labels, numbers, self.unit, self.margins)
 
 
 class FitError(Exception):
     """Its arguments are the count of the rows, and the cause."""
+
+
+def _has_a_margin_for_each_class(estimator: Any) -> bool:
+    fitted = getattr(estimator, "best_estimator_", estimator)
+    shapes = (getattr(part, "decision_function_shape", None) for part in parts(fitted))
+    return hasattr(estimator, "decision_function") and "ovo" not in shapes
 
 
 def _weights_name(estimator: Any) -> str:

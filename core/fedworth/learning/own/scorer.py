@@ -17,7 +17,7 @@ import joblib
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.special import softmax
+from scipy.special import logsumexp
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.utils.metaestimators import available_if
@@ -234,7 +234,10 @@ class Classifier(ClassifierMixin, _Answers):  # type: ignore[misc]
 
     @available_if(lambda self: self.likely)  # type: ignore[untyped-decorator]
     def predict_proba(self, cells: Any) -> Floats:
-        return np.asarray(softmax(self._answer("predict_proba", cells), axis=1))
+        outputs = self._answer("predict_proba", cells)
+        totals = logsumexp(outputs, axis=1, keepdims=True)
+        # Scaling what already sums to 1 would part a forest's equal probabilities by rounding.
+        return np.asarray(np.exp(outputs - np.where(np.abs(totals) < 1e-12, 0, totals)))
 
     def decision_function(self, cells: Any) -> Floats:
         outputs = self._answer("decision_function", cells)
