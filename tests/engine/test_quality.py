@@ -124,6 +124,19 @@ def test_balanced_classes_raise_the_recall_of_a_rare_one(model):
     assert np.mean(plain[rare] == "yes") < 0.3 < 0.55 < np.mean(balanced[rare] == "yes")
 
 
+@pytest.mark.parametrize("model", ["logistic", TREES])
+def test_a_balanced_class_that_the_validation_set_lacks_does_not_outweigh_the_others(model):
+    rows, held = sample(0, 400), sample(1, 400)
+    rows.loc[:19, "y"] = "other"
+    result = value(rows, held, model=model, class_weight="balanced")
+    assert (result.weights > 0).all()
+    assert result.scores.model["accuracy"] > 0.8
+    chances, classes = result.model.predict_proba(held), result.model.classes
+    weights = 1 / held.y.map(held.y.value_counts())
+    loss = np.average(-np.log(chances[range(400), held.y.map(classes.index)]), weights=weights)
+    assert result.scores.model["log_loss"] == pytest.approx(loss, rel=0.01)
+
+
 OF_CLASSES = "log_loss, accuracy, balanced_accuracy, f1, auc, recall, average_precision, brier"
 
 

@@ -106,14 +106,18 @@ class Data:
 
     def shares(self) -> Tensor:
         """`[classes]`, with half a row added to each, so that no class is ruled out."""
-        counts = (self.known or self).truth(torch.float64).sum(0) + 0.5
+        counts = self._counts() + 0.5
         return counts / counts.sum()
 
     def class_weights(self) -> Tensor:
         """`[classes]`, or `[1]` in regression: what a row of each counts for."""
-        if self.balanced:
-            return 1 / (self.classes * self.shares())
-        return torch.ones(max(self.classes, 1), dtype=torch.float64, device=self.targets.device)
+        if not self.balanced:
+            return torch.ones(max(self.classes, 1), dtype=torch.float64, device=self.targets.device)
+        held = self._counts() > 0
+        weights = held / (held.sum() * self.shares())
+        # A class that these rows lack counts as their rarest. By its share of half a row, a few
+        # training rows of it would outweigh all the others.
+        return weights.where(held, weights.max())
 
     def prior(self) -> Tensor:
         """`[outputs]` of the model that knows only the weighed class shares, or the mean label."""
@@ -126,6 +130,9 @@ class Data:
         """`[rows, outputs]`: one-hot classes, or the number."""
         targets = one_hot(self.targets, self.classes) if self.classes else self.targets[:, None]
         return targets.to(dtype)
+
+    def _counts(self) -> Tensor:
+        return (self.known or self).truth(torch.float64).sum(0)
 
 
 class Site(Protocol):
