@@ -137,6 +137,18 @@ def test_a_balanced_class_that_the_validation_set_lacks_does_not_outweigh_the_ot
     assert result.scores.model["log_loss"] == pytest.approx(loss, rel=0.01)
 
 
+def test_an_owner_whom_only_its_log_loss_leaves_unpaid_is_named():
+    rows, held = sample(0, 400, 0.3), sample(1, 400, 0.3)
+    rows.loc[rows.site == 3, "y"] = "yes"
+    options = {"model": "logistic", "metric": "recall", "payout_rule": "steady"}
+    result = value(rows, held, **options)
+    assert result.values.argmax() == 3
+    assert result.weights[3] == 0
+    assert "no weight to '3', despite a positive value" in " ".join(result.warnings)
+    alone = value(rows[rows.site == 3], held, budget=100, **options)
+    assert alone.warnings[-1] == "No weight is positive, so nobody is paid."
+
+
 OF_CLASSES = "log_loss, accuracy, balanced_accuracy, f1, auc, recall, average_precision, brier"
 
 

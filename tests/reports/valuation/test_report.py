@@ -159,11 +159,20 @@ def test_the_csv_holds_every_cent_and_no_formula():
         ({"names": ("alone",), "method": "shapley"}, "1 of 1"),
         ({"method": "random"}, "Nothing was trained"),
         ({"budget": None}, "ridge (l2 0.1"),
+        ({"metric": "f1", "positive": 0}, "Positive class 0"),
         ({"names": tuple(map(str, range(44))), "max_trainings": 300}, "Mean of the 9 highest"),
     ],
 )
 def test_unusual_valuations_have_a_report(options, said):
     assert said in page_of(value(**options)).text
+
+
+def test_a_budget_that_nobody_earns_is_shown_as_not_paid_out():
+    wrong = TRAIN.assign(target=(TRAIN.target + 1) % 3, owner=np.resize(["a", "b"], len(TRAIN)))
+    options = {"validation": VALIDATION, "model": "logistic", "budget": 100_001}
+    text = page_of(fedworth.value(wrong, label="target", owner="owner", **options)).text
+    assert "Budget 1,000.01" in text
+    assert "Not paid out 1,000.01" in text
 
 
 def test_only_a_valuation_has_a_report():

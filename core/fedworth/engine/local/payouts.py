@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedworth import steady
+from fedworth.tables.cells.spelling import listed
 from fedworth.valuation import Estimate, Split, owners_in, split_budget, to_units
 from fedworth.valuation.arrays import Floats, Ints
 from fedworth.valuation.payouts.proportional import PROPORTIONAL
@@ -43,6 +44,20 @@ class Payees:
 
     def owners(self, result: Estimate) -> dict[str, Owner]:
         return owners_in(dict(zip(self.names, self.rows.tolist(), strict=True)), result)
+
+    def barred_warnings(self, result: Estimate, weights: Floats) -> list[str]:
+        """Of weights of 0 that the values and errors beside them do not explain."""
+        if not (self.rule.needs_losses and result.by_loss):
+            return []
+        proved = _units(result.values) > 1.5 * _units(result.total_stderr)
+        barred = [self.names[at] for at in np.flatnonzero(proved & (weights == 0)).tolist()]
+        if not barred:
+            return []
+        return [
+            f"The payout rule `{self.rule.name}` gives no weight to {listed(barred, 5)}, despite a "
+            "positive value. By log loss, or by squared error, that data is shown not to help. "
+            "The rule `proportional` pays by the values alone."
+        ]
 
 
 def _units(numbers: Floats) -> Floats:

@@ -44,6 +44,7 @@ class Valuation:
     """Into how many the rows were dealt, if they were cross-fitted."""
     _payees: Payees | None = field(default=None, repr=False)
     _indexing: Indexing = field(default=Indexing(), repr=False)
+    _budget: int = field(default=0, repr=False)
 
     def to_frame(self) -> Any:
         """A row for each player, in the library of the data's frame, or else in pandas.

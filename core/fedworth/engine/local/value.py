@@ -238,11 +238,14 @@ def value(
     if validation is not None and not by_rows:
         favoured = resembled(sketches_of(probe(valued), pooled.owners), prepared.validation)
         warnings += [] if favoured is None else [resemblance_warning(pooled.names[favoured])]
+    weighed = np.array([*split.weights.values()]) / UNITS_PER_VALUE
+    warnings += payees.barred_warnings(result, weighed)
     if budget is not None:
         payouts = tuple(split.payouts.values())
         intervals = tuple(payout_intervals(result, budget, list(payouts)))
         if split.refund:
-            warnings.append("No value is positive, so nobody is paid.")
+            lacking = "weight" if (result.values * UNITS_PER_VALUE >= 1).any() else "value"
+            warnings.append(f"No {lacking} is positive, so nobody is paid.")
     return Valuation(
         merged.names,
         rows,
@@ -261,7 +264,8 @@ def value(
         folds=folds.count if folds else 0,
         _payees=payees,
         _indexing=Indexing.of(sources[0], pooled.places),
-        weights=np.array([*split.weights.values()]) / UNITS_PER_VALUE,
+        _budget=budget or 0,
+        weights=weighed,
     )
 
 

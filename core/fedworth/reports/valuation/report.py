@@ -61,7 +61,7 @@ def report(valuation: Valuation) -> Report:
             "For a marketplace's valuation, call the client's `report`."
         )
     money, base = None, valuation._base_rows
-    budget, rule = sum(valuation.payouts or ()), PAYOUT_RULES[valuation.payout_rule]
+    budget, rule = valuation._budget, PAYOUT_RULES[valuation.payout_rule]
     if valuation.payouts and valuation.payout_intervals:
         money = Money(budget, valuation.payouts, valuation.payout_intervals)
     facts = describe_model(valuation._settings) | ({"Base": f"{base:,} rows"} if base else {})
@@ -87,6 +87,7 @@ def report(valuation: Valuation) -> Report:
 def describe_model(settings: Mapping[str, Any]) -> dict[str, str]:
     """The report's lines for what `Settings.to_json` says of the model and its score."""
     parts = {key.title(): settings.get(key) for key in ("model", "backbone", "metric")}
+    parts["Positive class"] = settings.get("positive")
     return {
         name: part if isinstance(part, str) else described(part)
         for name, part in parts.items()
