@@ -1,5 +1,6 @@
 """The operator's commands that open, edit and close a pool."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -198,10 +199,13 @@ def create_pool(
         output.note(remark)
     client, currency = remote.connect()
     document = chosen.to_json()
-    # With 0 the SDK does not warn, so that the warning below can name the remedy.
-    stated: dict[str, Any] = {"default_ask": 0} | options.stated(document, currency)
-    pool = client.create_pool(name, document, **stated)
-    if options.default_ask is None:
+    # The SDK would log the warning below without its remedy.
+    logging.disable(logging.WARNING)
+    try:
+        pool = client.create_pool(name, document, **options.stated(document, currency))
+    finally:
+        logging.disable(logging.NOTSET)
+    if NO_ASK_WARNING in pool.warnings:
         output.note(f"Warning: {NO_ASK_WARNING} Set one with `edit-pool --default-ask`.")
     output.note(f"Created the pool {pool.name}. Next, invite its contributors.")
     output.answer(pool.id, pool, as_json)
