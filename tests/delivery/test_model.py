@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import torch
-from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.metrics import log_loss
 from sklearn.model_selection import FixedThresholdClassifier
 
 import fedworth
 from fedworth.delivery.loading import unpack
+from fedworth.learning.networks.backbone import Backbone
 from fedworth.tables import conform, table_from
 from tests.support.delivered import table, train, trained
 
@@ -97,8 +98,19 @@ def test_a_loaded_model_is_the_one_that_was_saved(name):
         loaded.predict(frame, device="gpu")
 
 
-def test_a_released_pickle_finds_the_class_where_it_was():
-    assert pickle.loads(b"cfedworth.engine.delivery\nTrainedModel\n.") is fedworth.TrainedModel
+@pytest.mark.parametrize(("estimator", "classes"), [(RidgeClassifier(), 3), (Ridge(), 0)])
+def test_an_estimator_that_the_first_release_pickled_predicts_the_same(estimator, classes):
+    spec, frame = {"estimator": estimator, "inputs": "encoded"}, table(200, classes, 2)
+    model = train(spec, table(400, classes, 0), frame, regression=not classes)
+    released = pickle.loads(b"cfedworth.engine.delivery\nTrainedModel\n.")
+    kept = released(model.model, model.encoding, {"estimator": model.parameters["estimator"]})
+    loaded = pickle.loads(pickle.dumps(kept))
+    assert isinstance(loaded, fedworth.TrainedModel)
+    assert loaded.predict(frame).tolist() == model.predict(frame).tolist()
+
+
+def test_a_released_pickle_finds_its_backbones_class_where_it_was():
+    assert pickle.loads(b"cfedworth.learning.backbone\nBackbone\n.") is Backbone
 
 
 def first(array, value):
