@@ -173,6 +173,7 @@ def test_a_budget_that_nobody_earns_is_shown_as_not_paid_out():
     text = page_of(fedworth.value(wrong, label="target", owner="owner", **options)).text
     assert "Budget 1,000.01" in text
     assert "Not paid out 1,000.01" in text
+    assert "0.00 to 0.00" not in text.split("What other semivalues")[1]
 
 
 def test_only_a_valuation_has_a_report():

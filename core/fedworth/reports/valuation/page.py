@@ -234,7 +234,8 @@ def _others(report: Findings) -> dict[str, Any]:
             split = report.split(found)
             payouts = list(split.payouts.values())
             intervals = intervals_among(found, payouts, _left_out(split))
-        shown = intervals if found.total_stderr.any() else ()
+        # A split that pays nobody has no pot to take intervals of.
+        shown = intervals if found.total_stderr.any() and np.any(intervals) else ()
         return _payouts(method.heading(n), money, payouts, shown)
 
     others = alternatives(estimate.evidence).items()
