@@ -6,7 +6,7 @@ from datetime import date
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from fedworth.errors import InputError
@@ -136,10 +136,15 @@ def test_data_of_the_wrong_shape_is_refused(data, cause):
     st.lists(st.tuples(FLOATS, st.text(',;|\t" \nab')), min_size=1),
     st.sampled_from(",\t|"),
 )
+@example([(1.5, ";\n;\n;")], ",")
 def test_what_a_csv_writer_wrote_is_read_back(rows, delimiter):
     file = io.StringIO()
     csv.writer(file, delimiter=delimiter).writerows([("x", "remark"), *rows])
     assert read_table(file.getvalue().encode()).numbers("x").tolist() == [x for x, _ in rows]
+
+
+def test_a_stray_quote_does_not_choose_the_delimiter():
+    assert read_table(b'item name;x\nscreen "24;1\ncable;2\n').numbers("x").tolist() == [1, 2]
 
 
 @given(st.binary() | st.text('01.,; "\nxy?').map(lambda text: f"x,y\n{text}".encode()))

@@ -40,6 +40,8 @@ def find_delimiter(lines: Iterable[str]) -> str:
     """The one that cuts the most rows to one width, and then leaves the most numbers."""
     sample = _sample(lines)
     cuts = [_Cut(sample, delimiter) for delimiter in _DELIMITERS]
+    # A cut that misses a cell's quotes takes its lines for rows, and would win by their number.
+    cuts = [cut for cut in cuts if cut.joins_lines] or cuts
     cuts = [cut for cut in cuts if not any(other.explains(cut) for other in cuts)]
     best = max(cuts, key=lambda cut: (cut.agreeing, cut.numbers))
     return next((cut for cut in cuts[: cuts.index(best)] if cut.covers(best)), best).delimiter
@@ -58,6 +60,11 @@ class _Cut:
         cells = [cell for row in rows[-10:] if len(row) == width for cell in row[:100]]
         self.numbers = sum(bool(readings(c.strip(), None)) for c in cells) / max(len(cells), 1)
         self.cuts_the_last = len(self.split) > 1 and len(rows[-1]) > 1
+        # Whether it reads well-quoted cells across lines, and so gives every row the same width.
+        self.joins_lines = False
+        if 1 < self.agreeing == len(rows) < len(sample):
+            with suppress(csv.Error):
+                self.joins_lines = list(reader(sample, delimiter, strict=True)) == rows
 
     def explains(self, other: "_Cut") -> bool:
         """Whether the other delimiter only ever stands within one of these cells, as in 36,5."""
