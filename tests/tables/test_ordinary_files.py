@@ -234,7 +234,7 @@ def test_what_is_uploaded_gives_the_same_rows_without_options(tmp_path):
     levels = {"2": ("NA", "Łódź"), "3": ("1.5", "2.5")}
     texts = (Column(name, "text", each) for name, each in levels.items())
     schema = Schema((Column("1", "number"), *texts, Column("4", "date")), "6", ("EU", "NA"))
-    uploaded = read_table(as_parquet(path, schema, header=False, encoding="cp1250"))
+    uploaded = read_table(as_parquet(path, schema, header=False, encoding="cp1250")[0])
     rows = conform(uploaded, schema)
     assert rows.values.tolist() == [[1234, 1, 0, 19735], [0.5, 0, 1, 19754]]
     assert (rows.labels.tolist(), uploaded.has("5")) == ([1, 0], False)
