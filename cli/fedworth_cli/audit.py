@@ -154,11 +154,12 @@ def live(
     fedworth audit live --home market
     """
     from fedworth_marketplace import audit
-    from fedworth_server.home.folder import read_home, verifier_key
+    from fedworth_server.home.backup import read_upgraded
+    from fedworth_server.home.folder import verifier_key
     from fedworth_server.home.storage import Storage
 
     Storage(home, database).refuse_two()
-    with read_home(home, database) as engine:
+    with read_upgraded(home, database) as engine:
         report = audit.verify_live(engine, key or verifier_key(home), since)
     agrees = "The database's other tables agree with the log."
     _say_passed(report, [agrees], since, as_json)

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Engine
 
 from fedworth.errors import InputError
 
-__all__ = ["configure", "upgrade"]
+__all__ = ["configure", "is_current", "upgrade"]
 
 
 def configure(connection: Connection) -> Config:
@@ -18,6 +18,12 @@ def configure(connection: Connection) -> Config:
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
     return config
+
+
+def is_current(engine: Engine) -> bool:
+    with engine.connect() as connection:
+        latest = ScriptDirectory.from_config(configure(connection)).get_current_head()
+        return MigrationContext.configure(connection).get_current_revision() == latest
 
 
 def upgrade(engine: Engine) -> None:

@@ -66,15 +66,32 @@ def restore(
         return log.latest_checkpoint(session).size
 
 
+@contextmanager
+def read_upgraded(folder: Path, database: str | None = None) -> Iterator[Engine]:
+    """As `read_home`, with every present table. An older database is upgraded in a copy."""
+    with read_home(folder, database) as engine:
+        if fedworth_migrations.is_current(engine):
+            yield engine
+            return
+        if engine.dialect.name != "sqlite":
+            raise InputError(
+                f"Another version of fedworth last served {folder}. Use that version or, if it "
+                "is the older one, start this server first, which upgrades the database."
+            )
+        with tempfile.TemporaryDirectory() as draft:
+            _copy_sqlite(Path(str(engine.url.database)), Path(draft) / FILE)
+            copy = Storage(Path(draft), None).connect(create=False)
+            try:
+                fedworth_migrations.upgrade(copy)
+                yield copy
+            finally:
+                copy.dispose()
+
+
 def _fill(backup: Path, draft: Path, database: str | None, notes: Sequence[str]) -> None:
     # An older backup is upgraded, which must not change the only copy.
-    write_file(draft / FILE, b"")
-    with (
-        read_home(backup),
-        closing(sqlite3.connect(backup / FILE)) as original,
-        closing(sqlite3.connect(draft / FILE)) as copy,
-    ):
-        original.backup(copy)
+    with read_home(backup):
+        _copy_sqlite(backup / FILE, draft / FILE)
     with read_home(draft) as engine:
         fedworth_migrations.upgrade(engine)
         with transaction(engine) as session:
@@ -90,6 +107,12 @@ def _fill(backup: Path, draft: Path, database: str | None, notes: Sequence[str])
         ):
             copy_tables(source, target)
     (draft / FILE).unlink()
+
+
+def _copy_sqlite(source: Path, target: Path) -> None:
+    write_file(target, b"")
+    with closing(sqlite3.connect(source)) as original, closing(sqlite3.connect(target)) as copy:
+        original.backup(copy)
 
 
 def _copy_keys(source: Path, target: Path) -> None:
