@@ -31,7 +31,8 @@ BUYERS, CALLS, REPEATS = 100, 100, 9
 # A process of its own, whose peak is the audit's alone.
 _AUDIT = """
 import json, pathlib, re, sys, time
-from fedworth_marketplace import audit, database
+from fedworth_marketplace import audit
+from fedworth_marketplace.db import database
 kind, place, key = sys.argv[1:]
 started = time.process_time()
 if kind == "live":
@@ -79,7 +80,7 @@ def fill(market: Marketplace, size: int) -> None:
     balances, postings, valuations = Counter[str](), [], []
     with market.write() as books:
         pool = pools.create(
-            books, "pool", {}, pools.Rules(payout_rule="proportional", challenges=0)
+            books, "pool", {}, pools.Rules(payout_rule="proportional", challenges=0, most_work=0)
         )
         for index, event in zip(range(1, size), history(pool), strict=False):
             log.append(books.session, index, event)
