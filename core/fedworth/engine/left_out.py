@@ -11,7 +11,7 @@ def intervals_among(
 ) -> list[tuple[int, int]]:
     """They take it as given who is left out, so the others' shares grow to fill the pot."""
     pot = sum(payouts)
-    grown = round(pot * growth(result, left_out)) if any(left_out) else pot
+    grown = round(pot * growth(result, left_out))
     return [
         (0, 0) if out else (low, min(high, pot))
         for (low, high), out in zip(payout_intervals(result, grown, payouts), left_out, strict=True)

@@ -49,7 +49,7 @@ class Payees:
         """Of weights of 0 that the values and errors beside them do not explain."""
         if not (self.rule.needs_losses and result.by_loss):
             return []
-        proved = _units(result.values) > 1.5 * _units(result.total_stderr)
+        proved = _units(result.values) > _margins(result)
         barred = [self.names[at] for at in np.flatnonzero(proved & (weights == 0)).tolist()]
         if not barred:
             return []
@@ -64,9 +64,14 @@ def _units(numbers: Floats) -> Floats:
     return np.rint(numbers * UNITS_PER_VALUE)
 
 
+def _margins(result: Estimate) -> Floats:
+    """`steady.margin`, on arrays."""
+    return np.floor(1.5 * _units(result.total_stderr))
+
+
 def _steady(result: Estimate, rows: Ints) -> Floats:
     def bounds(found: Estimate) -> tuple[Floats, Floats, Floats, NDArray[np.bool_]]:
-        values, margins = _units(found.values), np.floor(1.5 * _units(found.total_stderr))
+        values, margins = _units(found.values), _margins(found)
         least, most = values - margins, values + margins
         counted = rows[most > 0].sum()
         by_rows = np.floor(values.clip(min=0).sum() * rows / (counted or np.inf))
