@@ -121,7 +121,8 @@ def test_an_owner_approves_a_job_and_reads_what_was_sent_and_earned(live, pool, 
     assert "50.00 USD" in node("jobs", *home)
     assert "gradients [" in node("jobs", placed.id, *home)
     assert f"a sketch of {len(job['acceptance']['sketch'])} sums" in node("jobs", placed.id, *home)
-    assert "a sketch:" in node("check", *home)
+    checked = " ".join(node("check", *home).split())
+    assert "adds its count of distinct rows and, where the pool merges copies, a sketch" in checked
     spent = node("privacy", *home, "--json")
     assert (spent["epsilon"], spent["jobs_without_guarantee"]) == (0, 1)
 

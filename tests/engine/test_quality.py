@@ -156,7 +156,11 @@ OF_CLASSES = "log_loss, accuracy, balanced_accuracy, f1, auc, recall, average_pr
     ("arguments", "ending"),
     [
         ({"metric": "best"}, f"one of: {OF_CLASSES}."),
-        ({"metric": "r2"}, f"of: {OF_CLASSES}. Or, if the label is a number, ask for regression."),
+        (
+            {"metric": "r2"},
+            f"has classes. Choose one of: {OF_CLASSES}. Or, if the label is a number, ask for "
+            "regression.",
+        ),
         ({"metric": "best", "regression": True}, "one of: squared_error, mae, r2."),
         ({"metric": "auc", "regression": True}, "number. Choose one of: squared_error, mae, r2."),
         ({"metric": "brier", "model": "ridge"}, "f1, auc, recall, average_precision."),
